@@ -1,0 +1,36 @@
+"""Multiple-instance learning: labels on bags of instances."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from milpipe.bags import Bags
+    from milpipe.data.dataset import Dataset
+    from milpipe.data.read import read_bags
+    from milpipe.data.registry import load_dataset
+    from milpipe.data.scaling import BagScaler
+    from milpipe.errors import InputError
+    from milpipe.learners.registry import make_method
+
+__all__ = ["BagScaler", "Bags", "Dataset", "InputError", "load_dataset", "make_method", "read_bags"]
+
+# Imported on first use, so that a command pays only for the libraries it needs.
+_HOMES = {
+    "BagScaler": "data.scaling",
+    "Bags": "bags",
+    "Dataset": "data.dataset",
+    "InputError": "errors",
+    "load_dataset": "data.registry",
+    "make_method": "learners.registry",
+    "read_bags": "data.read",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'milpipe' has no attribute {name!r}")
+    return getattr(import_module(f"milpipe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,218 @@
+"""Bags: one instance matrix, cut into bags by offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from milpipe.errors import InputError
+
+Matrix: TypeAlias = Any
+"""A 2-D NumPy array or a SciPy CSR array."""
+
+LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
+
+
+class Bags:
+    """A sequence of bags whose instances are the rows of one matrix.
+
+    Parameters
+    ----------
+    instances : array or sparse matrix of shape (n_instances, n_features)
+        Rows of all bags, bag after bag. A `numpy.memmap`, a Zarr array, or anything else that has `shape` and
+        `dtype` and returns rows for a slice stays on disk, and is read and checked as bags are asked for.
+    offsets : array of shape (n_bags + 1,)
+        Bag `i` holds rows `offsets[i]:offsets[i + 1]`.
+    ids : array of shape (n_bags,), optional
+        The bags' names. Default: their positions.
+
+    `bags[i]` is a 2-D array; a slice, a mask or an index array gives a `Bags` in memory.
+    """
+
+    def __init__(self, instances: Any, offsets: ArrayLike, ids: ArrayLike | None = None) -> None:
+        on_disk = isinstance(instances, np.memmap) or not (
+            isinstance(instances, np.ndarray) or sparse.issparse(instances) or _is_plain(instances)
+        )
+        self.on_disk = on_disk
+        self.instances = instances if on_disk else _as_matrix(instances)
+        self.offsets = np.asarray(offsets, dtype=np.int64)
+        if len(self.instances.shape) != 2 or self.n_features == 0:
+            raise InputError(f"Instances must form a 2-D matrix with features; got shape {self.instances.shape}.")
+        if self.offsets.ndim != 1 or self.offsets[:1].tolist() != [0] or self.offsets[-1] != self.n_instances:
+            raise InputError(f"Offsets must run from 0 to the number of instances, {self.n_instances}.")
+        self.ids = np.arange(len(self)) if ids is None else np.asarray(ids)
+        if self.ids.shape != (len(self),):
+            raise InputError(f"There are {len(self)} bags but {self.ids.size} ids.")
+        if (self.sizes <= 0).any():
+            raise InputError(f"Bag '{self.ids[np.argmax(self.sizes <= 0)]}' is empty: a bag needs an instance.")
+        if not on_disk:
+            self._check_values(self.instances, first_row=0)
+
+    @classmethod
+    def from_list(cls, bags: Iterable[Any], ids: ArrayLike | None = None) -> Bags:
+        """Join one 2-D array per bag, dense or sparse. Sparse bags are widened to the widest bag."""
+        parts = [_as_matrix(bag) for bag in bags]
+        if not parts:
+            raise InputError("There are no bags.")
+        names = np.arange(len(parts)) if ids is None else np.asarray(ids)
+        if len(names) != len(parts):
+            raise InputError(f"There are {len(parts)} bags but {len(names)} ids.")
+        for name, part in zip(names, parts, strict=True):
+            if part.shape[:1] == (0,):
+                raise InputError(f"Bag '{name}' is empty: a bag needs an instance.")
+            if part.ndim != 2:
+                raise InputError(f"Bag '{name}' has shape {part.shape}; a bag is a 2-D array, instances × features.")
+        any_sparse = any(sparse.issparse(part) for part in parts)
+        width = max(part.shape[1] for part in parts) if any_sparse else parts[0].shape[1]
+        for name, part in zip(names, parts, strict=True):
+            if part.shape[1] != width and not sparse.issparse(part):
+                raise InputError(f"Bag '{name}' has {part.shape[1]} features, where others have {width}.")
+        if any_sparse:
+            instances = sparse.vstack([_widen(sparse.csr_array(part), width) for part in parts], format="csr")
+        else:
+            instances = np.concatenate(parts)
+        return cls(instances, offsets_from_sizes([part.shape[0] for part in parts]), names)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Instances per bag."""
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each instance, the position of its bag."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def n_instances(self) -> int:
+        return int(self.instances.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return int(self.instances.shape[1])
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.instances[:1] if self.on_disk else self.instances))
+
+    @property
+    def shape(self) -> tuple[int]:
+        """`(n_bags,)`, which makes scikit-learn's splitters index a `Bags` as an array."""
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (self.read_rows(start, stop) for start, stop in pairwise(self.offsets))
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, tuple) and which[1:] == (Ellipsis,):
+            which = which[0]
+        if isinstance(which, int | np.integer):
+            position = range(len(self))[which]
+            return self.read_rows(self.offsets[position], self.offsets[position + 1])
+        chosen = np.arange(len(self))[which]
+        if len(chosen) == 0:
+            raise InputError("The selection holds no bags.")
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
+        if self.on_disk or len(runs) == 1:
+            parts = [self.read_rows(self.offsets[run[0]], self.offsets[run[-1] + 1]) for run in runs]
+            stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
+            instances = parts[0] if len(parts) == 1 else stack(parts)
+        else:
+            instances = self.instances[self.rows_of(chosen)]
+        return Bags(instances, offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
+
+    def __repr__(self) -> str:
+        kind = ("sparse" if self.is_sparse else "dense") + (", on disk" if self.on_disk else "")
+        return f"Bags({len(self)} bags, {self.n_instances} instances, {self.n_features} features, {kind})"
+
+    def rows_of(self, positions: np.ndarray) -> np.ndarray:
+        """Row numbers of the instances of the bags at `positions`, in that order."""
+        sizes = self.sizes[positions]
+        return np.arange(sizes.sum()) + np.repeat(self.offsets[positions] - offsets_from_sizes(sizes)[:-1], sizes)
+
+    def read_rows(self, start: int, stop: int) -> Matrix:
+        """Rows `start:stop` of the instance matrix, in memory."""
+        rows = self.instances[int(start) : int(stop)]
+        if self.on_disk:
+            rows = _as_matrix(rows)
+            self._check_values(rows, first_row=start)
+        return rows
+
+    def load(self) -> Bags:
+        """These bags in memory."""
+        return self[:] if self.on_disk else self
+
+    def singletons(self) -> Bags:
+        """Every instance as a bag of its own."""
+        return Bags(self.instances, np.arange(self.n_instances + 1))
+
+    def split(self, per_instance: np.ndarray) -> list[np.ndarray]:
+        """Cut one value per instance into one array per bag."""
+        return np.split(per_instance, self.offsets[1:-1])
+
+    def _check_values(self, rows: Matrix, first_row: int) -> None:
+        values = rows.data if sparse.issparse(rows) else rows
+        if values.size == 0 or (float(values.min()) > -LARGEST_FEATURE and float(values.max()) < LARGEST_FEATURE):
+            return
+        entries = sparse.coo_array(rows)
+        first = np.argmin(np.abs(entries.data, dtype=np.float64) < LARGEST_FEATURE)
+        row, value = first_row + entries.row[first], entries.data[first]
+        bag = np.searchsorted(self.offsets, row, side="right") - 1
+        found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+        raise InputError(
+            f"Bag '{self.ids[bag]}' holds {found} (instance {row - self.offsets[bag]}, feature {entries.col[first]}, "
+            f"counting from 0). Features must be finite numbers below {LARGEST_FEATURE:g} in size."
+        )
+
+
+BagsLike: TypeAlias = Bags | Iterable[Any]
+
+
+def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
+    """A `Bags` from a `Bags` or a list of 2-D arrays, with `n_features` columns if that is given."""
+    if not isinstance(bags, Bags):
+        if sparse.issparse(bags) or hasattr(bags, "columns") or not isinstance(bags, Iterable):
+            raise InputError(f"Expected Bags or a list of 2-D arrays, one per bag; got {type(bags).__name__}.")
+        bags = Bags.from_list(bags)
+    if n_features is None or bags.n_features == n_features:
+        return bags
+    if bags.is_sparse and bags.n_features < n_features:  # sparse files do not record trailing all-zero columns
+        return Bags(_widen(bags.load().instances, n_features), bags.offsets, bags.ids)
+    raise InputError(f"Bag '{bags.ids[0]}' has {bags.n_features} features, where {n_features} were expected.")
+
+
+def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _is_plain(instances: Any) -> bool:
+    """Nested lists and data frames, as opposed to arrays that live on disk."""
+    return not (hasattr(instances, "shape") and hasattr(instances, "dtype"))
+
+
+def _as_matrix(values: Any) -> Matrix:
+    """Floats, as a C-ordered array or canonical CSR. Narrow floats become float32, the rest float64."""
+    try:
+        matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+        if matrix.dtype.kind == "c":
+            raise TypeError("complex values")
+        dtype = np.float32 if matrix.dtype in (np.float16, np.float32) else np.float64
+        if not sparse.issparse(matrix):
+            return np.asarray(matrix, dtype=dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Instances must be a rectangular table of real numbers: {error}.") from error
+    matrix = matrix.astype(dtype, copy=not matrix.has_canonical_format)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _widen(matrix: Matrix, width: int) -> Matrix:
+    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))
