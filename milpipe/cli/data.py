@@ -1,0 +1,73 @@
+"""`milpipe data`: list, inspect, download and convert datasets."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from milpipe.cli.dataset_flags import reads_dataset
+from milpipe.data import registry
+from milpipe.data.source import DataSource
+from milpipe.errors import InputError
+
+app = typer.Typer(help="List, inspect, download and convert datasets.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_datasets() -> None:
+    """The datasets and groups that load by name."""
+    rows = [["name", "group", "bags", "instances", "features", "status", "title"]]
+    groups = registry.groups()
+    for entry in registry.entries().values():
+        counts = [str(entry.counts[what]) for what in ("bags", "instances", "features")]
+        rows.append([entry.name, entry.family if entry.family in groups else "", *counts, entry.status, entry.title])
+    _print_columns(rows)
+
+
+@app.command()
+@reads_dataset
+def info(source: DataSource) -> None:
+    """Show how a dataset is understood: bags, classes, columns, constant features, duplicates."""
+    from milpipe.data.summary import summarise
+
+    facts = summarise(source.load())
+    if source.path is None:
+        entry = registry.entry(source.title)
+        facts = {"Title": entry.title} | facts | {"Cite": entry.citation}
+    _print_columns([list(fact) for fact in facts.items()])
+
+
+@app.command()
+def fetch(names: Annotated[list[str], typer.Argument(help="Datasets or groups from `milpipe data list`.")]) -> None:
+    """Download datasets, check them against their checksums and print where their files are."""
+    entries = [registry.entry(member) for name in names for member in registry.expand(name)]
+    for entry in {(entry.bundled, entry.files): entry for entry in entries}.values():
+        for path in entry.fetch():
+            typer.echo(path)
+
+
+@app.command()
+@reads_dataset
+def convert(
+    source: DataSource,
+    output: Annotated[Path, typer.Option("--output", "-o", help="OUT.zarr or OUT.parquet.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
+) -> None:
+    """Write a Zarr dataset that workers read in slices, or a Parquet table with one row per instance."""
+    from milpipe.data.parquet_table import save_parquet
+    from milpipe.data.zarr_dataset import save_dataset
+
+    save = {".zarr": save_dataset, ".parquet": save_parquet}.get(output.suffix.lower())
+    if save is None:
+        raise InputError(f"The output's name must end in .zarr or .parquet; got {output}.")
+    if output.exists() and not overwrite:
+        raise InputError(f"{output} exists. Pass --overwrite to replace it.")
+    save(source.load(), output)
+    typer.echo(output)
+
+
+def _print_columns(rows: list[list[str]]) -> None:
+    """Plain text, so that nothing in a user's names is taken for markup."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

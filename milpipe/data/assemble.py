@@ -1,0 +1,149 @@
+"""From a table with one row per instance to a `Dataset`."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from milpipe.bags import Bags, offsets_from_sizes
+from milpipe.data import limits
+from milpipe.data.cells import Cells, Table, whole_if_possible
+from milpipe.data.columns import Roles, assign_roles, listing
+from milpipe.data.dataset import Dataset
+from milpipe.data.options import ReadOptions
+from milpipe.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_TEXT_ROLES = ("bag", "file", "label", "group", "split", "instance", "instance_label")
+_CELLS_PER_BLOCK = 2**18
+
+
+def dataset_from_table(table: Table, options: ReadOptions) -> Dataset:
+    roles = assign_roles(table.names, options, table.defaults)
+    if "features" not in roles and table.matrix is None:
+        raise InputError(f"No column is left to be a feature. The columns are {listing(table.names)}.")
+    cells = read_cells(table, roles, key=roles["bag"][0])
+    ids, codes = cells.ids(roles["bag"][0])
+    order, offsets = gather(codes)
+    fields = bag_fields(cells, roles, codes)
+    if "instance" in roles:
+        names, which = cells.distinct(roles["instance"][0])
+        fields["instance_ids"] = names.to_numpy(zero_copy_only=False)[which[order]]
+    if "coordinates" in roles:
+        fields["coordinates"] = whole_if_possible(_matrix(cells, roles["coordinates"], order))
+    if labelled := [found for name in roles.get("instance_label", ()) if (found := cells.labels(name))]:
+        fields["instance_y"] = _side_by_side([values[which[order]] for values, which in labelled])
+        if options.instance_label and "label" not in roles and options.labels is None:
+            fields["y"] = _any_positive(fields["instance_y"], offsets)
+    if table.matrix is None:
+        instances = _matrix(cells, roles["features"], order)
+    else:
+        instances = table.matrix if isinstance(order, slice) else table.matrix[order]
+    feature_names = roles.pop("features", None)
+    return Dataset(Bags(instances, offsets, ids.astype(str)), feature_names=feature_names, columns=roles, **fields)
+
+
+def read_cells(table: Table, roles: Roles, key: str) -> Cells:
+    """The columns that have a role, without blank rows."""
+    text = list(dict.fromkeys(name for role in _TEXT_ROLES for name in roles.get(role, ())))
+    numeric = [name for name in roles.get("features", ()) + roles.get("coordinates", ()) if name not in text]
+    cells = table.read(text, numeric).without_blank_rows(key)
+    if cells.table.num_rows == 0:
+        raise InputError("The table has no rows of data.")
+    return replace(cells, bag=key)
+
+
+def first_appearance(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order of first appearance, and each entry's position among them."""
+    encoded = pa.array(values).dictionary_encode()
+    return np.array(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
+
+
+def gather(codes: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The row order that brings each bag's rows together, and the bags' offsets in that order."""
+    adjacent = (codes[1:] >= codes[:-1]).all()
+    return slice(None) if adjacent else np.argsort(codes, kind="stable"), offsets_from_sizes(np.bincount(codes))
+
+
+def bag_fields(cells: Cells, roles: Roles, codes: np.ndarray) -> dict[str, Any]:
+    """Labels, groups and split: what all rows of a bag must agree on. `codes` numbers bags as they first appear."""
+    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max() + 1, dtype=codes.dtype))
+
+    def per_bag(name: str, what: str, values: np.ndarray, which: np.ndarray) -> np.ndarray:
+        values, same = np.unique(values, return_inverse=True)  # "1" and "1.0" are one label
+        which = same.astype(which.dtype)[which]
+        own = which[first_rows]
+        if (differs := own[codes] != which).any():
+            row = int(np.argmax(differs))
+            here, first = values[[which[row], own[codes[row]]]].tolist()
+            advice = f" If these label the instances, pass --instance-label {name!r}." if what == "label" else ""
+            raise InputError(
+                f"{cells.place(row)} has the {what} {here!r} in column {name!r}, but {cells.unit.lower()} "
+                f"{cells.rows[first_rows[codes[row]]]} of the same bag has {first!r}. A bag has one {what}.{advice}"
+            )
+        return values[own]
+
+    fields: dict[str, Any] = {}
+    labelled = {name: found for name in roles.get("label", ()) if (found := cells.labels(name))}
+    if labelled:
+        fields["y"] = _side_by_side([per_bag(name, "label", *found) for name, found in labelled.items()])
+        fields["label_names"] = tuple(labelled) if len(labelled) > 1 else None
+    for name in roles.get("group", ()):
+        values, which = cells.ids(name)
+        fields["groups"] = per_bag(name, "group", values.astype(str), which)
+    for name in roles.get("split", ()):
+        values, which = cells.ids(name)
+        fields["split"] = per_bag(name, "split", split_names(values), which)
+    return fields
+
+
+def split_names(values: np.ndarray) -> np.ndarray:
+    """Any spelling of train and test as "train" and "test"; the names of folds as they are."""
+    spellings = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+    return np.array([spellings.get(value.lower(), value) for value in values.astype(str).tolist()])
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _any_positive(instance_y: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
+    if instance_y.dtype.kind not in "bi" or not np.isin(instance_y, (-1, 0, 1)).all():
+        return None
+    logger.info("There is no bag label column: a bag is positive if one of its instances is.")
+    return np.maximum.reduceat(instance_y, offsets[:-1])
+
+
+def _matrix(cells: Cells, names: Sequence[str], order: np.ndarray | slice) -> np.ndarray:
+    """Columns as a row-major matrix, filled block by block so that no third copy of the data exists."""
+    n_rows = cells.table.num_rows
+    limits.check_memory(n_rows * len(names) * 4)
+    numbers = pa.table([cells.numbers(name) for name in names], names=list(names))
+    narrow = all(kind == pa.float32() for kind in numbers.schema.types)
+    matrix = np.empty((n_rows, len(names)), np.float32 if narrow else np.float64)
+    destination = None
+    if not isinstance(order, slice):
+        destination = np.empty_like(order)
+        destination[order] = np.arange(n_rows)
+
+    def fill(batch: pa.RecordBatch, start: int) -> None:
+        block = batch.to_tensor(null_to_nan=True).to_numpy()
+        if not np.isfinite(block).all():
+            row, column = np.argwhere(~np.isfinite(block))[0]
+            problem = "a missing value" if np.isnan(block[row, column]) else "an infinite value"
+            raise InputError(
+                f"{cells.place(start + row)} has {problem} in column {names[column]!r}. "
+                f"Fill it in, or pass --ignore {names[column]!r}."
+            )
+        rows = slice(start, start + len(block))
+        matrix[rows if destination is None else destination[rows]] = block
+
+    batches = [batch for batch in numbers.to_batches(max(256, _CELLS_PER_BLOCK // len(names))) if len(batch)]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(fill, batches, offsets_from_sizes([len(batch) for batch in batches]).tolist()))
+    return matrix

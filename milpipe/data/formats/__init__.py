@@ -1,0 +1,1 @@
+"""One module per file format. Each gives a `Table` of instances or a whole `Dataset`."""

@@ -1,0 +1,38 @@
+"""Sizes past which a file is refused before it is read."""
+
+from pathlib import Path
+from zipfile import ZipFile
+
+import psutil
+
+from milpipe.errors import InputError
+
+MAX_FEATURES = 50_000_000  # three times the widest usual feature hashing, 2**24
+MAX_COLUMNS = 200_000
+MAX_ID_LENGTH = 2_000
+MAX_WORKBOOK_BYTES = 2 * 10**9
+
+
+def check_features(count: int) -> None:
+    if count > MAX_FEATURES:
+        raise InputError(f"There are {count:,} features; the limit is {MAX_FEATURES:,}.")
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"A table of {count:,} columns is past the limit of {MAX_COLUMNS:,}. Use .npz or Zarr.")
+
+
+def check_memory(n_bytes: int) -> None:
+    """Refuse what a small compressed file declares but this computer cannot hold."""
+    total = psutil.virtual_memory().total
+    if n_bytes > total:
+        raise InputError(
+            f"The data needs {n_bytes / 1e9:,.1f} GB of memory; the limit is this computer's {total / 1e9:.1f} GB. "
+            "A folder with one file per bag is read from disk instead."
+        )
+
+
+def unpacked_size(archive: Path) -> int:
+    with ZipFile(archive) as members:
+        return sum(member.file_size for member in members.infolist())

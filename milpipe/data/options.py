@@ -1,0 +1,89 @@
+"""The options that say how to read a dataset: keywords in Python, keys in study files, flags in commands."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from milpipe.errors import InputError, unknown_name
+
+
+def _as_sequence(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return (value,)
+    return tuple(value) if hasattr(value, "tolist") else value  # a frame's `columns`, an array of names
+
+
+Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
+Format = Literal["csv", "parquet", "xlsx", "c45", "arff", "mat", "sparse", "npz", "zarr", "folder"]
+
+
+class ReadOptions(BaseModel):
+    """How to read a dataset. A column is given by its name, in any letter case, or by its number from 1."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    bag: str | None = Field(None, description="Column that names each row's bag.")
+    label: Columns = Field((), description="Column of bag labels; several for a multi-label task.")
+    positive: bool | int | float | str | None = Field(None, description="The label of the positive class.")
+    group: str | None = Field(None, description="Column whose bags must share a fold: a patient, a scaffold.")
+    split: str | None = Field(None, description="Column of train/test marks or fold names.")
+    instance: str | None = Field(None, description="Column of instance ids.")
+    instance_label: Columns = Field((), description="Column of true instance labels.")
+    coordinates: Columns = Field((), description="Columns, or the HDF5 array, of instance positions.")
+    features: Columns = Field((), description="Use only these columns as features: names or globs.")
+    ignore: Columns = Field((), description="Columns that are not features: names or globs.")
+    labels: Path | None = Field(None, description="A separate table of labels, keyed by bag.")
+    file: str | None = Field(None, description="Column of the label table that names each file of a folder.")
+    key: str | None = Field(None, description="The array in each HDF5 file, or the variable in a MATLAB file.")
+    skip_unmatched: bool = Field(False, description="Go on without bags, files or label rows that have no partner.")
+    format: Format | None = Field(None, description="The format, where the file's suffix does not tell.")
+    sheet: str | None = Field(None, description="The worksheet of an Excel file.")
+    separator: str | None = Field(None, description="The character between cells, or 'tab'.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    encoding: str = Field("utf-8", description="Text encoding, such as cp1252 or utf-16. Default: utf-8.")
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """Validate a user's options, reporting the first mistake as an `InputError`."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown_name("dataset key", key, cls.model_fields)
+        try:
+            return cls(**{key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            subject = f"Dataset key '{first['loc'][0]}': " if first["loc"] else ""
+            raise InputError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None
+
+    def given(self) -> dict[str, Any]:
+        """The reading options that differ from their defaults."""
+        fields = ReadOptions.model_fields
+        return {name: getattr(self, name) for name in fields if getattr(self, name) != fields[name].default}
+
+    def without(self, *names: str) -> "ReadOptions":
+        return ReadOptions(**{name: value for name, value in self.given().items() if name not in names})
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator in ("tab", r"\t"):
+            return "\t"
+        if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'):
+            raise ValueError("give one ASCII character, or 'tab'")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a text encoding") from None
+        return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def flag(option: str) -> str:
+    """How a command spells an option."""
+    return "--" + option.replace("_", "-")

@@ -1,0 +1,194 @@
+"""`read_bags`: from a file, a folder or a data frame to a `Dataset`."""
+
+from dataclasses import replace
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from milpipe.data import notices
+from milpipe.data.assemble import dataset_from_table
+from milpipe.data.cells import Table
+from milpipe.data.columns import listing, lookup
+from milpipe.data.dataset import Dataset
+from milpipe.data.files import format_of, label_table_of, naming
+from milpipe.data.label_table import LabelTable
+from milpipe.data.options import ReadOptions, flag
+from milpipe.data.registry import load_dataset
+from milpipe.data.select import append_test, select_features, select_labels
+from milpipe.data.source import DataSource
+from milpipe.errors import InputError
+
+_COLUMN_OPTIONS = ("bag", "group", "split", "instance", "instance_label", "coordinates")
+_GENERAL_OPTIONS = ("label", "positive", "features", "ignore", "labels", "skip_unmatched", "format", "encoding")
+
+# Per format: its reader, imported on first use, and the options it takes besides the general ones.
+_READERS = {
+    "csv": ("delimited", "open_delimited", (*_COLUMN_OPTIONS, "separator", "decimal")),
+    "c45": ("c45", "open_c45", (*_COLUMN_OPTIONS, "separator", "decimal")),
+    "xlsx": ("workbook", "open_workbook", (*_COLUMN_OPTIONS, "sheet", "decimal")),
+    "parquet": ("arrow", "open_parquet", _COLUMN_OPTIONS),
+    "arff": ("arff", "open_arff", _COLUMN_OPTIONS),
+    "sparse": ("sparse_text", "open_sparse_text", ("instance_label",)),
+    "mat": ("matlab", "read_matlab", ("key", "instance_label")),
+    "npz": ("npz", "read_npz", ("group", "split")),
+}
+
+
+def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
+    """Read bags from a file, a folder with one file per bag, or a pandas, polars or Arrow table.
+
+    Parameters
+    ----------
+    path_or_frame : path or data frame
+        A table has one row per instance; a bag's rows need not be adjacent.
+    bag, label, group, split, instance, instance_label : str or int, optional
+        Columns, by name in any letter case or by number from 1. Obvious names need not be given.
+    positive : label, optional
+        The positive class.
+    features, ignore : str or list of str, optional
+        Names or globs of the columns that are, or are not, features.
+    labels : path or data frame, optional
+        A separate table of labels, keyed by bag.
+    **options
+        The rest of `milpipe.data.options.ReadOptions`: `key`, `sheet`, `decimal`, `encoding`, ….
+
+    Returns
+    -------
+    Dataset
+        Bags in order of first appearance, with their ids as text.
+    """
+    label_frame = None if isinstance(options.get("labels"), str | PathLike) else options.pop("labels", None)
+    dataset = _read(path_or_frame, ReadOptions.parse(options), label_frame)
+    notices.report(dataset)
+    return dataset
+
+
+def read_source(source: DataSource) -> Dataset:
+    """A study's dataset, with its test file appended."""
+    options = source.without()
+    dataset = _read(source.path or load_dataset(source.title), options)
+    if source.test is not None:
+        test = _read(source.test, options)
+        with naming(source.test):
+            dataset = append_test(dataset, test)
+    dataset = replace(dataset, name=source.title)
+    if source.path is not None:
+        notices.report(dataset)
+    return dataset
+
+
+def read_file(path: Path, options: ReadOptions) -> Dataset:
+    """As `read_bags`, without its notices."""
+    return _read(path, options)
+
+
+def _read(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset:
+    if not isinstance(source, str | PathLike):
+        labels = _label_table(options.labels if label_frame is None else label_frame, options, by_file=False)
+        options = _for_main_table(options, labels)
+        if isinstance(source, Dataset):
+            _check_options(options, (), "a dataset of the registry")
+            return _finish(source, options, labels)
+        _check_options(options, _COLUMN_OPTIONS, "a data frame")
+        return _finish(_open_frame(source), options, labels)
+    path = Path(source).expanduser()
+    kind = format_of(path, options)
+    table = label_table_of(path, options) if kind == "folder" else options.labels
+    labels = _label_table(table if label_frame is None else label_frame, options, by_file=kind == "folder")
+    with naming(path):
+        if kind == "folder":
+            dataset = _read_folder(path, options, labels)
+        else:
+            options = _for_main_table(options, labels)
+            dataset = _finish(_open(path, kind, options), options, labels)
+    return replace(dataset, name=dataset.name or path.stem)
+
+
+def _open(path: Path, kind: str, options: ReadOptions) -> Table | Dataset:
+    if kind in ("zarr", "folder"):
+        from milpipe.data.zarr_dataset import open_dataset
+
+        _check_options(options, (), "a Zarr dataset")
+        return open_dataset(path)
+    if kind == "text":
+        from milpipe.data.formats.delimited import first_lines
+        from milpipe.data.formats.sparse_text import looks_sparse
+
+        delimited = "c45" if path.suffix.lower() == ".data" else "csv"
+        kind = "sparse" if looks_sparse(first_lines(path, options.encoding)) else delimited
+    module, function, accepted = _READERS[kind]
+    _check_options(options, accepted, f"the {kind} format")
+    return getattr(import_module(f"milpipe.data.formats.{module}"), function)(path, options)
+
+
+def _open_frame(frame: Any) -> Table:
+    from milpipe.data.formats.arrow import open_frame
+
+    return open_frame(frame)
+
+
+def _read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+    from milpipe.data.formats.folder import read_folder
+
+    for_table = ("bag", "file", "group", "split", "sheet", "separator", "decimal") if labels else ()
+    _check_options(options, ("key", "coordinates", *for_table), "a folder" + " without --labels" * (not labels))
+    return _finish(read_folder(folder, options, labels), options.without("label") if labels else options, None)
+
+
+def _label_table(source: Any, options: ReadOptions, by_file: bool) -> LabelTable | None:
+    if source is None:
+        return None
+    if not isinstance(source, Path):
+        return LabelTable.read(_open_frame(source), options, by_file)
+    shared = ("encoding", "bag", "label", *(("sheet", "separator", "decimal") if by_file else ()))
+    own = ReadOptions.parse({name: getattr(options, name) for name in shared})
+    path = source.expanduser()
+    kind = format_of(path, own)
+    with naming(path):
+        if kind not in ("csv", "text", "xlsx", "parquet"):
+            raise InputError("A label table is a CSV, TSV, Parquet or .xlsx file.")
+        table = _open(path, "csv" if kind == "text" else kind, own)
+        assert isinstance(table, Table)
+        return LabelTable.read(table, options, by_file)
+
+
+def _for_main_table(options: ReadOptions, labels: LabelTable | None) -> ReadOptions:
+    """Without the roles that the label table fills."""
+    return options if labels is None else options.without("label", *({"group", "split"} & set(labels.roles)))
+
+
+def _check_options(options: ReadOptions, accepted: tuple[str, ...], what: str) -> None:
+    """An option that had no effect, such as an unheeded `group`, would give a wrong result in silence."""
+    if useless := [name for name in options.given() if name not in accepted + _GENERAL_OPTIONS]:
+        raise InputError(f"{', '.join(map(flag, useless))} cannot be used with {what}.")
+
+
+def _finish(found: Table | Dataset, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+    """Apply the options to what a reader found."""
+    choose_features = not isinstance(found, Table) or found.matrix is not None
+    if isinstance(found, Table):
+        dataset = _from_table(found, options.without("features", "ignore") if choose_features else options, labels)
+    else:
+        if options.instance_label:
+            raise InputError("--instance-label cannot be used with a cell array; its last column is read as such.")
+        dataset = select_labels(found, options.label) if options.label else found
+    if choose_features and (options.features or options.ignore):
+        dataset = select_features(dataset, options.features, options.ignore)
+    if labels is not None:
+        dataset = labels.attach(dataset, options.skip_unmatched)
+    return dataset if options.positive is None else replace(dataset, positive=options.positive)
+
+
+def _from_table(table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+    own_labels = table.defaults.get("label", ())
+    if len(own_labels) > 1:  # in a multi-label file, a number counts among the labels
+        if beyond := [name for name in options.label if name.isdigit() and not lookup(name, own_labels)]:
+            raise InputError(f"There is no label {beyond[0]}; the labels are {listing(own_labels)}.")
+        chosen = tuple(lookup(name, own_labels)[0] if name.isdigit() else name for name in options.label)
+        options = options.model_copy(update={"label": chosen})
+    if labels is not None:  # copies of the label table's columns must not become features
+        theirs = [name for role in ("label", "group", "split") for name in labels.roles.get(role, ())]
+        copies = tuple(name for name in table.names if name.casefold() in map(str.casefold, theirs))
+        options = options.model_copy(update={"ignore": options.ignore + copies, "labels": Path()})
+    return dataset_from_table(table, options)

@@ -1,0 +1,102 @@
+"""The datasets that load by name, as catalogs/datasets/registry.yaml lists them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from milpipe.data.download import RemoteFile
+from milpipe.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from milpipe.data.dataset import Dataset
+
+_FOLDER = Path(str(resources.files("milpipe.catalogs"))) / "datasets"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A dataset of the registry, with the counts it must have when loaded."""
+
+    name: str
+    title: str
+    family: str
+    citation: str
+    counts: dict[str, int]
+    recipe: str = "file"
+    parameters: dict[str, Any] = field(default_factory=dict)
+    bundled: str | None = None
+    files: tuple[RemoteFile, ...] = ()
+
+    @property
+    def status(self) -> str:
+        if self.bundled:
+            return "bundled"
+        if not self.files:
+            return "no known source"
+        return "on disk" if all(file.local() for file in self.files) else "download"
+
+    def fetch(self) -> list[Path]:
+        """The dataset's files on this computer, downloaded if need be and checked against their checksums."""
+        if self.bundled:
+            return [_FOLDER / self.bundled]
+        if not self.files:
+            raise InputError(f"Dataset '{self.name}' has no known source. If you have a copy, give its path.")
+        return [file.fetch() for file in self.files]
+
+
+def load_dataset(name: str) -> Dataset:
+    """Load a dataset of the registry (`milpipe data list`). Its labels are 0 and 1.
+
+    Files are read from the folder `MILPIPE_DATA` if they are there, else downloaded once into a cache.
+    """
+    from milpipe.data.recipes import build
+
+    return build(entry(name))
+
+
+@cache
+def _document() -> dict[str, Any]:
+    text = (_FOLDER / "registry.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    found = {}
+    for family, shared in _document()["families"].items():
+        for name, own in shared["datasets"].items():
+            keys = {key: value for key, value in shared.items() if key != "datasets"} | own
+            files = tuple(RemoteFile(file, **_document()["files"][file]) for file in keys.pop("files", ()))
+            counts = {key: keys.pop(key) for key in ("bags", "instances", "features", "positives") if key in keys}
+            found[name] = Entry(name=name, family=family, counts=counts, files=files, **keys)
+    return found
+
+
+def groups() -> dict[str, list[str]]:
+    """Names that stand for several datasets."""
+    families = _document()["families"]
+    return {family: list(shared["datasets"]) for family, shared in families.items() if family not in entries()}
+
+
+def knows(name: str) -> bool:
+    return name.lower() in entries() or name.lower() in groups()
+
+
+def expand(name: str) -> list[str]:
+    """The datasets that a dataset's or a group's name stands for."""
+    if not knows(name):
+        raise unknown_name("dataset", name, [*groups(), *entries()])
+    return groups().get(name.lower(), [name.lower()])
+
+
+def entry(name: str) -> Entry:
+    members = expand(name)
+    if len(members) > 1:
+        raise InputError(f"'{name}' is a group of datasets. Name one of them, {members[0]} to {members[-1]}.")
+    return entries()[members[0]]

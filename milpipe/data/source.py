@@ -1,0 +1,72 @@
+"""One entry of a study's `datasets:`. Importing this module and listing files stay cheap: nothing is parsed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, model_validator
+
+from milpipe.data import registry
+from milpipe.data.files import files_of
+from milpipe.data.options import ReadOptions
+from milpipe.errors import InputError
+
+if TYPE_CHECKING:
+    from milpipe.data.dataset import Dataset
+
+READER_VERSION = 1
+"""Raise this whenever the same files and options would load differently."""
+
+
+class DataSource(ReadOptions):
+    """A file with its reading options, or a dataset of the registry."""
+
+    name: str | None = Field(None, description="A dataset of the registry; with `path`, the name to report.")
+    path: Path | None = Field(None, description="The file or folder.")
+    test: Path | None = Field(None, description="A second file, whose bags are the test set.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.name is None and self.path is None:
+            raise ValueError("A dataset needs a 'name' or a 'path'")
+        if self.test is not None and self.split is not None:
+            raise ValueError("Give a dataset 'test' or 'split', not both")
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.path.stem if self.path else "")
+
+    def files(self) -> list[Path]:
+        """Every local file whose bytes decide what `load` returns. A registry dataset is downloaded if need be."""
+        if self.path is None:
+            found = registry.entry(self.title).fetch() + (files_of(self.labels, ReadOptions()) if self.labels else [])
+        else:
+            found = files_of(self.path, self)
+        return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
+
+    def load(self) -> Dataset:
+        from milpipe.data.read import read_source
+
+        return read_source(self)
+
+
+def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
+    """The datasets that a registry name, a registry group, a path or a mapping of keys stands for."""
+    if isinstance(entry, str):
+        entry = name_or_path(entry, base)
+    if not isinstance(entry, dict):
+        raise InputError(f"A dataset is a name, a path or a mapping of keys; got {type(entry).__name__}.")
+    source = DataSource.parse(entry)
+    paths = {key: base / path.expanduser() for key in ("path", "test", "labels") if (path := getattr(source, key))}
+    source = source.model_copy(update=paths)
+    if source.path is not None:
+        return [source]
+    return [source.model_copy(update={"name": name}) for name in registry.expand(source.title)]
+
+
+def name_or_path(text: str, base: Path) -> dict[str, Any]:
+    """A registry name wins over a file of the same name, which can be given as `./name`."""
+    looks_like_path = any(mark in text for mark in "./\\") or (text.strip() != "" and (base / text).exists())
+    return {"path" if looks_like_path and not registry.knows(text) else "name": text}

@@ -1,0 +1,37 @@
+"""Row slices of several matrices laid end to end, without joining them in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from milpipe.bags import Matrix, offsets_from_sizes
+
+
+class StackedRows:
+    """`parts` each have `shape` and `dtype` and give rows for a slice. `columns` picks and orders features."""
+
+    def __init__(self, parts: Sequence[Any], columns: np.ndarray | None = None) -> None:
+        self.parts, self.columns = parts, columns
+        self.starts = offsets_from_sizes([part.shape[0] for part in parts])
+        self.width = max(part.shape[1] for part in parts)
+        self.shape = (int(self.starts[-1]), self.width if columns is None else len(columns))
+        self.dtype = np.result_type(*{part.dtype for part in parts})
+
+    def __getitem__(self, rows: slice) -> Matrix:
+        start, stop, _ = rows.indices(self.shape[0])
+        first = min(int(np.searchsorted(self.starts, start, side="right")), len(self.parts)) - 1
+        last = max(int(np.searchsorted(self.starts, stop)), first + 1)
+        blocks = [
+            part[max(start - offset, 0) : stop - offset]
+            for part, offset in zip(self.parts[first:last], self.starts[first:last].tolist(), strict=True)
+        ]
+        if any(map(sparse.issparse, blocks)):
+            blocks = [sparse.csr_array(block) for block in blocks]
+            for block in blocks:
+                block.resize((block.shape[0], self.width))
+            matrix = sparse.vstack(blocks, format="csr", dtype=self.dtype)
+        else:
+            matrix = np.concatenate(blocks, dtype=self.dtype)
+        return matrix if self.columns is None else matrix[:, self.columns]
