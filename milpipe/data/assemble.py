@@ -1,7 +1,7 @@
 """From a table with one row per instance to a `Dataset`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -35,13 +35,15 @@ def dataset_from_table(table: Table, options: ReadOptions) -> Dataset:
         names, which = cells.distinct(roles["instance"][0])
         fields["instance_ids"] = names.to_numpy(zero_copy_only=False)[which[order]]
     if "coordinates" in roles:
-        fields["coordinates"] = whole_if_possible(_matrix(cells, roles["coordinates"], order))
+        fields["coordinates"] = whole_if_possible(_matrix(_blocks(cells, roles["coordinates"]), order, cells.place))
     if labelled := [found for name in roles.get("instance_label", ()) if (found := cells.labels(name))]:
         fields["instance_y"] = _side_by_side([values[which[order]] for values, which in labelled])
         if options.instance_label and "label" not in roles and options.labels is None:
             fields["y"] = _any_positive(fields["instance_y"], offsets)
     if table.matrix is None:
-        instances = _matrix(cells, roles["features"], order)
+        blocks = _blocks(cells, roles["features"])
+        cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder
+        instances = _matrix(blocks, order, cells.place)
     else:
         instances = table.matrix if isinstance(order, slice) else table.matrix[order]
     feature_names = roles.pop("features", None)
@@ -119,31 +121,39 @@ def _any_positive(instance_y: np.ndarray, offsets: np.ndarray) -> np.ndarray | N
     return np.maximum.reduceat(instance_y, offsets[:-1])
 
 
-def _matrix(cells: Cells, names: Sequence[str], order: np.ndarray | slice) -> np.ndarray:
-    """Columns as a row-major matrix, filled block by block so that no third copy of the data exists."""
-    n_rows = cells.table.num_rows
-    limits.check_memory(n_rows * len(names) * 4)
+def _blocks(cells: Cells, names: Sequence[str]) -> list[pa.RecordBatch]:
+    """Columns as floats, in blocks of rows that fit a processor's cache."""
+    limits.check_memory(len(cells.table) * len(names) * 4)
     numbers = pa.table([cells.numbers(name) for name in names], names=list(names))
-    narrow = all(kind == pa.float32() for kind in numbers.schema.types)
-    matrix = np.empty((n_rows, len(names)), np.float32 if narrow else np.float64)
+    return [block for block in numbers.to_batches(max(256, _CELLS_PER_BLOCK // len(names))) if len(block)]
+
+
+def _matrix(blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Callable[[int], str]) -> np.ndarray:
+    """A row-major matrix. `blocks` is emptied on the way, so that its memory is freed as the matrix fills."""
+    schema, starts = blocks[0].schema, offsets_from_sizes([len(block) for block in blocks]).tolist()
+    narrow = all(kind == pa.float32() for kind in schema.types)
+    matrix = np.empty((starts[-1], len(schema)), np.float32 if narrow else np.float64)
     destination = None
     if not isinstance(order, slice):
         destination = np.empty_like(order)
-        destination[order] = np.arange(n_rows)
+        destination[order] = np.arange(len(order))
 
-    def fill(batch: pa.RecordBatch, start: int) -> None:
-        block = batch.to_tensor(null_to_nan=True).to_numpy()
-        if not np.isfinite(block).all():
-            row, column = np.argwhere(~np.isfinite(block))[0]
-            problem = "a missing value" if np.isnan(block[row, column]) else "an infinite value"
+    def fill(block: pa.RecordBatch, start: int) -> None:
+        values = block.to_tensor(null_to_nan=True).to_numpy()
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            name = schema.names[column]
+            problem = "a missing value" if np.isnan(values[row, column]) else "an infinite value"
             raise InputError(
-                f"{cells.place(start + row)} has {problem} in column {names[column]!r}. "
-                f"Fill it in, or pass --ignore {names[column]!r}."
+                f"{place(start + row)} has {problem} in column {name!r}. Fill it in, or pass --ignore {name!r}."
             )
-        rows = slice(start, start + len(block))
-        matrix[rows if destination is None else destination[rows]] = block
+        rows = slice(start, start + len(values))
+        matrix[rows if destination is None else destination[rows]] = values
 
-    batches = [batch for batch in numbers.to_batches(max(256, _CELLS_PER_BLOCK // len(names))) if len(batch)]
+    step = max(len(blocks) // 8, 4 * pa.cpu_count())
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list(pool.map(fill, batches, offsets_from_sizes([len(batch) for batch in batches]).tolist()))
+        while blocks:
+            list(pool.map(fill, blocks[:step], starts))
+            del blocks[:step], starts[:step]
+            pa.default_memory_pool().release_unused()
     return matrix

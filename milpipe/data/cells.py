@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -56,7 +57,7 @@ class Cells:
 
     def without_blank_rows(self, key: str) -> Cells:
         """Drop rows that are empty in every column. Only rows that lack `key` can be."""
-        if not _is_empty(pc.unique(_decoded(self.table[key]))).any():
+        if not _is_empty(self.table[key]).any():
             return self
         batches, kept = [], []
         for batch in self.table.to_batches():
@@ -67,15 +68,16 @@ class Cells:
                 blank &= _is_empty(column)
             batches.append(batch.filter(~blank) if blank.any() else batch)  # the rest are not copied
             kept.append(~blank)
-        rows = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else np.asarray(self.rows)
-        return replace(self, table=pa.Table.from_batches(batches, self.table.schema), rows=rows[np.concatenate(kept)])
+        table, keep = pa.Table.from_batches(batches, self.table.schema), np.concatenate(kept)
+        only_at_end = keep[: len(table)].all()
+        return replace(self, table=table, rows=self.rows if only_at_end else np.asarray(self.rows)[keep])
 
     def distinct(self, name: str) -> tuple[pa.Array, np.ndarray]:
         """A column's values as trimmed text, in order of first appearance, and each row's position among them."""
         column = self.table[name]
         try:
             encoded = pc.dictionary_encode(_decoded(column), null_encoding="encode")
-            merged = pc.dictionary_encode(as_text(encoded.chunks[-1].dictionary))
+            merged = pc.dictionary_encode(_composed(as_text(encoded.chunks[-1].dictionary)))
         except pa.ArrowException:
             raise InputError(f"Column {name!r} holds {column.type}, which cannot be an id or a label.") from None
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
@@ -179,6 +181,17 @@ def as_text(column: Any) -> Any:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r'^\s+"(.*)"\s*$', r"\1"))
 
 
+def same_text(text: str) -> str:
+    """Accents in one form (macOS writes another), without the invisible marks that pasting leaves."""
+    return unicodedata.normalize("NFC", text).strip("\ufeff\u200b\u200e\u200f")
+
+
+def _composed(values: pa.Array) -> pa.Array:
+    if pc.all(pc.string_is_ascii(values)).as_py():
+        return values
+    return pa.array([same_text(value) for value in values.to_pylist()], values.type)
+
+
 def whole_if_possible(numbers: np.ndarray) -> np.ndarray:
     whole = numbers.dtype.kind in "iuf" and (np.abs(numbers, dtype=float) < 2**53).all() and (numbers % 1 == 0).all()
     return numbers.astype(np.int64) if whole else numbers
@@ -201,7 +214,9 @@ def _among(text: Any, choices: Iterable[str]) -> Any:
     return pc.is_in(text, pa.array(choices, text.type))
 
 
-def _is_empty(column: pa.Array) -> np.ndarray:
+def _is_empty(column: Any) -> np.ndarray:
     column = _decoded(column)
-    empty = pc.equal(as_text(column), "") if is_text(column) else pc.is_null(column, nan_is_null=True)
+    empty = pc.is_null(column, nan_is_null=True)
+    if is_text(column):
+        empty = pc.or_kleene(empty, pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column)))
     return empty.to_numpy(zero_copy_only=False)

@@ -17,7 +17,7 @@ ROLES = ("bag", "file", "label", "group", "split", "instance", "instance_label",
 _SEVERAL_ALLOWED = ("label", "instance_label", "coordinates")
 
 # Names that need no flag, as `plain` spells them. An earlier tier wins over a later one.
-OBVIOUS = {
+OBVIOUS: dict[str, list[tuple[str, ...]]] = {
     "bag": [("bag", "bagid"), ("bagname", "bags")],
     "file": [("file", "filename"), ("slideid", "slide", "slidename"), ("path", "filepath")],
     "label": [("baglabel",), ("label",), ("labels", "class", "target", "outcome")],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.data.columns import listing
 from milpipe.errors import InputError
 
 BAG_FIELDS = ("y", "groups", "split")
@@ -65,6 +66,17 @@ class Dataset:
     def arrays(self) -> dict[str, np.ndarray]:
         """The per-bag and per-instance fields that are present."""
         return {name: getattr(self, name) for name in BAG_FIELDS + INSTANCE_FIELDS if getattr(self, name) is not None}
+
+    def require_labels(self) -> np.ndarray:
+        """`y`, or an error that lists the columns that could hold it."""
+        if self.y is None:
+            names = [*(self.feature_names or ()), *self.columns.get("left_out", ())]
+            choice = f" The columns are {listing(names, most=30)}." if names else ""
+            raise InputError(
+                f"{self.name or 'The dataset'} has no labels.{choice} Pass --label with the column that holds them, or "
+                "--labels with a table of them (in Python and in study files: label, labels)."
+            )
+        return self.y
 
     def take(self, positions: np.ndarray) -> Dataset:
         """The bags at `positions`, in memory, with all that is known about them."""

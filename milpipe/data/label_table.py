@@ -1,15 +1,14 @@
 """Labels, groups and splits kept in a table of their own, keyed by bag or by file."""
 
 import logging
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from milpipe.data.assemble import bag_fields, read_cells
-from milpipe.data.cells import Cells, Table
+from milpipe.data.cells import Cells, Table, same_text
 from milpipe.data.columns import Roles, find_roles, listing, looks_like_group, lookup, patterns_for
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
@@ -37,6 +36,7 @@ class LabelTable:
             for role in wanted
             if by_file or role == "label" or any(lookup(name, table.names) for name in patterns_for(role, options))
         }
+        wanted = [role for role in wanted if role in mine or role == "bag" or not getattr(options, role)]
         roles = find_roles(table.names, ReadOptions.parse(mine), wanted, {})
         blank = table.defaults.get("left_out", ())
         taken = {name for names in roles.values() for name in names}
@@ -66,25 +66,21 @@ class LabelTable:
 
     def attach(self, dataset: Dataset, skip_unmatched: bool) -> Dataset:
         """Join on the bags' ids. A label without a bag loses no data, so it is only listed."""
-        known = {same_text(name): position for position, name in enumerate(self.ids.tolist())}
+        known = {name: position for position, name in enumerate(self.ids.tolist())}
         positions = np.array([known.get(same_text(str(name)), -1) for name in dataset.bags.ids.tolist()])
-        spare = np.delete(self.ids, positions[positions >= 0])
+        matched = positions >= 0
+        spare = np.delete(self.ids, positions[matched])
         unmatched = {
-            "Bags without a row in the label table": dataset.bags.ids[positions < 0],
+            "Bags without a row in the label table": dataset.bags.ids[~matched],
             "Rows without a bag": spare,
         }
-        report_unmatched(unmatched, go_on=(positions >= 0).all() or (skip_unmatched and (positions >= 0).any()))
-        if (positions < 0).any():
-            dataset = dataset.take(np.flatnonzero(positions >= 0))
-        return self.describe(dataset, positions[positions >= 0])
+        report_unmatched(unmatched, go_on=bool(matched.any() if skip_unmatched else matched.all()))
+        if not matched.all():
+            dataset = dataset.take(np.flatnonzero(matched))
+        return self.describe(dataset, positions[matched])
 
 
-def same_text(name: str) -> str:
-    """Accents in one form: macOS spells them in file names otherwise than spreadsheets do."""
-    return unicodedata.normalize("NFC", name)
-
-
-def report_unmatched(unmatched: dict[str, Sequence[str] | np.ndarray], go_on: bool) -> None:
+def report_unmatched(unmatched: Mapping[str, Any], go_on: bool) -> None:
     message = " ".join(f"{what}: {listing(names, most=20)}." for what, names in unmatched.items() if len(names))
     if message and not go_on:
         raise InputError(

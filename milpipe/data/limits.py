@@ -11,6 +11,7 @@ MAX_FEATURES = 50_000_000  # three times the widest usual feature hashing, 2**24
 MAX_COLUMNS = 200_000
 MAX_ID_LENGTH = 2_000
 MAX_WORKBOOK_BYTES = 2 * 10**9
+MAX_WORKBOOK_CELLS = 50_000_000
 
 
 def check_features(count: int) -> None:

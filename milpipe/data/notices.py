@@ -73,11 +73,11 @@ def _telltale_features(dataset: Dataset) -> np.ndarray:
 def _counters(dataset: Dataset) -> list[int]:
     """Features that number the rows: in a table sorted by class, they give the label away."""
     instances = dataset.bags.instances
-    candidates = np.flatnonzero(np.isin(instances[0], (0, 1)) & (instances[1] > instances[0]))
+    candidates = np.flatnonzero(np.isin(instances[0], (0, 1)) & (instances[-1] > 1))
     expected = np.arange(len(instances))
     return [
         column
-        for column in candidates
+        for column in candidates.tolist()
         if instances[:, column].max() >= expected[-1]
         and np.array_equal(np.sort(instances[:, column]) - instances[0, column], expected)
     ]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 from scipy import sparse
 
+from milpipe.bags import Matrix
 from milpipe.data.dataset import BAG_FIELDS, Dataset
 from milpipe.data.formats.arrow import METADATA_KEY, VERSION
 from milpipe.data.select import feature_names
@@ -41,7 +42,7 @@ def save_parquet(dataset: Dataset, path: str | Path) -> None:
             columns[name] = column, field in ("ids", *BAG_FIELDS)
     metadata = {METADATA_KEY: json.dumps({"version": VERSION, "roles": roles})}
 
-    def table(start: int, block: np.ndarray) -> pa.Table:
+    def table(start: int, block: Matrix) -> pa.Table:
         rows = np.arange(start, start + block.shape[0])
         owners = np.searchsorted(bags.offsets, rows, side="right") - 1
         known = [values[owners if per_bag else rows] for values, per_bag in columns.values()]

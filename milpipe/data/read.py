@@ -59,7 +59,7 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         Bags in order of first appearance, with their ids as text.
     """
     label_frame = None if isinstance(options.get("labels"), str | PathLike) else options.pop("labels", None)
-    dataset = _read(path_or_frame, ReadOptions.parse(options), label_frame)
+    dataset = read_quietly(path_or_frame, ReadOptions.parse(options), label_frame)
     notices.report(dataset)
     return dataset
 
@@ -67,9 +67,9 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
 def read_source(source: DataSource) -> Dataset:
     """A study's dataset, with its test file appended."""
     options = source.without()
-    dataset = _read(source.path or load_dataset(source.title), options)
+    dataset = read_quietly(source.path or load_dataset(source.title), options)
     if source.test is not None:
-        test = _read(source.test, options)
+        test = read_quietly(source.test, options)
         with naming(source.test):
             dataset = append_test(dataset, test)
     dataset = replace(dataset, name=source.title)
@@ -78,12 +78,8 @@ def read_source(source: DataSource) -> Dataset:
     return dataset
 
 
-def read_file(path: Path, options: ReadOptions) -> Dataset:
-    """As `read_bags`, without its notices."""
-    return _read(path, options)
-
-
-def _read(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset:
+def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset:
+    """Read a path or a frame, or apply options to a `Dataset`, without reporting the columns used."""
     if not isinstance(source, str | PathLike):
         labels = _label_table(options.labels if label_frame is None else label_frame, options, by_file=False)
         options = _for_main_table(options, labels)
@@ -106,7 +102,7 @@ def _read(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset
 
 
 def _open(path: Path, kind: str, options: ReadOptions) -> Table | Dataset:
-    if kind in ("zarr", "folder"):
+    if kind == "zarr":
         from milpipe.data.zarr_dataset import open_dataset
 
         _check_options(options, (), "a Zarr dataset")
@@ -190,5 +186,5 @@ def _from_table(table: Table, options: ReadOptions, labels: LabelTable | None) -
     if labels is not None:  # copies of the label table's columns must not become features
         theirs = [name for role in ("label", "group", "split") for name in labels.roles.get(role, ())]
         copies = tuple(name for name in table.names if name.casefold() in map(str.casefold, theirs))
-        options = options.model_copy(update={"ignore": options.ignore + copies, "labels": Path()})
+        options = options.model_copy(update={"ignore": options.ignore + copies})
     return dataset_from_table(table, options)

@@ -13,7 +13,7 @@ from milpipe.data.dataset import Dataset
 from milpipe.data.files import naming
 from milpipe.data.formats.matlab import load_variables, strings
 from milpipe.data.options import ReadOptions
-from milpipe.data.read import read_file
+from milpipe.data.read import read_quietly
 from milpipe.data.registry import Entry
 from milpipe.errors import InputError
 
@@ -36,7 +36,7 @@ def _zero_one(labels: np.ndarray | None) -> np.ndarray:
 
 
 def _file(path: Path, *_side_files: Path) -> Dataset:
-    return read_file(path, ReadOptions())
+    return read_quietly(path, ReadOptions())
 
 
 def _used_columns(path: Path) -> Dataset:

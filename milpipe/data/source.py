@@ -22,9 +22,9 @@ READER_VERSION = 1
 class DataSource(ReadOptions):
     """A file with its reading options, or a dataset of the registry."""
 
-    name: str | None = Field(None, description="A dataset of the registry; with `path`, the name to report.")
-    path: Path | None = Field(None, description="The file or folder.")
-    test: Path | None = Field(None, description="A second file, whose bags are the test set.")
+    name: str | None = Field(default=None, description="A dataset of the registry; with `path`, the name to report.")
+    path: Path | None = Field(default=None, description="The file or folder.")
+    test: Path | None = Field(default=None, description="A second file, whose bags are the test set.")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -70,7 +70,7 @@ def _scan(bags: Bags) -> tuple[np.ndarray, int, list[list[str]]]:
         else:
             varies |= (bag != first).any(axis=0)
         digests.append(np.sort(_row_digests(bag)))
-        by_content[hashlib.blake2b(digests[-1].tobytes()).digest()].append(name)
+        by_content[hashlib.blake2b(digests[-1].tobytes()).digest()].append(str(name))
     distinct = len(np.unique(np.concatenate(digests)))
     return np.flatnonzero(~varies), bags.n_instances - distinct, [same for same in by_content.values() if len(same) > 1]
 

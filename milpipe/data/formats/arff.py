@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from milpipe.data import limits
 from milpipe.data.cells import Cells, Table
-from milpipe.data.columns import Roles, listing
+from milpipe.data.columns import Roles, find_roles, listing
 from milpipe.data.files import naming, open_text, parsing, side_file
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError
@@ -41,8 +41,9 @@ def open_arff(path: Path, options: ReadOptions) -> Table:
         cells = _body(lines, outer, inner)
     names = [attribute.name for attribute in outer if attribute.kind != "relational"]
     if not inner:
-        has_obvious_bag = any(name.lower() in ("bag", "bag_id") for name in names)
-        return Table.of(cells, {"bag": () if has_obvious_bag else (names[0],), "label": (names[-1],)})
+        by_place: Roles = {"bag": (names[0],), "label": (names[-1],)}
+        by_name = find_roles(names, options, ("bag", "label"), {})
+        return Table.of(cells, {role: column for role, column in by_place.items() if role not in by_name})
     bags_at = [attribute.kind for attribute in outer].index("relational")
     labels = _listed_labels(path, names) or tuple(names[bags_at:])
     defaults: Roles = {"bag": (cells.table.column_names[0],), "label": labels, "left_out": tuple(names)}
@@ -84,7 +85,7 @@ def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
             limits.check_columns(len(outer) + len(inner))
             return outer, inner
         elif keyword != "@relation":
-            expected = "@attribute or @end" if current is inner else "@attribute or, after one, @data"
+            expected = "@attribute or @end" if current is inner else "@attribute or @data" if outer else "@attribute"
             raise InputError(f"Line {number} starts with {tokens[0][:30]!r}, where {expected} is expected.")
     raise InputError("The file ends before @data. Is it cut short?")
 
@@ -100,7 +101,8 @@ def _attribute(tokens: list[str], number: int) -> _Attribute:
 def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cells:
     """One row per instance, with its line's values repeated beside it."""
     plain = [attribute for attribute in outer if attribute.kind != "relational"]
-    rows, numbers, blocks, weighted = [], [], [], False
+    rows: list[list[str]] = []
+    numbers, blocks, weighted = [], [], False
     first_lines: dict[str, int] = {}
     for number, tokens in lines:
         weighted |= _has_weight(tokens)

@@ -39,7 +39,8 @@ def open_parquet(path: Path, options: ReadOptions) -> Table:
 
 
 def _table(table: pa.Table, defaults: Roles) -> Table:
-    names, columns = [], []
+    names: list[str] = []
+    columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         for part_name, part in _spread(name.strip(), column):
             names.append(part_name or f"Unnamed: {len(names)}")

@@ -12,10 +12,11 @@ import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
+from milpipe.data.cells import same_text
 from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import BAG_SUFFIXES, PICKLE_SUFFIXES, files_in, naming, parsing
-from milpipe.data.label_table import LabelTable, report_unmatched, same_text
+from milpipe.data.label_table import LabelTable, report_unmatched
 from milpipe.data.options import ReadOptions
 from milpipe.data.stacked import StackedRows
 from milpipe.errors import InputError
@@ -130,7 +131,7 @@ def _match(paths: dict[str, Path], labels: LabelTable, skip_unmatched: bool) -> 
     owners: dict[str, int] = {}
     absent = []
     for row, (name, bag) in enumerate(zip(names[which], labels.codes.tolist(), strict=True)):
-        stem = _stem(same_text(name), paths)
+        stem = _stem(name, paths)
         if stem not in paths:
             absent.append(name)
         elif stem not in owners:

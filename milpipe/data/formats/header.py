@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from milpipe.data import limits
 from milpipe.data.cells import MISSING, NUMBER
-from milpipe.data.columns import OBVIOUS, ROLES, Roles, patterns_for, plain
+from milpipe.data.columns import OBVIOUS, ROLES, Roles, lookup, patterns_for, plain
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError
 
@@ -55,10 +55,14 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
     first, below = rows[start], [row for row in rows[start + 1 :] if any(row)]
     if _names_columns(first, below, options, usual) or not _continues_below(first, below):
         return _named(list(first), below, start + 1)
+    # Above a table without a header, a row of several cells is more likely incomplete data than a title.
+    start = next(at for at, row in enumerate(rows) if at == start or filled[at] > 1 or any(map(is_number, row)))
     names = [f"column{number}" for number in range(1, len(first) + 1)]
     empty = [name for column, name in enumerate(names) if not any(_column([first, *below], column))]
     used = [name for name in names if name not in empty]
-    return Header(names, start, {"label": tuple(used[:1]), "bag": tuple(used[1:2]), "left_out": tuple(empty)})
+    usual_layout = {"label": tuple(used[:1]), "bag": tuple(used[1:2])}
+    other_layout = options.bag is not None and (options.label or lookup(options.bag, names) != used[1:2])
+    return Header(names, start, {"left_out": tuple(empty)} | ({} if other_layout else usual_layout))
 
 
 def _is_data(row: Sequence[str]) -> bool:

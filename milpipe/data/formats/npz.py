@@ -83,7 +83,7 @@ def _checked(fields: dict[str, Any], bags: Bags) -> dict[str, Any]:
             raise InputError(f"'{name}' has a missing value at entry {np.argwhere(~np.isfinite(values))[0, 0]}.")
     if "split" in fields:
         fields["split"] = split_names(fields["split"])
-    n_labels = fields["y"].shape[1] if np.ndim(fields.get("y")) == 2 else None
+    n_labels = fields["y"].shape[1] if np.ndim(fields.get("y", 0)) == 2 else None
     for name, count in (("feature_names", bags.n_features), ("label_names", n_labels)):
         if (names := fields.pop(name, None)) is not None and count is not None:
             if names.shape != (count,):

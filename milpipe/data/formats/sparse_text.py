@@ -30,7 +30,7 @@ def looks_sparse(lines: list[str]) -> bool:
 def open_sparse_text(path: Path, options: ReadOptions) -> Table:
     heads: list[tuple[str, ...]] = []
     numbers: list[int] = []
-    blocks = []
+    blocks: list[tuple[np.ndarray, ...]] = []
     counts = None
     with open_text(path, options.encoding) as file:
         lines = _content(file)

@@ -25,12 +25,9 @@ def open_workbook(path: Path, options: ReadOptions) -> Table:
         if (size := limits.unpacked_size(path)) > limits.MAX_WORKBOOK_BYTES:
             raise InputError(f"The workbook unpacks to {size / 1e9:.1f} GB; the limit is 2 GB. Save it as CSV.")
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheet = _choose_sheet(book, options.sheet)
-        numbered = ((number, [_text(cell) for cell in row]) for number, row in enumerate(sheet.iter_rows(), start=1))
-        rows = {number: _without_empty_end(row) for number, row in numbered if any(row)}
+        rows = _filled_rows(_choose_sheet(book, options.sheet))
     numbers, grid = list(rows), list(rows.values())
     width = max(map(len, grid), default=0)
-    limits.check_memory(len(grid) * width * 16)
     header = find_header([row + [""] * (width - len(row)) for row in grid[:SAMPLE_ROWS]], options)
     columns = list(zip_longest(header.names, *grid[header.body :], fillvalue=""))
     table = pa.table([pa.array(column[1:], pa.string()) for column in columns], names=header.names)
@@ -73,7 +70,15 @@ def _text(cell: Any) -> str:
     return str(value).strip()
 
 
-def _without_empty_end(row: list[str]) -> list[str]:
-    while not row[-1]:
-        row.pop()
-    return row
+def _filled_rows(sheet: Any) -> dict[int, list[str]]:
+    """Rows by their number, each up to its last filled cell."""
+    rows, width = {}, 0
+    for number, cells in enumerate(sheet.iter_rows(), start=1):
+        row = [_text(cell) for cell in cells]
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            rows[number], width = row, max(width, len(row))
+        if max(len(rows) * width, number) > limits.MAX_WORKBOOK_CELLS:
+            raise InputError(f"The sheet passes the limit of {limits.MAX_WORKBOOK_CELLS:,} cells. Save it as CSV.")
+    return rows

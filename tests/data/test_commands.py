@@ -1,0 +1,61 @@
+"""`milpipe data`."""
+
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from milpipe import InputError, read_bags
+from milpipe.cli.data import app
+
+TABLE = "mol,active,note,u,v,flat\n[b]a,1,x,1,2,7\n[b]a,1,x,3,4,7\nb,0,x,3,4,7\nb,0,x,1,2,7\nc,0,x,5,6,7\n"
+FLAGS = ["--bag", "mol", "--label", "active", "--ignore", "note"]
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def facts(*arguments):
+    return dict(re.split(r"\s{2,}", line, maxsplit=1) for line in run("info", *arguments).splitlines())
+
+
+def test_list():
+    assert re.search(r"musk1 +musk +92 +476 +166 +bundled", run("list"))
+    assert re.search(r"flower .* no known source", run("list"))
+
+
+def test_info(write):
+    found = facts(write(TABLE), *FLAGS)
+    assert found["Labels"] == "0 × 2, 1 × 1"
+    assert (found["Columns, features"], found["Columns, ignored"]) == ("'u', 'v', 'flat'", "'note'")
+    assert (found["Constant features"], found["Duplicate instances"]) == ("1: 'flat'", "2")
+    assert found["Duplicate bags"] == "1: '[b]a' = 'b'"
+
+
+def test_info_on_sparse_bags(write):
+    found = facts(write("0:a:1 1:1 3:2\n1:a:1 1:1\n2:b:0 1:1\n", "s.svm"))
+    assert (found["Constant features"], found["Duplicate instances"]) == ("2: 'f1', 'f2'", "1")
+
+
+def test_info_cites_a_named_dataset_and_refuses_a_group():
+    assert "Dietterich" in facts("musk1")["Cite"]
+    with pytest.raises(InputError, match="is a group"):
+        run("info", "musk")
+
+
+def test_fetch_prints_the_files():
+    assert [line[-9:] for line in run("fetch", "musk").splitlines()] == ["musk1.npz", "musk2.npz"]
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.parquet"])
+def test_convert_keeps_the_bags_and_overwrites_only_on_request(name, write, tmp_path, contents):
+    command = ["convert", path := write(TABLE), *FLAGS, "-o", tmp_path / name]
+    run(*command)
+    assert contents(read_bags(tmp_path / name)) == contents(read_bags(path, bag="mol", label="active", ignore="note"))
+    with pytest.raises(InputError, match="--overwrite"):
+        run(*command)
+    run(*command, "--overwrite", "--ignore", "flat")
+    assert read_bags(tmp_path / name).feature_names == ("u", "v")
