@@ -131,7 +131,7 @@ class Cells:
             text = as_text(column)
         except pa.ArrowException:
             raise InputError(f"Column {name!r} holds {column.type}, not numbers. Pass --ignore {name!r}.") from None
-        written = pc.utf8_lower(pc.replace_substring(self._with_points(text), "−", "-"))
+        written = pc.utf8_lower(pc.replace_substring(self._with_points(self._ungrouped(text)), "−", "-"))
         for word, number in (("true", "1"), ("false", "0")):
             written = pc.if_else(pc.equal(written, word), number, written)
         written = pc.if_else(_among(written, MISSING), None, written)
@@ -146,6 +146,16 @@ class Cells:
         else:
             advice = f"If the column is not a feature, pass --ignore {name!r}, or --label or --group if it is that."
         return f"{self.place(row)} has {value[:80]!r} in column {name!r}, which is not a number. {advice}"
+
+    def _ungrouped(self, text: Any) -> Any:
+        """Without thousands separators, if some number of the column proves that is what they are."""
+        point, other = (r"\.", ",") if self.decimal == "." else (",", r"\.")
+        marks = f"[{other}'’ \u00a0\u202f]"
+        grouped = pc.match_substring_regex(text, f"^[+−-]?[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+({point}[0-9]*)?$")
+        could_be_fraction = pc.match_substring_regex(text, f"^[+−-]?[0-9]+{other}[0-9]+$")
+        if not pc.any(pc.and_not(grouped, could_be_fraction)).as_py():
+            return text
+        return pc.if_else(grouped, pc.replace_substring_regex(text, marks, ""), text)
 
     def _with_points(self, text: Any) -> Any:
         """Numbers as Arrow parses them. Beside decimal commas, a point is spoilt so that it cannot pass."""

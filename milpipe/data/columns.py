@@ -106,7 +106,8 @@ def find_roles(names: Sequence[str], options: ReadOptions, wanted: Sequence[str]
     spelled = {name: plain(name) for name in names}
     for role in wanted:
         if not roles[role]:
-            free = {name: spelling for name, spelling in spelled.items() if name not in taken}
+            shared = roles.get("group", ()) if role in ("bag", "file") else ()  # each bag may be a group of its own
+            free = {name: spelling for name, spelling in spelled.items() if name not in taken or name in shared}
             roles[role] = tuple(name for name in defaults.get(role, ()) if name in free) or _obvious(role, free)
             taken.update(roles[role])
         if len(roles[role]) > 1 and role not in _SEVERAL_ALLOWED:
@@ -132,8 +133,8 @@ def assign_roles(names: Sequence[str], options: ReadOptions, defaults: Roles) ->
     roles = find_roles(names, options, [role for role in ROLES if role != "file"], defaults)
     if "bag" not in roles:
         raise InputError(
-            f"No column is named 'bag'. The columns are {listing(names, most=30)}. Pass --bag with the one that "
-            "names each row's bag and --label with the one that holds its label (in Python and in study files: "
+            f"It is not clear which column names the bags. The columns are {listing(names, most=30)}. Pass --bag "
+            "with that one and --label with the one that holds their labels (in Python and in study files: "
             "bag, label)."
         )
     if set(roles["bag"]) & set(roles.get("label", ())):

@@ -67,6 +67,11 @@ class ReadOptions(BaseModel):
     def without(self, *names: str) -> "ReadOptions":
         return ReadOptions(**{name: value for name, value in self.given().items() if name not in names})
 
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _plain_label(cls, label: Any) -> Any:
+        return label.item() if getattr(label, "ndim", None) == 0 else label  # as taken from an array of labels
+
     @field_validator("separator")
     @classmethod
     def _one_character(cls, separator: str | None) -> str | None:

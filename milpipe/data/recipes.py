@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.io import loadmat
 
 from milpipe.bags import Bags
-from milpipe.data.assemble import first_appearance, gather
+from milpipe.data.assemble import dataset_from_table, first_appearance, gather
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import naming
-from milpipe.data.formats.matlab import load_variables, strings
+from milpipe.data.formats.matlab import find_bags, strings
 from milpipe.data.options import ReadOptions
 from milpipe.data.read import read_quietly
 from milpipe.data.registry import Entry
@@ -36,7 +37,10 @@ def _zero_one(labels: np.ndarray | None) -> np.ndarray:
 
 
 def _file(path: Path, *_side_files: Path) -> Dataset:
-    return read_quietly(path, ReadOptions())
+    if path.suffix != ".mat":
+        return read_quietly(path, ReadOptions())
+    found = find_bags(loadmat(path))  # the checksum vouches for the file, so it needs no process of its own
+    return found if isinstance(found, Dataset) else dataset_from_table(found, ReadOptions())
 
 
 def _used_columns(path: Path) -> Dataset:
@@ -57,7 +61,7 @@ def _birdsong(features: Path, instance_labels: Path, species: int) -> Dataset:
 
 def _sival(path: Path, positive: str, negative: str) -> Dataset:
     """The images of two objects. A segment is positive if it shows the first."""
-    variables = load_variables(path)
+    variables = loadmat(path)
     classes = [_letters(name) for name in strings(variables["class_names"])]
     images = np.array(strings(variables["instance_ids"][:, 0]))
     objects = np.array([_letters(image.split("_")[1]) for image in images])

@@ -94,9 +94,10 @@ def test_flat_arff(write, contents):
     assert contents(dataset) == [("a", [[1], [3]]), ("b", [[2]])] and dataset.y.tolist() == ["p", "n"]
 
 
-def test_c45_with_names(write, contents):
+@pytest.mark.parametrize("text", ["a,1,0.5,9,1.\nb,2,3,9,0.\n", "| comment\n\na, 1, 0.5, 9, 1.,\nb, 2, 3, 9, 0.,\n"])
+def test_c45_with_names(text, write, contents):
     write("| classes\n0,1.\nmol: a,b.\nconf: 1,2.\nw: continuous.\nnote: ignore.\n", "m.names")
-    dataset = read_bags(write("a,1,0.5,9,1.\nb,2,3,9,0.\n", "m.data"))
+    dataset = read_bags(write(text, "m.data"))
     assert contents(dataset) == [("a", [[0.5]]), ("b", [[3]])]
     assert (dataset.y.tolist(), dataset.feature_names) == ([1, 0], ("w",))
 

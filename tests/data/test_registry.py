@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import tracemalloc
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 from scipy import io, sparse
 
-from milpipe import InputError, load_dataset
+from milpipe import BagScaler, InputError, load_dataset
 from milpipe.data import registry
 from milpipe.data.download import RemoteFile, cache_folder
 from milpipe.data.recipes import build
+from milpipe.kernels import SetKernel
 
 PUBLISHED = [name for name, entry in registry.entries().items() if entry.family not in ("sival", "scenes")]
 
@@ -43,6 +45,18 @@ def test_a_dataset_equals_its_independent_conversion(name, outside):
     assert np.array_equal(dataset.bags.owners, reference["bag"])
     assert np.array_equal(dataset.y, reference["y"])
     assert np.array_equal(dataset.instance_y, reference.get("instance_y"))
+
+
+def test_ohsumed_stays_sparse_through_scaling_and_a_kernel(outside):
+    bags = load_dataset("ohsumed1").bags
+    SetKernel(gamma=1e-4)(bags[:2])  # compiling is not what is measured
+    tracemalloc.start()
+    scaled = BagScaler().fit_transform(bags)
+    gram = SetKernel(gamma=1e-4)(scaled)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scaled.instances.nnz == bags.instances.nnz and gram.shape == (400, 400)
+    assert peak < bags.n_instances * bags.n_features * 8 / 4
 
 
 def test_musk_is_bundled(monkeypatch):

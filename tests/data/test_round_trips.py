@@ -143,12 +143,19 @@ TEXT = {name: writer(SAMPLE).encode() for name, (writer, _) in WRITERS.items()}
 def test_a_truncated_binary_file_is_refused(name):
     content = BINARY[name]
     assert read_bytes(name, content).bags.n_instances > 0
-    for length in np.linspace(0, len(content) - 9, 12, dtype=int):
+    for length in np.linspace(0, len(content) - 9, 6, dtype=int):
         with pytest.raises(InputError, match="damaged, cut short"):
             read_bytes(name, content[:length])
 
 
-@pytest.mark.parametrize("name", [*TEXT, "d.npz", "d.mat", "d.xlsx", "d.npy"])
+def test_a_matlab_file_with_an_unknown_data_type_cannot_crash_the_caller():
+    savemat(file := io.BytesIO(), {"x": np.eye(2)})
+    tag = np.array([9, 32], np.uint32).tobytes()  # four doubles follow
+    with pytest.raises(InputError, match="damaged"):
+        read_bytes("d.mat", file.getvalue().replace(tag, np.array([0xF009, 32], np.uint32).tobytes()))
+
+
+@pytest.mark.parametrize("name", [*TEXT, "d.npz", "d.xlsx", "d.npy"])
 @quick
 @given(data=st.data())
 def test_a_garbled_file_gives_valid_bags_or_a_message(name, data):

@@ -52,6 +52,8 @@ VARIANTS = {
     "trailing separators below the header": lines(lambda number, row: ",".join(row) + "," * bool(number)),
     "decomposed accent": CLEAN.replace("ë", "e\u0308"),
     "float labels": CLEAN.replace("007,1,0.5", "007,1.0,0.5"),
+    "thousands commas": CLEAN.replace("1000.75", '"1,000.75"'),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
     "minus sign": CLEAN.replace("-", "−"),
 }
 
@@ -138,7 +140,7 @@ def test_workbook_with_notes_a_title_a_margin_and_a_padded_number(tmp_path, chec
         (CLEAN.replace("Zoë,0", "Zoë,"), "Row 3 (bag 'Zoë') has no label"),
         (CLEAN.replace("Zoë,0", ",0"), "Row 3 has no value in column 'bag'"),
         (CLEAN.replace(",3\n", "\n"), "Row 3 has 3 cells where the table has 4"),
-        (CLEAN.replace("1000.75", '"1,000.75"'), "thousands separators"),
+        (CLEAN.replace("1000.75", '"1,000"'), "thousands separators"),
         (CLEAN.replace(",", ";").replace("0.5", "0,5"), "Row 3 (bag 'Zoë') has '1.25'"),
         ("bag\tmass\na\t1,250\nb\t12\n", "'1,250' could have a decimal mark or a thousands separator"),
         ("bag;mass\na;1.250\nb;12\n", "'1.250' could have a decimal mark or a thousands separator"),
@@ -219,6 +221,8 @@ def test_headerless_tables(write, contents):
         assert contents(dataset) == [("a", [[0.5, 2]]), ("b", [[3, 4]])] and dataset.y.tolist() == [1, 0]
     assert read_bags(write("pos,a,1\npos,b,2\n")).y.tolist() == ["pos", "pos"]
     assert contents(read_bags(write("5,0.5,2,1\n6,3,4,0\n"), bag=1, label=4)) == [("5", [[0.5, 2]]), ("6", [[3, 4]])]
+    with pytest.raises(InputError, match=r"Row 1 .* '#DIV/0!'"):
+        read_bags(write("1,5,#DIV/0!\n0,6,3\n"), label=1, bag=2)
     with pytest.raises(InputError, match=r"Row 1 .* missing value"):
         read_bags(write("1,a,,\n0,b,3,4\n0,b,3,4\n"))
 
@@ -246,6 +250,10 @@ def test_ids_splits_and_labels_are_features_only_when_named_exactly(write, caplo
     assert read_bags(write(WIDE), **options, features="f2,row_id,f1").feature_names == ("f2", "row_id", "f1")
     with pytest.raises(InputError, match=r"--ignore: Unknown column 'smile'. Did you mean 'smiles'"):
         read_bags(write(WIDE), **options, ignore="smile")
+
+
+def test_the_bag_column_may_serve_as_the_group(write):
+    assert read_bags(write(CLEAN), group="bag").groups.tolist() == ["007", "Zoë", "7"]
 
 
 def test_bag_labels_follow_from_instance_labels_on_request(write):

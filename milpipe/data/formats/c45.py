@@ -9,19 +9,20 @@ import pyarrow.compute as pc
 from milpipe.data.cells import Cells, Table, as_text
 from milpipe.data.files import naming, open_text, side_file
 from milpipe.data.formats.delimited import Sample
-from milpipe.data.formats.header import Header, commonest
+from milpipe.data.formats.header import Header, commonest, find_header, is_number
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError
 
 
 def open_c45(path: Path, options: ReadOptions) -> Table:
     sample = Sample.of(path, options)
-    body = next((position for position, row in enumerate(sample.rows) if any(row) and row[0][:1] != "|"), None)
-    if body is None:
-        raise InputError("The file is empty.")
-    width = commonest(len(row) for row in sample.rows if any(row))
+    widths = [max((column for column, cell in enumerate(row, 1) if cell), default=0) for row in sample.rows]
+    width = commonest(filter(None, widths))
     if width < 4:
         raise InputError(f"A C4.5 row is bag, instance, features and label, but these have {width} cells.")
+    body = next(at for at, row in enumerate(sample.rows) if widths[at] == width or any(map(is_number, row)))
+    if not any(map(is_number, sample.rows[body])):  # a header: an ordinary table that is merely named .data
+        return sample.table(find_header(sample.rows, options))
     if (names_file := side_file(path)) is None:
         attributes = dict.fromkeys(["bag", "instance", *(f"f{number}" for number in range(1, width - 2))], "")
     else:
@@ -30,8 +31,11 @@ def open_c45(path: Path, options: ReadOptions) -> Table:
         if len(attributes) + 1 != width:
             raise InputError(f"Rows have {width} cells, but {names_file.name} lists {len(attributes)} and a label.")
     label = "label" if "label" not in attributes else "class label"
-    names = [*attributes, label]
-    ignored = tuple(name for name, kind in attributes.items() if kind == "ignore")
+    empty_end = [
+        f"column{column + 1}" for column in range(width, commonest(len(row) for row in sample.rows if any(row)))
+    ]
+    names = [*attributes, label, *empty_end]
+    ignored = (*(name for name, kind in attributes.items() if kind == "ignore"), *empty_end)
     roles = {"bag": (names[0],), "label": (label,), "left_out": ignored}
     if not attributes[names[1]].startswith("continuous") or re.search(r"(?i)id$|inst", names[1]):
         roles["instance"] = (names[1],)

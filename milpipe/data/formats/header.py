@@ -87,10 +87,9 @@ def _continues_below(first: Sequence[str], below: Sequence[Sequence[str]]) -> bo
     cells = [cell for cell in first if cell]
     if len(cells) > 3 and cells == [str(number) for number in range(len(cells))]:
         return False
-    if not all(is_number(cell) or cell.lower() in MISSING for cell in cells[2:]):
-        return False
     leading = [(column, cell) for column, cell in enumerate(first) if cell][:2]
-    return any(is_number(cell) or cell in _column(below, column) for column, cell in leading)
+    like_data = [is_number(cell) or cell in _column(below, column) for column, cell in leading]
+    return all(like_data) or (any(like_data) and all(is_number(cell) or cell.lower() in MISSING for cell in cells[2:]))
 
 
 def _column(rows: Sequence[Sequence[str]], position: int) -> list[str]:

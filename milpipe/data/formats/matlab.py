@@ -1,12 +1,14 @@
 """MATLAB files in the field's three layouts: a cell array, a PRTools dataset, and Andrews's matrices."""
 
-import warnings
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import io, sparse
+from scipy import sparse
 from scipy.io.matlab import MatlabOpaque, matfile_version
 
 from milpipe.bags import Bags, Matrix
@@ -15,6 +17,7 @@ from milpipe.data.cells import Cells, Table, whole_if_possible
 from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import parsing
+from milpipe.data.formats import matlab_process
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError, unknown_name
 
@@ -25,11 +28,15 @@ _RESAVE = (
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Table | Dataset:
-    variables = load_variables(path)
+    variables = _load_apart(path)
     if options.key is not None:
         if options.key not in variables:
             raise unknown_name("variable", options.key, variables)
         variables = {options.key: variables[options.key]}
+    return find_bags(variables)
+
+
+def find_bags(variables: dict[str, Any]) -> Table | Dataset:
     with parsing("in a MATLAB layout for bags"):
         if {"features", "bag_ids"} <= set(variables):
             return _table(variables["features"], variables["bag_ids"], variables.get("labels"))
@@ -43,12 +50,20 @@ def read_matlab(path: Path, options: ReadOptions) -> Table | Dataset:
     raise InputError(f"None of the variables ({listing(variables)}) is in a known layout for bags. {_RESAVE}")
 
 
-def load_variables(path: Path) -> dict[str, Any]:
-    with parsing("a MATLAB file"), path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if matfile_version(file)[0] == 2:
-            raise InputError("The file is in MATLAB's v7.3 format. Load it in MATLAB and save it with '-v7'.")
-        return {name: value for name, value in io.loadmat(file).items() if not name.startswith("__")}
+def _load_apart(path: Path) -> dict[str, Any]:
+    command = [sys.executable, "-P", matlab_process.__file__]
+    with parsing("a MATLAB file"):
+        with path.open("rb") as file:
+            if matfile_version(file)[0] == 2:
+                raise InputError("The file is in MATLAB's v7.3 format. Load it in MATLAB and save it with '-v7'.")
+        with path.open("rb") as file:
+            child = subprocess.run(command, stdin=file, capture_output=True, timeout=60 + path.stat().st_size / 1e5)
+        if child.returncode != 0:
+            raise ValueError("it crashed SciPy's reader")
+        outcome = pickle.loads(child.stdout)  # written by our own script; no part of the file is a pickle
+        if isinstance(outcome, Exception):
+            raise outcome
+    return {name: value for name, value in outcome.items() if not name.startswith("__")}
 
 
 def strings(values: Any) -> list[str]:
