@@ -39,7 +39,9 @@ def _zero_one(labels: np.ndarray | None) -> np.ndarray:
 def _file(path: Path, *_side_files: Path) -> Dataset:
     if path.suffix != ".mat":
         return read_quietly(path, ReadOptions())
-    found = find_bags(loadmat(path))  # the checksum vouches for the file, so it needs no process of its own
+    found = find_bags(
+        loadmat(path, spmatrix=False)
+    )  # the checksum vouches for the file, so it needs no process of its own
     return found if isinstance(found, Dataset) else dataset_from_table(found, ReadOptions())
 
 
@@ -61,7 +63,7 @@ def _birdsong(features: Path, instance_labels: Path, species: int) -> Dataset:
 
 def _sival(path: Path, positive: str, negative: str) -> Dataset:
     """The images of two objects. A segment is positive if it shows the first."""
-    variables = loadmat(path)
+    variables = loadmat(path, spmatrix=False)
     classes = [_letters(name) for name in strings(variables["class_names"])]
     images = np.array(strings(variables["instance_ids"][:, 0]))
     objects = np.array([_letters(image.split("_")[1]) for image in images])

@@ -10,7 +10,7 @@ from scipy.io import loadmat
 
 if __name__ == "__main__":
     try:
-        outcome = loadmat(sys.stdin.buffer)
+        outcome = loadmat(sys.stdin.buffer, spmatrix=False)
     except Exception as error:
         outcome = ValueError(str(error) or type(error).__name__)
     pickle.dump(outcome, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
