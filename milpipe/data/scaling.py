@@ -1,0 +1,67 @@
+"""Standardising the features of bags."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from milpipe.bags import Bags, BagsLike, Matrix, as_bags
+
+_VALUES_PER_BLOCK = 2**22
+
+
+class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Centre each feature and divide it by its standard deviation over all instances (by 1 if it is constant).
+
+    Sparse bags are only divided, so they stay sparse; distances do not depend on the centre.
+
+    Attributes
+    ----------
+    mean_, scale_ : arrays of shape (n_features,)
+        What is subtracted, and what is divided by.
+    var_ : array of shape (n_features,)
+        The features' population variances.
+    """
+
+    def fit(self, bags: BagsLike, y: Any = None) -> Self:
+        bags = as_bags(bags)
+        is_sparse = bags.is_sparse
+        moments = StandardScaler(with_mean=not is_sparse)
+        step = 2**16 if is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for start in range(0, bags.n_instances, step):
+                moments.partial_fit(bags.read_rows(start, start + step).astype(np.float64, copy=False))
+        self.mean_ = np.zeros(bags.n_features) if is_sparse else moments.mean_
+        self.scale_, self.var_ = moments.scale_, moments.var_
+        self.n_features_in_ = bags.n_features
+        return self
+
+    def transform(self, bags: BagsLike) -> Bags:
+        """The scaled bags, in float64. Bags on disk stay there, and are scaled as they are read."""
+        check_is_fitted(self)
+        return scaled(as_bags(bags, self.n_features_in_), self.mean_, self.scale_)
+
+
+def scaled(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> Bags:
+    rows = _ScaledRows(bags, mean, scale)
+    return Bags(rows if bags.on_disk else rows[0 : bags.n_instances], bags.offsets, bags.ids)
+
+
+class _ScaledRows:
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, bags: Bags, mean: np.ndarray, scale: np.ndarray) -> None:
+        self.bags, self.mean, self.scale = bags, mean, scale
+        self.shape = (bags.n_instances, bags.n_features)
+
+    def __getitem__(self, span: slice) -> Matrix:
+        rows = self.bags.read_rows(*span.indices(self.shape[0])[:2])
+        if sparse.issparse(rows) and not self.mean.any():
+            return sparse.csr_array((rows.data / self.scale[rows.indices], rows.indices, rows.indptr), shape=rows.shape)
+        centred = rows - self.mean
+        centred /= self.scale
+        return centred

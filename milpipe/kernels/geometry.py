@@ -1,0 +1,83 @@
+"""Bags with their tables, computed or loaded on first use."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.data.scaling import BagScaler
+from milpipe.kernels.points import origin_of
+from milpipe.kernels.tables import Layer
+
+
+class Tile(NamedTuple):
+    """Part of a layer, with what a kernel may need to finish it: each side's sizes and values against itself."""
+
+    values: np.ndarray
+    row_sizes: np.ndarray
+    column_sizes: np.ndarray
+    row_diagonal: Callable[[], np.ndarray]
+    column_diagonal: Callable[[], np.ndarray]
+
+    @classmethod
+    def square(cls, values: np.ndarray, sizes: np.ndarray) -> "Tile":
+        return cls(values, sizes, sizes, values.diagonal, values.diagonal)
+
+
+class Geometry:
+    """All that can be known of some bags without labels. A sweep's subclass reads the layers from its store.
+
+    Defaults such as γ come from the bags at `reference` alone: the training bags.
+    """
+
+    def __init__(self, bags: Bags, reference: np.ndarray | None = None) -> None:
+        self.bags = bags
+        self.reference = np.arange(len(bags)) if reference is None else reference
+        self._layers: dict[Layer, np.ndarray] = {}
+
+    @cached_property
+    def _reference_bags(self) -> Bags:
+        return self.bags if len(self.reference) == len(self.bags) else self.bags[self.reference]
+
+    @cached_property
+    def spread(self) -> float:
+        """Half the mean squared distance between instances."""
+        return float(BagScaler().fit(self._reference_bags).var_.sum())
+
+    @cached_property
+    def origin(self) -> np.ndarray | None:
+        return origin_of(self._reference_bags)
+
+    def values(self, layer: Layer) -> np.ndarray:
+        """The whole bag × bag matrix. It is shared, and must not be written to."""
+        if layer not in self._layers:
+            self._layers[layer] = layer.table.between(self.bags, self.bags, self.origin, [layer.gamma])[0]
+        return self._layers[layer]
+
+    def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
+        """The matrix among some of the bags."""
+        return self.values(layer)[np.ix_(positions, positions)]
+
+
+class SampledGeometry(Geometry):
+    """For choosing defaults only, where the whole matrix is not wanted."""
+
+    def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
+        some = self.bags[positions]
+        return layer.table.between(some, some, self.origin, [layer.gamma])[0]
+
+
+def cross_tile(layer: Layer, bags: Bags, other: Bags, origin: np.ndarray | None) -> Tile:
+    table, gamma = layer
+    values = table.between(bags, other, origin, [gamma])[0]
+    if other is bags:
+        return Tile.square(values, bags.sizes)
+    return Tile(
+        values,
+        bags.sizes,
+        other.sizes,
+        lambda: table.diagonal(bags, origin, gamma),
+        lambda: table.diagonal(other, origin, gamma),
+    )

@@ -1,0 +1,80 @@
+"""Kernels between single instances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from milpipe.errors import unknown_name
+from milpipe.kernels.gaussian import gaussian
+from milpipe.kernels.pairwise import TILE, Pairwise, Rows
+from milpipe.kernels.points import Points
+from milpipe.kernels.threads import map_tiles
+from milpipe.parameters import auto_window, check_whole_number
+from milpipe.solvers.rows import RowCache
+
+KINDS = ("rbf", "linear", "poly")
+
+
+@dataclass(frozen=True)
+class InstanceKernel:
+    """exp(−γ‖x − y‖²), x·y, or (γ x·y + coef0)^degree."""
+
+    kind: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise unknown_name("instance kernel", self.kind, KINDS)
+        check_whole_number("degree", self.degree, least=1)
+
+    def search_space(self) -> dict[str, list[str]]:
+        windows = {"rbf": range(-7, 5), "poly": range(-4, 1, 2)}
+        return {"gamma": auto_window(windows[self.kind])} if self.kind in windows else {}
+
+    @property
+    def uses_distances(self) -> bool:
+        """If so, the origin is ours to choose."""
+        return self.kind == "rbf"
+
+    def raw(self, pairs: Pairwise, rows: Rows, columns: slice) -> np.ndarray:
+        """The part of a tile that does not depend on γ."""
+        return pairs.squared_distances(rows, columns) if self.uses_distances else pairs.products(rows, columns)
+
+    def from_raw(self, raw: np.ndarray) -> np.ndarray:
+        if self.kind == "rbf":
+            return gaussian(raw, self.gamma)
+        if self.kind == "linear":
+            return raw
+        base = self.gamma * raw + self.coef0
+        power = base.copy()
+        for _ in range(self.degree - 1):  # several times faster than pow
+            power *= base
+        return power
+
+    def expansion(self, points: Points, support: Points, coef: np.ndarray) -> np.ndarray:
+        """Σ coefᵢ k(supportᵢ, x) for each of `points`."""
+        pairs = Pairwise(points, support)
+
+        def strip(top: int) -> np.ndarray:
+            return self.from_raw(self.raw(pairs, slice(top, top + TILE), slice(None))) @ coef
+
+        return np.concatenate(list(map_tiles(strip, range(0, len(points), TILE))))
+
+
+class InstanceRows:
+    """Kernel rows among `points`, made on demand. Their distances are kept, to serve every bandwidth."""
+
+    def __init__(self, points: Points) -> None:
+        self._pairs, self._n_points = Pairwise(points, points), len(points)
+        self._raw: dict[bool, RowCache] = {}
+
+    def of(self, kernel: InstanceKernel, reused: bool) -> RowCache:
+        """A row cache for `kernel`. `reused` says whether other bandwidths will follow."""
+
+        def raw(points: np.ndarray) -> np.ndarray:
+            return kernel.raw(self._pairs, points, slice(None))
+
+        source = self._raw.setdefault(kernel.uses_distances, RowCache(raw, self._n_points)).take if reused else raw
+        return RowCache(lambda points: kernel.from_raw(source(points)), self._n_points)

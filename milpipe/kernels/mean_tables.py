@@ -1,0 +1,87 @@
+"""Weighted means of an instance kernel over pairs of bags: the table behind NSK, level-2 and miGraph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, add_bag_sums, ladder_for
+from milpipe.kernels.graph_weights import graph_weights
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.pairwise import TILE, Pairwise
+from milpipe.kernels.points import Cloud, Points
+from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Table
+from milpipe.kernels.threads import map_tiles
+
+
+class Weighted(NamedTuple):
+    cloud: Cloud
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class MeanTable(Table):
+    """Σₐ Σ_b uₐ u_b k(a, b), where the weights u sum to 1 in each bag: equal ones, or miGraph's."""
+
+    kind: str = "rbf"
+    degree: int = 3
+    coef0: float = 1.0
+    graph_weighted: bool = False
+
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Weighted:
+        cloud = Cloud.of(bags, origin if self.kind == "rbf" else None)
+        if self.kind == "linear":  # the mean of products is the product of means
+            cloud = Cloud(Points.of(cloud.means(), None), np.ones(len(cloud), np.int64), np.arange(len(cloud) + 1))
+        return Weighted(cloud, cloud.normalised(graph_weights(cloud) if self.graph_weighted else cloud.counts))
+
+    def compute(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> np.ndarray:
+        symmetric = columns is rows
+        pairs, ladder = Pairwise(rows.cloud.points, columns.cloud.points), ladder_for(gammas)
+        kernels = [InstanceKernel(self.kind, gamma, self.degree, self.coef0) for gamma in gammas]
+
+        def strip(top: int) -> np.ndarray:
+            span = slice(top, top + TILE)
+            row_bags = rows.cloud.owners[span] - rows.cloud.owners[top]
+            sums = np.zeros((len(gammas), row_bags[-1] + 1, len(columns.cloud)))
+            for left in range(top if symmetric else 0, len(columns.weights), TILE):
+                across = slice(left, left + TILE)
+                raw = kernels[0].raw(pairs, span, across)
+                weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
+                sides = (weights, row_bags, columns.weights[across], columns.cloud.owners[across])
+                if self.kind == "rbf":
+                    add_bag_sums(raw, *sides, ladder, sums)
+                else:
+                    for layer, kernel in zip(sums, kernels, strict=True):
+                        _add_bag_means(kernel.from_raw(raw), *sides, layer)
+            return sums
+
+        table = np.zeros((len(gammas), len(rows.cloud), len(columns.cloud)))
+        tops = range(0, len(rows.weights), TILE)
+        for top, sums in zip(tops, map_tiles(strip, tops), strict=True):
+            first = rows.cloud.owners[top]
+            table[:, first : first + sums.shape[1]] += sums
+        for layer in table:
+            if symmetric:
+                layer += layer.T.copy()
+            if self.kind == "rbf":
+                layer[layer < NEGLIGIBLE] = 0.0
+        return table
+
+    def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
+        n_pairs = len(row_sizes) * len(column_sizes) if self.kind == "linear" else row_sizes.sum() * column_sizes.sum()
+        return float(n_pairs * (n_features * SECONDS_PER_MULTIPLY_ADD + 2e-9 * (1 + 2 * n_layers / CHAIN)))
+
+
+def _add_bag_means(
+    values: np.ndarray,
+    row_weights: np.ndarray,
+    row_bags: np.ndarray,
+    column_weights: np.ndarray,
+    column_bags: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    row_starts, column_starts = (np.flatnonzero(np.diff(bags, prepend=-1)) for bags in (row_bags, column_bags))
+    by_row_bag = np.add.reduceat(values * row_weights[:, None], row_starts, axis=0)
+    out[:, column_bags[0] : column_bags[-1] + 1] += np.add.reduceat(by_row_bag * column_weights, column_starts, axis=1)

@@ -1,0 +1,117 @@
+"""Inner products and squared distances between two sets of points, a tile at a time."""
+
+import numpy as np
+from scipy import sparse
+
+from milpipe.compiled import compiled
+from milpipe.kernels.points import Points
+
+TILE = 256  # a tile of doubles fits the L2 cache
+_CANCELLED = 1e-4  # a squared distance below this share of the squared norms is recomputed from the differences
+
+Rows = slice | np.ndarray
+
+
+class Pairwise:
+    """Tiles of `a` × `b`. Squared distances have a relative error below about 1e-10, and are 0 for equal points."""
+
+    def __init__(self, a: Points, b: Points) -> None:
+        self.a_norms, self.b_norms = a.squared_norms, b.squared_norms
+        self.is_sparse = a.is_sparse or b.is_sparse
+        if self.is_sparse:
+            self.a, self.b = _csr_parts(a.matrix), _csr_parts(b.matrix)
+            self._b_by_feature = _csr_parts(b.matrix.T)
+        else:
+            self.a, self.b = a.matrix, b.matrix
+            shared = a.matrix.any(axis=0) & b.matrix.any(axis=0)
+            features = slice(None) if shared.all() else np.flatnonzero(shared)
+            self._left = np.ascontiguousarray(a.matrix[:, features])
+            self._right = self._left if b is a else np.ascontiguousarray(b.matrix[:, features])
+        self._row_numbers = np.arange(len(a))
+
+    def products(self, rows: Rows, columns: slice) -> np.ndarray:
+        if self.is_sparse:
+            start, stop, _ = columns.indices(len(self.b_norms))
+            return _sparse_products(self.a, np.ascontiguousarray(self._row_numbers[rows]), self._b_by_feature, start, stop)
+        return self._left[rows] @ self._right[columns].T
+
+    def squared_distances(self, rows: Rows, columns: slice) -> np.ndarray:
+        tile = self.products(rows, columns)
+        doubtful = _products_to_distances(tile, self.a_norms[rows], self.b_norms[columns])
+        if len(doubtful):
+            recompute = _recompute_sparse if self.is_sparse else _recompute_dense
+            recompute(tile, doubtful, self.a, self._row_numbers[rows], self.b, columns.start or 0)
+        return tile
+
+
+def _csr_parts(matrix: object) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With 64-bit indices always, so that one compiled version serves."""
+    csr = sparse.csr_array(matrix)
+    csr = csr if csr.has_sorted_indices else csr.sorted_indices()
+    return csr.data, csr.indices.astype(np.int64), csr.indptr.astype(np.int64)
+
+
+@compiled
+def _sparse_products(a: tuple, rows: np.ndarray, b_by_feature: tuple, start: int, stop: int) -> np.ndarray:
+    values, features, row_starts = a
+    b_values, b_rows, feature_starts = b_by_feature
+    tile = np.zeros((len(rows), stop - start))
+    for i in range(len(rows)):
+        for entry in range(row_starts[rows[i]], row_starts[rows[i] + 1]):
+            low, end = feature_starts[features[entry]], feature_starts[features[entry] + 1]
+            high = end
+            while low < high:  # the first holder of this feature within the tile
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if b_rows[middle] < start else (low, middle)
+            while low < end and b_rows[low] < stop:
+                tile[i, b_rows[low] - start] += values[entry] * b_values[low]
+                low += 1
+    return tile
+
+
+@compiled
+def _products_to_distances(tile: np.ndarray, a_norms: np.ndarray, b_norms: np.ndarray) -> np.ndarray:
+    """Convert in place. Entries lost to cancellation become -1; return the rows that have any."""
+    doubtful, n_doubtful = np.empty(len(tile), np.int64), 0
+    for i in range(len(tile)):
+        row, a_norm, lost = tile[i], a_norms[i], 0
+        for j in range(len(row)):
+            norms = a_norm + b_norms[j]
+            distance = norms - 2 * row[j]
+            cancelled = distance < _CANCELLED * norms
+            row[j] = -1.0 if cancelled else distance
+            lost += cancelled
+        doubtful[n_doubtful] = i
+        n_doubtful += lost > 0
+    return doubtful[:n_doubtful]
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _recompute_dense(
+    tile: np.ndarray, doubtful: np.ndarray, a: np.ndarray, rows: np.ndarray, b: np.ndarray, start: int
+) -> None:
+    for i in doubtful:
+        for j in range(tile.shape[1]):
+            if tile[i, j] < 0:
+                x, y, total = a[rows[i]], b[start + j], 0.0
+                for feature in range(len(x)):
+                    total += (x[feature] - y[feature]) ** 2
+                tile[i, j] = total
+
+
+@compiled
+def _recompute_sparse(tile: np.ndarray, doubtful: np.ndarray, a: tuple, rows: np.ndarray, b: tuple, start: int) -> None:
+    a_values, a_features, a_starts = a
+    b_values, b_features, b_starts = b
+    beyond = 1 << 62
+    for i in doubtful:
+        for j in range(tile.shape[1]):
+            if tile[i, j] < 0:
+                p, p_end, q, q_end = a_starts[rows[i]], a_starts[rows[i] + 1], b_starts[start + j], b_starts[start + j + 1]
+                total = 0.0
+                while p < p_end or q < q_end:
+                    a_feature, b_feature = a_features[p] if p < p_end else beyond, b_features[q] if q < q_end else beyond
+                    in_a, in_b = a_feature <= b_feature, b_feature <= a_feature
+                    total += ((a_values[p] if in_a else 0.0) - (b_values[q] if in_b else 0.0)) ** 2
+                    p, q = p + in_a, q + in_b
+                tile[i, j] = total

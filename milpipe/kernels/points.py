@@ -1,0 +1,114 @@
+"""Instances made ready for distance computations."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from milpipe.bags import Bags, Matrix, offsets_from_sizes
+
+_SPARSE_BELOW = 0.08  # the share of non-zeros under which an inverted index beats GEMM
+_ORIGIN_SAMPLE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Float64 rows, measured from a common origin, in CSR if few are non-zero."""
+
+    matrix: Matrix
+
+    @classmethod
+    def of(cls, instances: Matrix, origin: np.ndarray | None) -> "Points":
+        matrix = instances.astype(np.float64, copy=False) if origin is None else instances - origin
+        filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix != 0)
+        if filled < _SPARSE_BELOW * matrix.shape[0] * matrix.shape[1]:
+            return cls(sparse.csr_array(matrix))
+        return cls(as_dense(matrix))
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    @cached_property
+    def squared_norms(self) -> np.ndarray:
+        if self.is_sparse:
+            return np.asarray(self.matrix.power(2).sum(axis=1))
+        return np.einsum("ij,ij->i", self.matrix, self.matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Bags as weighted points: each bag's distinct instances, in their first order, and how often each occurs."""
+
+    points: Points
+    counts: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, bags: Bags, origin: np.ndarray | None) -> "Cloud":
+        points, owners = Points.of(bags.load().instances, origin), bags.owners
+        matrix = points.matrix
+        projection = matrix @ np.sqrt(np.arange(2, bags.n_features + 2))  # equal rows become neighbours when sorted
+        order = np.lexsort((projection, owners))
+        suspects = np.flatnonzero((np.diff(projection[order]) == 0) & (np.diff(owners) == 0))
+        is_first = np.ones(len(order), dtype=bool)
+        if len(suspects):
+            is_first[suspects + 1] = (matrix[order[suspects]] != matrix[order[suspects + 1]]).sum(axis=1) > 0
+        if is_first.all():
+            return cls(points, np.ones(len(order), np.int64), bags.offsets)
+        counts = np.zeros(len(order), np.int64)
+        counts[order[is_first]] = np.diff(np.flatnonzero(is_first), append=len(order))
+        kept = np.flatnonzero(counts)
+        return cls(Points(matrix[kept]), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def normalised(self, weights: np.ndarray) -> np.ndarray:
+        """Weights of the points, scaled to sum to 1 in each bag."""
+        return weights / np.add.reduceat(weights, self.offsets[:-1])[self.owners]
+
+    def means(self) -> Matrix:
+        """Each bag's mean instance."""
+        n = len(self.points)
+        averaging = sparse.csr_array((self.normalised(self.counts), np.arange(n), self.offsets), shape=(len(self), n))
+        return averaging @ self.points.matrix
+
+
+def origin_of(bags: Bags) -> np.ndarray | None:
+    """A point amid the instances, to measure from: ‖x‖² + ‖y‖² − 2x·y cancels badly far from the origin.
+
+    The median ignores outliers, and returns the zeros to mostly-zero data that has been standardised.
+    """
+    if bags.is_sparse:
+        return None
+    instances = bags[evenly_spaced(len(bags), 16)].instances if bags.on_disk else bags.instances
+    sample = instances[evenly_spaced(len(instances), _ORIGIN_SAMPLE)]
+    origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    return origin if origin.any() else None
+
+
+def evenly_spaced(n: int, at_most: int) -> np.ndarray:
+    return np.arange(min(n, at_most)) * n // min(n, at_most)
+
+
+def as_dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def bag_runs(offsets: np.ndarray, most_rows: int) -> list[tuple[int, int]]:
+    """Cut the bags into runs of at most `most_rows` rows. A larger bag is a run of its own."""
+    runs, start = [], 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + most_rows, side="right")) - 1)
+        runs.append((start, stop))
+        start = stop
+    return runs

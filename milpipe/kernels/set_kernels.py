@@ -1,0 +1,89 @@
+"""Kernels that add up an instance kernel over pairs of instances."""
+
+from typing import Any
+
+import numpy as np
+
+from milpipe.errors import unknown_name
+from milpipe.kernels.base import BuiltInKernel
+from milpipe.kernels.geometry import Tile
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.mean_tables import MeanTable
+from milpipe.kernels.tables import Layer
+
+NORMALIZATIONS = ("averaging", "featurespace", "none")
+
+
+class SetKernel(BuiltInKernel):
+    """The set kernel of Gärtner, Flach, Kowalczyk and Smola (2002): Σₐ Σ_b k(a, b) / (g(A) g(B)).
+
+    Parameters
+    ----------
+    gamma : float or str, default "auto"
+        The instance kernel's γ. "auto" is the power of two nearest to 1 / (the sum of the features' variances).
+    instance_kernel : {"rbf", "linear", "poly"}, default "rbf"
+        k is exp(−γ‖a − b‖²), a·b, or (γ a·b + coef0)^degree.
+    normalization : {"averaging", "featurespace", "none"}, default "averaging"
+        g is the bag's size (the normalised set kernel, NSK), the root of the bag's sum with itself, or 1.
+    degree : int, default 3
+    coef0 : float, default 1.0
+    """
+
+    instance_bandwidth = "gamma"
+
+    def __init__(
+        self,
+        gamma: float | str = "auto",
+        *,
+        instance_kernel: str = "rbf",
+        normalization: str | None = "averaging",
+        degree: int = 3,
+        coef0: float = 1.0,
+    ) -> None:
+        self.gamma = gamma
+        self.instance_kernel = instance_kernel
+        self.normalization = normalization
+        self.degree = degree
+        self.coef0 = coef0
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return InstanceKernel(self.instance_kernel).search_space()
+
+    def layer(self) -> Layer:
+        if (self.normalization or "none") not in NORMALIZATIONS:
+            raise unknown_name("normalization", self.normalization, NORMALIZATIONS)
+        kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, float(self.coef0))
+        table = MeanTable("poly", int(kernel.degree), kernel.coef0) if kernel.kind == "poly" else MeanTable(kernel.kind)
+        return Layer(table, 1.0 if kernel.kind == "linear" else kernel.gamma)
+
+    def finish(self, tile: Tile) -> np.ndarray:
+        if self.normalization == "averaging":
+            return tile.values
+        if self.normalization == "featurespace":
+            norms = np.outer(*(np.sqrt(np.maximum(side(), 0)) for side in (tile.row_diagonal, tile.column_diagonal)))
+            return np.divide(tile.values, norms, out=np.zeros_like(norms), where=norms > 0)
+        return tile.values * np.outer(tile.row_sizes, tile.column_sizes)
+
+
+class MiGraphKernel(BuiltInKernel):
+    """miGraph (Zhou, Sun and Li 2009): a set kernel that gives a clique of similar instances the weight of one.
+
+    An instance's weight is 1 / (the number of its bag's instances, itself included, that are closer to it than the
+    bag's mean distance). Weights are scaled to sum to 1, and the kernel is Σₐ Σ_b uₐ u_b exp(−γ‖a − b‖²).
+
+    Parameters
+    ----------
+    gamma : float or str, default "auto"
+        As for `SetKernel`.
+    """
+
+    instance_bandwidth = "gamma"
+
+    def __init__(self, gamma: float | str = "auto") -> None:
+        self.gamma = gamma
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return InstanceKernel("rbf").search_space()
+
+    def layer(self) -> Layer:
+        return Layer(MeanTable(graph_weighted=True), float(self.gamma))

@@ -1,0 +1,64 @@
+"""Tables: the label-free bag × bag matrices that cost real time, and are computed once and shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.kernels.points import bag_runs
+
+# Rough single-core costs, for time estimates and tile sizes. They are constants so that tiles depend on the data alone.
+SECONDS_PER_MULTIPLY_ADD = 8e-11
+
+
+class Table(ABC):
+    """A symmetric table with one layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
+
+    version: ClassVar[int] = 1
+    """Part of every stored table's key. Raise it when the values change."""
+
+    @abstractmethod
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Any:
+        """Whatever `compute` needs of a block of bags. Both sides of a tile get the same origin."""
+
+    @abstractmethod
+    def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
+        """A tile, of shape (layers, rows, columns). It is exactly symmetric when `columns is rows`."""
+
+    @abstractmethod
+    def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
+        """Estimated time for a full tile of bags with these sizes, and this many non-zero features per instance."""
+
+    def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:  # noqa: B027
+        """Raise `InputError` if bags of these sizes are past this table's limits."""
+
+    def identity(self) -> str:
+        """Text that is equal, in any process, for tables with equal values."""
+        return f"{self!r} v{self.version}"
+
+    def between(self, bags: Bags, other: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
+        self.check(bags.sizes, other.sizes)
+        rows = self.prepare(bags, origin)
+        return self.compute(rows, rows if other is bags else self.prepare(other, origin), gammas)
+
+    def diagonal(self, bags: Bags, origin: np.ndarray | None, gamma: float) -> np.ndarray:
+        """Each bag's value against itself."""
+        runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, 256))
+        return np.concatenate([self.between(run, run, origin, [gamma])[0].diagonal() for run in runs])
+
+
+class Layer(NamedTuple):
+    """One matrix of a table. A table without bandwidths has the single layer 0."""
+
+    table: Table
+    gamma: float = 0.0
+
+
+def gammas_by_table(layers: Sequence[Layer]) -> dict[Table, tuple[float, ...]]:
+    """The layers to compute together."""
+    wanted: dict[Table, set[float]] = {}
+    for table, gamma in layers:
+        wanted.setdefault(table, set()).add(float(gamma))
+    return {table: tuple(sorted(gammas)) for table, gammas in wanted.items()}

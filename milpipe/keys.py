@@ -1,0 +1,28 @@
+"""Keys and seeds: pure functions of what they describe, equal in every process."""
+
+import hashlib
+import json
+import pickle
+from typing import Any
+
+
+def digest(*parts: Any) -> str:
+    """A 128-bit key for JSON-like values. The order of a mapping's keys does not matter."""
+    return hashlib.sha256(json.dumps(_canonical(parts), sort_keys=True).encode()).hexdigest()[:32]
+
+
+def derive_seed(*parts: Any) -> int:
+    return int(digest(*parts)[:8], 16) >> 1
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    try:
+        return hashlib.sha256(pickle.dumps(value)).hexdigest()
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return repr(value)  # a lambda, say: only estimators in memory can hold one

@@ -1,0 +1,40 @@
+"""Parameters that default to a value read off the training data: "auto", or a multiple such as "auto*4"."""
+
+import math
+import re
+from numbers import Real
+from typing import Any
+
+from milpipe.errors import InputError
+
+_AUTO = re.compile(r"auto(?:\s*([*/])\s*(\d+\.?\d*(?:e[-+]?\d+)?))?")
+
+
+def auto_multiple(name: str, value: Any) -> float | None:
+    """The multiple of the default that `value` asks for, or None if it is a plain positive number."""
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+        return None
+    match = _AUTO.fullmatch(value) if isinstance(value, str) else None
+    if match is None or not 0 < (factor := float(match[2] or 1)) < math.inf:
+        raise InputError(f"{name} must be a positive number, 'auto', or a multiple such as 'auto*4'; got {value!r}.")
+    return 1 / factor if match[1] == "/" else factor
+
+
+def auto_window(exponents: range, base: int = 2) -> list[str]:
+    """The default times each power of `base`."""
+    return [f"auto*{base**k}" if k > 0 else f"auto/{base**-k}" if k < 0 else "auto" for k in exponents]
+
+
+def nearest_rung(gamma: float) -> float:
+    """The nearest power of two. Such bandwidths are computed together."""
+    return 2.0 ** round(math.log2(gamma))
+
+
+def bandwidth_for(typical_distance: float) -> float:
+    """The rung nearest to 1 / distance."""
+    return nearest_rung(1 / typical_distance) if typical_distance > 1e-280 else 1.0
+
+
+def check_whole_number(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise InputError(f"{name} must be a whole number from {least} up; got {value!r}.")

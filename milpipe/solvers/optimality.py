@@ -1,0 +1,97 @@
+"""The optimality conditions of a `Problem`.
+
+With the residual g = target − Kβ, moving mass from example j to example i pays when gᵢ > gⱼ. The constraints nest
+(example, group, total), so β is optimal exactly when no such pair can move.
+"""
+
+import numpy as np
+
+from milpipe.compiled import compiled
+from milpipe.solvers.problem import NO_GROUP, Problem
+
+FULL = 1e-12  # a group or a box with less than this share of its room left is full
+
+
+@compiled
+def room_in_groups(problem: Problem, coef: np.ndarray) -> np.ndarray:
+    room = problem.cap.copy()
+    for i in range(len(coef)):
+        if problem.group[i] != NO_GROUP:
+            room[problem.group[i]] -= abs(coef[i])
+    for number in range(len(room)):
+        if room[number] <= FULL * problem.cap[number]:
+            room[number] = 0.0
+    return room
+
+
+@compiled(inline="always")
+def can_move(coef: float, lower: float, upper: float, group_is_full: bool) -> tuple[bool, bool]:
+    """Whether a coefficient can rise, and whether it can fall, against a partner outside its group."""
+    return (coef < upper) & ~(group_is_full & (upper > 0)), (coef > lower) & ~(group_is_full & (lower < 0))
+
+
+@compiled
+def violations(problem: Problem, coef: np.ndarray, fitted: np.ndarray, room: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+    """Return the optimality gap and the bias.
+
+    `out[0]` and `out[1]` get how much each example gains by rising and by falling against its best partner, and
+    `out[2]` the residuals.
+    """
+    n = len(coef)
+    group, lower, upper = problem.group, problem.lower, problem.upper
+    rise, fall, residual = out[0], out[1], out[2]
+    highest, lowest, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    for i in range(n):
+        g = residual[i] = problem.target[i] - fitted[problem.points[i]]
+        up, down = can_move(coef[i], lower[i], upper[i], group[i] != NO_GROUP and room[group[i]] == 0)
+        rise[i], fall[i] = g if up else -np.inf, g if down else np.inf
+        highest, lowest = max(highest, rise[i]), min(lowest, fall[i])
+        free_sum += g * (up & down)
+        n_free += up & down
+    for i in range(n):
+        rise[i], fall[i] = rise[i] - lowest, highest - fall[i]
+    gap = highest - lowest
+
+    start = 0
+    while len(room) and start < n:  # members of a full group can still trade with each other
+        stop = end_of_run(group, start, n)
+        if group[start] != NO_GROUP and room[group[start]] == 0:
+            riser, faller, inner_gap = extreme_pair(residual, coef, lower, upper, start, stop)
+            if inner_gap > -np.inf:
+                gap = max(gap, inner_gap)
+                for i in range(start, stop):
+                    if coef[i] < upper[i]:
+                        rise[i] = max(rise[i], residual[i] - residual[faller])
+                    if coef[i] > lower[i]:
+                        fall[i] = max(fall[i], residual[riser] - residual[i])
+        start = stop
+
+    if n_free:
+        bias = free_sum / n_free
+    elif np.isfinite(highest) and np.isfinite(lowest):
+        bias = (highest + lowest) / 2
+    else:
+        bias = highest if np.isfinite(highest) else lowest if np.isfinite(lowest) else 0.0
+    return max(gap, 0.0), bias
+
+
+@compiled(inline="always")
+def end_of_run(group: np.ndarray, start: int, n: int) -> int:
+    stop = start + 1
+    while stop < n and group[stop] == group[start]:
+        stop += 1
+    return stop
+
+
+@compiled(inline="always")
+def extreme_pair(
+    residual: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarray, start: int, stop: int
+) -> tuple[int, int, float]:
+    """Within `start:stop`, bounded by their own boxes alone: who should rise, who should fall, and their gap."""
+    riser, faller, highest, lowest = start, start, -np.inf, np.inf
+    for i in range(start, stop):
+        if residual[i] > highest and coef[i] < upper[i]:
+            riser, highest = i, residual[i]
+        if residual[i] < lowest and coef[i] > lower[i]:
+            faller, lowest = i, residual[i]
+    return riser, faller, highest - lowest

@@ -1,0 +1,81 @@
+"""The dual problem that every SVM here reduces to, and what a solver returns for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+NO_GROUP = -1
+
+
+class Problem(NamedTuple):
+    """Minimise ½ βᵀKβ − targetᵀβ, with lower ≤ β ≤ upper, Σβ = total, and Σ|β| ≤ cap within each group.
+
+    β holds signed coefficients, yα. Example `i` is point `points[i]` of the kernel, so that folds and rounds share one
+    kernel without copying it. A group's members are adjacent, and their β all have one sign.
+    """
+
+    points: np.ndarray
+    target: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    group: np.ndarray
+    cap: np.ndarray
+    total: float
+
+    def scaled(self, factor: float) -> "Problem":
+        """The problem with every cost multiplied by `factor`."""
+        return self._replace(lower=self.lower * factor, upper=self.upper * factor, cap=self.cap * factor)
+
+
+class Solution(NamedTuple):
+    """Coefficients, with the evidence that they are optimal.
+
+    `fitted` is Σ βᵢ K(i, p) for every point p of the kernel, examples or not; adding `bias` gives their scores.
+    `gap` is the largest violation of the optimality conditions, which is what `tol` bounds.
+    """
+
+    coef: np.ndarray
+    bias: float
+    fitted: np.ndarray
+    objective: float
+    gap: float
+    iterations: int
+    converged: bool
+
+
+def svm_problem(
+    signs: ArrayLike,
+    costs: ArrayLike,
+    *,
+    points: ArrayLike | None = None,
+    margins: ArrayLike = 1.0,
+    group: ArrayLike | None = None,
+    group_costs: ArrayLike = (),
+    total: float = 0.0,
+) -> Problem:
+    """The dual of: minimise ½‖w‖² + Σ costᵢ ξᵢ, with signᵢ (⟨w, zᵢ⟩ + b) ≥ marginᵢ − ξᵢ and ξ ≥ 0.
+
+    Examples with the same `group` number (not `NO_GROUP`) also share one slack, of cost `group_costs[number]`.
+    Its `objective` at the optimum is minus that of this primal.
+    """
+    y = np.asarray(signs, dtype=np.float64)
+    cost = np.broadcast_to(np.asarray(costs, dtype=np.float64), y.shape)
+    cap = np.array(group_costs, dtype=np.float64)
+    numbers = np.full(len(y), NO_GROUP) if group is None else np.array(group, dtype=np.int64)
+    if not ((cost >= 0).all() and (cap >= 0).all() and np.isfinite(cost).all()):
+        raise ValueError("Costs must be finite and not negative.")
+    if group is not None:
+        continues = (numbers[1:] == numbers[:-1]) & (y[1:] == y[:-1])
+        firsts = numbers[np.append(True, ~continues) & (numbers != NO_GROUP)]
+        if len(np.unique(firsts)) < len(firsts) or numbers.max() >= len(cap) or numbers.min() < NO_GROUP:
+            raise ValueError("A group needs a cost, and adjacent members of one sign.")
+    return Problem(
+        points=np.arange(len(y)) if points is None else np.array(points, dtype=np.int64),
+        target=y * np.asarray(margins, dtype=np.float64),
+        lower=np.where(y > 0, 0.0, -cost),
+        upper=np.where(y > 0, cost, 0.0),
+        group=numbers,
+        cap=cap,
+        total=float(total),
+    )

@@ -1,0 +1,301 @@
+"""Exact optimal transport by the network simplex method, for many small dense problems.
+
+Masses are integers, perturbed as Orden proposed so that no basis is degenerate: every pivot lowers the cost, and the
+flows carry no rounding error. The basis is a tree over the columns (nodes `0..n-1`) and rows (nodes `n..n+m-1`),
+rooted at a column. A row's price follows from its parent's, so only column prices are kept, and with the smaller side
+as columns a pivot costs O(n) however many rows there are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.compiled import (
+    WIDTH,
+    compiled,
+    lane_numbers,
+    load,
+    padded,
+    smallest_lane,
+    splat,
+    store,
+    where_greater,
+)
+
+_TOLERANCE = 1e-13  # of the largest cost; bounds the error of the result
+_BALANCING_ROUNDS = 5
+_SMOOTHING = 0.12  # of the mean saving that a row's cheapest column offers
+_PIVOTS_BETWEEN_REPRICING = 1024
+
+
+class Workspace(NamedTuple):
+    """Scratch memory for one problem at a time. The caller fills `cost`, in rows `padded(n)` apart."""
+
+    cost: np.ndarray
+    affinity: np.ndarray
+    integers: np.ndarray
+    reals: np.ndarray
+
+
+def workspace(largest_m: int, largest_n: int) -> Workspace:
+    """Room for problems of up to `largest_m` × `largest_n`, either way round."""
+    entries = (largest_m + WIDTH) * (largest_n + WIDTH)
+    nodes = largest_m + largest_n + 2 * WIDTH
+    return Workspace(np.empty(entries), np.empty(entries), np.empty((7, nodes), np.int64), np.empty((5, nodes)))
+
+
+@compiled
+def transport_costs(
+    squared: np.ndarray,
+    row_offsets: np.ndarray,
+    row_counts: np.ndarray,
+    column_offsets: np.ndarray,
+    column_counts: np.ndarray,
+    upper_only: bool,
+    work: Workspace,
+) -> np.ndarray:
+    """Solve every block of a tile of squared costs, cut at the offsets. A solve that fails gives NaN.
+
+    Each block moves one unit of mass, spread over its rows and columns in proportion to their integer counts.
+    """
+    out = np.zeros((len(row_offsets) - 1, len(column_offsets) - 1))
+    cost = work.cost
+    for a in range(out.shape[0]):
+        for b in range(a + 1 if upper_only else 0, out.shape[1]):
+            top, left = row_offsets[a], column_offsets[b]
+            supply, demand = row_counts[top : row_offsets[a + 1]], column_counts[left : column_offsets[b + 1]]
+            height, width = len(supply), len(demand)
+            stride = padded(min(height, width))
+            down, across = stride, 1
+            if width > height:
+                supply, demand, down, across = demand, supply, 1, stride
+            largest = 0.0
+            for i in range(len(supply)):
+                store(cost, (i + 1) * stride - WIDTH, splat(np.inf))
+            for i in range(height):
+                source = squared[top + i, left : left + width]
+                for j in range(width):
+                    cost[np.uintp(i * down + j * across)] = np.sqrt(source[j])
+                    largest = max(largest, source[j])
+            out[a, b] = _solve(supply, demand, _TOLERANCE * np.sqrt(largest), work)
+    return out
+
+
+@compiled(inline="always")
+def _cheapest_column(cost: np.ndarray, row: int, price: np.ndarray, stride: int) -> tuple[float, int]:
+    best, where, place = splat(np.inf), splat(0.0), lane_numbers()
+    for j in range(0, stride, WIDTH):
+        net = load(cost, row * stride + j) - load(price, j)
+        where = where_greater(best, net, place, where)
+        best = where_greater(best, net, net, best)
+        place = place + splat(WIDTH)
+    least = smallest_lane(best)
+    return least, int(smallest_lane(where_greater(best, splat(least), splat(np.inf), where)))
+
+
+@compiled
+def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np.ndarray:
+    """Set column prices by a few Sinkhorn rounds; return the rows, those surest of their column first.
+
+    This only chooses the starting basis, where it saves about half of the pivots.
+    """
+    m, n, stride = len(supply), len(demand), padded(len(demand))
+    cost, affinity = work.cost, work.affinity
+    price, received, scaling, row_value, lanes = work.reals[0], work.reals[1], work.reals[2], work.reals[3], work.reals[4]
+    price[:stride] = 0.0
+    for i in range(m):
+        for j in range(0, stride, WIDTH):
+            store(price, j, load(price, j) + load(cost, i * stride + j) * splat(1 / m))
+    price[n:stride] = 0.0
+    saving = 0.0
+    for i in range(m):
+        row_value[i] = _cheapest_column(cost, i, price, stride)[0]
+        saving -= row_value[i] / m
+    temperature = max(_SMOOTHING * saving, 1e-200)
+    for i in range(m):
+        for j in range(0, stride, WIDTH):
+            excess = load(cost, i * stride + j) - load(price, j) - splat(row_value[i])
+            x = splat(1.0) / (splat(1.0) + excess * splat(1 / (16 * temperature)))  # x^16 is about exp(-excess / T)
+            x = x * x
+            x = x * x
+            x = x * x
+            store(affinity, i * stride + j, x * x)
+    scaling[:stride] = 1.0
+    mass_ratio = supply.sum() / demand.sum()
+    for sweep in range(_BALANCING_ROUNDS):
+        received[:stride] = 0.0
+        for i in range(m):
+            total = splat(0.0)
+            for j in range(0, stride, WIDTH):
+                total = total + load(affinity, i * stride + j) * load(scaling, j)
+            store(lanes, 0, total)
+            row_value[i] = 1 / (lanes[0] + lanes[1] + lanes[2] + lanes[3])
+        for i in range(m):
+            sent = splat(supply[i] * row_value[i])
+            for j in range(0, stride, WIDTH):
+                store(received, j, load(received, j) + load(affinity, i * stride + j) * sent)
+        for j in range(n):
+            shortfall = min(mass_ratio * demand[j] / (received[j] * scaling[j]), 1e9)
+            scaling[j] *= shortfall * np.sqrt(shortfall) if sweep else shortfall  # over-relaxed
+    for j in range(n):
+        price[j] += temperature * np.log(scaling[j])
+    for i in range(m):
+        j = _cheapest_column(cost, i, price, stride)[1]
+        row_value[i] *= -affinity[i * stride + j] * scaling[j]
+    return np.argsort(row_value[:m])
+
+
+@compiled(inline="always")
+def _reprice(cost: np.ndarray, price: np.ndarray, parent: np.ndarray, order: np.ndarray, n: int) -> None:
+    """Column prices from the tree, free of the rounding that updates collect."""
+    price[order[0]] = 0.0
+    for k in range(1, n):
+        row = parent[order[k]]
+        start = (row - n) * padded(n)
+        price[order[k]] = price[parent[row]] + cost[start + order[k]] - cost[start + parent[row]]
+
+
+@compiled
+def _solve(supply: np.ndarray, demand: np.ndarray, tolerance: float, work: Workspace) -> float:
+    m, n, stride = len(supply), len(demand), padded(len(demand))
+    cost, price = work.cost, work.reals[0]
+    supplied, demanded = supply.sum(), demand.sum()
+    total = 0.0
+    if n == 1:
+        for i in range(m):
+            total += supply[i] * cost[i * stride]
+        return total / supplied
+
+    # `flow[x]` is on the edge from x to its parent; `order` lists the columns, ancestors first.
+    parent, flow, order = work.integers[0], work.integers[1], work.integers[2]
+    unit = 2 * m + 1  # the perturbation moves no flow by more than m, under half a unit
+    for i in range(m):
+        flow[n + i] = supply[i] * demanded * unit + 1
+    for j in range(n):
+        flow[j] = demand[j] * supplied * unit
+    flow[n - 1] += m
+
+    # Greedy start: each shipment exhausts a row or a column, which becomes the child of the other.
+    unfilled = n
+    for i in _guess_prices(supply, demand, work):
+        while True:
+            j = _cheapest_column(cost, i, price, stride)[1]
+            if flow[n + i] <= flow[j]:
+                parent[n + i] = j
+                flow[j] -= flow[n + i]
+                break
+            unfilled -= 1
+            if unfilled == 0:  # only costs that are not finite lead here
+                return np.nan
+            parent[j], price[j], order[unfilled] = n + i, -np.inf, j
+            flow[n + i] -= flow[j]
+    order[0], parent[j] = j, -1
+
+    if not _pivot_to_optimum(m, n, tolerance, work):
+        return np.nan
+    for i in range(m):
+        total += (flow[n + i] + m) // unit * cost[i * stride + parent[n + i]]
+    for j in order[1:n]:
+        total += (flow[j] + m) // unit * cost[(parent[j] - n) * stride + j]
+    return total / (supplied * demanded)
+
+
+@compiled
+def _pivot_to_optimum(m: int, n: int, tolerance: float, work: Workspace) -> bool:
+    stride, cost, price, integers = padded(n), work.cost, work.reals[0], work.integers
+    parent, flow, order, seen, moved_at = integers[0], integers[1], integers[2], integers[3], integers[4]
+    column_path, row_path = integers[5], integers[6]
+    at = np.uintp  # an unsigned index spares numba's test for negative ones
+    seen[: m + n] = 0
+    moved_at[:n] = 0
+    block = max(1, int(0.6 * np.sqrt(m)))
+    i = 0
+    for pivot in range(1, 1000 * (m + n)):
+        if pivot % _PIVOTS_BETWEEN_REPRICING == 1:
+            _reprice(cost, price, parent, order, n)
+
+        # The entering edge: the best of the next block of rows that has an improving one.
+        reduced_cost, row, scanned = -tolerance, -1, 0
+        while row < 0:
+            if scanned >= m:
+                return True
+            for _ in range(block):
+                best = splat(np.inf)
+                for j in range(0, stride, WIDTH):
+                    net = load(cost, i * stride + j) - load(price, j)
+                    best = where_greater(best, net, net, best)
+                home = parent[at(n + i)]
+                candidate = smallest_lane(best) - (cost[at(i * stride + home)] - price[at(home)])
+                row = i if candidate < reduced_cost else row
+                reduced_cost = min(reduced_cost, candidate)
+                i = i + 1 if i + 1 < m else 0
+            scanned += block
+        column = _cheapest_column(cost, row, price, stride)[1]
+
+        # Its cycle: climb from the column to the root, then from the row until the two paths meet.
+        stamp = pivot * (m + n)
+        node, depth = column, 0
+        while node >= 0:
+            column_path[at(depth)], seen[at(node)] = node, stamp + depth
+            node, depth = parent[at(node)], depth + 1
+        node, row_depth = n + row, 0
+        while seen[at(node)] < stamp:
+            row_path[at(row_depth)] = node
+            node, row_depth = parent[at(node)], row_depth + 1
+        column_depth = seen[at(node)] - stamp
+
+        column_room, column_cut = _bottleneck(flow, column_path, column_depth)
+        row_room, row_cut = _bottleneck(flow, row_path, row_depth)
+        pushed = min(column_room, row_room)
+        _push(flow, column_path, column_depth, pushed)
+        _push(flow, row_path, row_depth, pushed)
+
+        # The emptied edge cuts off a subtree. Hang it from the entering edge, reversing the path between the two.
+        if column_room < row_room:
+            side, cut, above, shift = 5, column_cut, n + row, reduced_cost
+        else:
+            side, cut, above, shift = 6, row_cut, column, -reduced_cost
+        new_top, n_moved, carried = integers[side, 0], 0, pushed
+        moved = row_path  # reused: it is written no faster than it is read
+        for k in range(cut + 1):
+            node = integers[side, k]
+            parent[at(node)], above = above, node
+            flow[at(node)], carried = carried, flow[at(node)]
+            if node < n:
+                moved[at(n_moved)], moved_at[at(node)] = node, 2 * pivot + 1
+                n_moved += 1
+
+        # Move the subtree's columns to the end of `order` and shift their prices. Branches here would mispredict.
+        n_kept = 1
+        for k in range(1, n):
+            j = order[k]
+            above = parent[at(j)]
+            reversed_ = moved_at[at(j)] == 2 * pivot + 1
+            below = (moved_at[at(parent[at(above)])] >= 2 * pivot) | (above == new_top)
+            order[at(n_kept)] = moved[at(n_moved)] = j
+            n_kept += 1 - (reversed_ | below)
+            n_moved += below & ~reversed_
+            moved_at[at(j)] = max(moved_at[at(j)], 2 * pivot * below)
+        for k in range(n_moved):
+            order[at(n_kept + k)] = moved[k]
+            price[at(moved[k])] += shift
+    return False
+
+
+@compiled(inline="always")
+def _bottleneck(flow: np.ndarray, path: np.ndarray, length: int) -> tuple[int, int]:
+    """The least flow, and its place, among the edges of a path that lose flow: every other one."""
+    least, place = 1 << 62, 0
+    for k in range(0, length, 2):
+        amount = flow[np.uintp(path[np.uintp(k)])]
+        place = k if amount < least else place
+        least = min(least, amount)
+    return least, place
+
+
+@compiled(inline="always")
+def _push(flow: np.ndarray, path: np.ndarray, length: int, amount: int) -> None:
+    change = -amount
+    for k in range(length):
+        flow[np.uintp(path[k])] += change
+        change = -change
