@@ -150,6 +150,10 @@ class Bags:
         """These bags in memory."""
         return self[:] if self.on_disk else self
 
+    def copy(self) -> Bags:
+        """These bags in memory that nothing else shares."""
+        return Bags(self.load().instances.copy(), self.offsets, self.ids)
+
     def singletons(self) -> Bags:
         """Every instance as a bag of its own."""
         return Bags(self.instances, np.arange(self.n_instances + 1))

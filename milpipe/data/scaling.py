@@ -43,12 +43,13 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def transform(self, bags: BagsLike) -> Bags:
         """The scaled bags, in float64. Bags on disk stay there, and are scaled as they are read."""
         check_is_fitted(self)
-        return scaled(as_bags(bags, self.n_features_in_), self.mean_, self.scale_)
+        bags = as_bags(bags, self.n_features_in_)
+        scaled = scaled_on_reading(bags, self.mean_, self.scale_)
+        return scaled if bags.on_disk else scaled.load()
 
 
-def scaled(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> Bags:
-    rows = _ScaledRows(bags, mean, scale)
-    return Bags(rows if bags.on_disk else rows[0 : bags.n_instances], bags.offsets, bags.ids)
+def scaled_on_reading(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> Bags:
+    return Bags(_ScaledRows(bags, mean, scale), bags.offsets, bags.ids)
 
 
 class _ScaledRows:

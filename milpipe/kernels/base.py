@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,9 +10,9 @@ from sklearn.base import BaseEstimator
 
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
-from milpipe.keys import digest
-from milpipe.kernels.geometry import Geometry, SampledGeometry, Tile, cross_tile
+from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile, cross_tile
 from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
 
 
@@ -47,10 +48,14 @@ class BagKernel(BaseEstimator):
         """The values that a study tries by default, by parameter."""
         return {}
 
+    def check_params(self) -> None:
+        """Raise `InputError` for a value that no data could make valid."""
+        self.with_instance_bandwidth(SimpleNamespace(spread=1.0)).layer()
+
     def replaced(self, **changes: Any) -> Self:
         return type(self)(**self.get_params(deep=False) | changes) if changes else self
 
-    def with_instance_bandwidth(self, geometry: Geometry) -> Self:
+    def with_instance_bandwidth(self, geometry: HasSpread) -> Self:
         """This kernel with a number for its instance bandwidth, which is all that `layer` needs."""
         name = self.instance_bandwidth
         multiple = auto_multiple(name, getattr(self, name)) if name else None
@@ -97,7 +102,7 @@ class OwnTable(Table):
     kernel: BagKernel = field(compare=False, repr=False)
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Bags:
-        return Bags(bags.load().instances.copy(), bags.offsets, bags.ids)  # the user's code may write to it
+        return bags.copy()  # the user's code may write to it
 
     def compute(self, rows: Bags, columns: Bags, gammas: Sequence[float]) -> np.ndarray:
         values = np.asarray(self.kernel.block(rows, columns), dtype=np.float64)

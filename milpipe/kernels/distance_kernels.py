@@ -23,6 +23,10 @@ class DistanceKernel(BuiltInKernel):
     def distances(self, tile: Tile) -> np.ndarray:
         raise NotImplementedError
 
+    def check_params(self) -> None:
+        super().check_params()
+        auto_multiple(self.bag_bandwidth, getattr(self, self.bag_bandwidth))
+
     def resolved(self, geometry: Geometry) -> Self:
         kernel = self.with_instance_bandwidth(geometry)
         multiple = auto_multiple(self.bag_bandwidth, getattr(self, self.bag_bandwidth))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,13 @@ class Tile(NamedTuple):
     @classmethod
     def square(cls, values: np.ndarray, sizes: np.ndarray) -> "Tile":
         return cls(values, sizes, sizes, values.diagonal, values.diagonal)
+
+
+class HasSpread(Protocol):
+    """What a planner knows of the training bags before any table exists."""
+
+    @property
+    def spread(self) -> float: ...
 
 
 class Geometry:

@@ -27,14 +27,18 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
         starts = offsets - first
 
         def distances(top: int) -> np.ndarray:
-            return np.sqrt(pairs.squared_distances(slice(first + top, min(first + top + TILE, last)), slice(first, last)))
+            return np.sqrt(
+                pairs.squared_distances(slice(first + top, min(first + top + TILE, last)), slice(first, last))
+            )
 
         tops = range(0, last - first, TILE)
         kept = [distances(top) for top in tops] if (last - first) ** 2 <= _KEPT_ENTRIES else None
 
         def sums(thresholds: np.ndarray) -> np.ndarray:
             strips = zip(tops, kept or map(distances, tops), strict=True)
-            return np.concatenate([_row_sums(strip, bags[top:], starts, own_counts, thresholds) for top, strip in strips])
+            return np.concatenate(
+                [_row_sums(strip, bags[top:], starts, own_counts, thresholds) for top, strip in strips]
+            )
 
         sizes = np.add.reduceat(own_counts, starts[:-1])
         totals = np.add.reduceat(own_counts * sums(np.empty(0)), starts[:-1])

@@ -32,7 +32,9 @@ class Pairwise:
     def products(self, rows: Rows, columns: slice) -> np.ndarray:
         if self.is_sparse:
             start, stop, _ = columns.indices(len(self.b_norms))
-            return _sparse_products(self.a, np.ascontiguousarray(self._row_numbers[rows]), self._b_by_feature, start, stop)
+            return _sparse_products(
+                self.a, np.ascontiguousarray(self._row_numbers[rows]), self._b_by_feature, start, stop
+            )
         return self._left[rows] @ self._right[columns].T
 
     def squared_distances(self, rows: Rows, columns: slice) -> np.ndarray:
@@ -107,10 +109,18 @@ def _recompute_sparse(tile: np.ndarray, doubtful: np.ndarray, a: tuple, rows: np
     for i in doubtful:
         for j in range(tile.shape[1]):
             if tile[i, j] < 0:
-                p, p_end, q, q_end = a_starts[rows[i]], a_starts[rows[i] + 1], b_starts[start + j], b_starts[start + j + 1]
+                p, p_end, q, q_end = (
+                    a_starts[rows[i]],
+                    a_starts[rows[i] + 1],
+                    b_starts[start + j],
+                    b_starts[start + j + 1],
+                )
                 total = 0.0
                 while p < p_end or q < q_end:
-                    a_feature, b_feature = a_features[p] if p < p_end else beyond, b_features[q] if q < q_end else beyond
+                    a_feature, b_feature = (
+                        a_features[p] if p < p_end else beyond,
+                        b_features[q] if q < q_end else beyond,
+                    )
                     in_a, in_b = a_feature <= b_feature, b_feature <= a_feature
                     total += ((a_values[p] if in_a else 0.0) - (b_values[q] if in_b else 0.0)) ** 2
                     p, q = p + in_a, q + in_b

@@ -90,7 +90,7 @@ def origin_of(bags: Bags) -> np.ndarray | None:
     """
     if bags.is_sparse:
         return None
-    instances = bags[evenly_spaced(len(bags), 16)].instances if bags.on_disk else bags.instances
+    instances = bags[evenly_spaced(len(bags), 32)].instances
     sample = instances[evenly_spaced(len(instances), _ORIGIN_SAMPLE)]
     origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     return origin if origin.any() else None

@@ -1,0 +1,1 @@
+"""Choosing parameters honestly: folds, candidates and metrics."""

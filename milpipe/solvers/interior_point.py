@@ -39,7 +39,9 @@ def _solve(kernel: KernelRows, gram: np.ndarray, problem: Problem, tol: float) -
         result = cvxopt.solvers.qp(
             cvxopt.matrix(gram[np.ix_(movable, movable)]),
             cvxopt.matrix(-problem.target[movable]),
-            cvxopt.spmatrix(inequalities.data, inequalities.row.tolist(), inequalities.col.tolist(), inequalities.shape),
+            cvxopt.spmatrix(
+                inequalities.data, inequalities.row.tolist(), inequalities.col.tolist(), inequalities.shape
+            ),
             cvxopt.matrix(np.concatenate([upper, -lower, problem.cap[capped]])),
             cvxopt.matrix(np.ones((1, n))),
             cvxopt.matrix(problem.total),

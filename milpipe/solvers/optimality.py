@@ -31,7 +31,9 @@ def can_move(coef: float, lower: float, upper: float, group_is_full: bool) -> tu
 
 
 @compiled
-def violations(problem: Problem, coef: np.ndarray, fitted: np.ndarray, room: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+def violations(
+    problem: Problem, coef: np.ndarray, fitted: np.ndarray, room: np.ndarray, out: np.ndarray
+) -> tuple[float, float]:
     """Return the optimality gap and the bias.
 
     `out[0]` and `out[1]` get how much each example gains by rising and by falling against its best partner, and

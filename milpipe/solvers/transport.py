@@ -101,7 +101,13 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
     """
     m, n, stride = len(supply), len(demand), padded(len(demand))
     cost, affinity = work.cost, work.affinity
-    price, received, scaling, row_value, lanes = work.reals[0], work.reals[1], work.reals[2], work.reals[3], work.reals[4]
+    price, received, scaling, row_value, lanes = (
+        work.reals[0],
+        work.reals[1],
+        work.reals[2],
+        work.reals[3],
+        work.reals[4],
+    )
     price[:stride] = 0.0
     for i in range(m):
         for j in range(0, stride, WIDTH):

@@ -1,0 +1,23 @@
+"""Picking a candidate from its inner-fold decisions."""
+
+import numpy as np
+
+from milpipe.selection.metrics import measure
+from milpipe.selection.split import Decisions, Split
+
+_TIE = 1e-12
+
+
+def inner_scores(metric: str, truth: np.ndarray, decisions: Decisions, splits: list[Split], pooled: bool) -> np.ndarray:
+    """Each candidate's metric: averaged over the inner folds that define it, or once over all their bags."""
+    if not pooled:
+        by_fold = [measure(metric, truth[split.test], decisions.at(split.test)) for split in splits]
+        defined = [values for values in by_fold if not np.isnan(values).any()]
+        if defined:
+            return np.mean(defined, axis=0)
+    validated = np.concatenate([split.test for split in splits])
+    return measure(metric, truth[validated], decisions.at(validated))
+
+
+def first_best(scores: np.ndarray) -> int:
+    return int(np.argmax(scores >= scores.max() - _TIE))

@@ -1,0 +1,204 @@
+"""The contract that every milpipe estimator keeps. Run it on your own with `check_estimator`.
+
+Each check takes an unfitted binary classifier of bags and raises `AssertionError` if it fails.
+"""
+
+import pickle
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal, assert_raises, assert_raises_regex
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from milpipe.bags import Bags
+from milpipe.data.scaling import BagScaler
+from milpipe.kernels.geometry import Geometry
+from milpipe.learners.base import Learner
+from milpipe.learners.context import Context
+from milpipe.selection.split import Split
+
+Check = Callable[[Any], None]
+CHECKS: list[Check] = []
+_SOLVER_NOISE = 0.02  # scores of two fits that differ only in rounding, as a share of the scores' range
+
+
+def check_estimator(estimator: Any) -> None:
+    """Run every check in `CHECKS`."""
+    for check in CHECKS:
+        check(estimator)
+
+
+def _check(function: Check) -> Check:
+    def on_seeded_clone(estimator: Any) -> None:
+        seeds = {name: 0 for name in estimator.get_params() if name.endswith("random_state")}
+        function(clone(estimator).set_params(**seeds))
+
+    on_seeded_clone.__name__ = function.__name__
+    CHECKS.append(on_seeded_clone)
+    return on_seeded_clone
+
+
+def _task(seed: int = 0, n_positive: int = 15, n_negative: int = 15, shift: float = 3) -> tuple[list[Any], np.ndarray]:
+    """Bags of noise, where half of each positive bag is shifted."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.repeat([1, 0], [n_positive, n_negative]))
+    bags = [random.normal(size=(random.integers(2, 7), 4)) for _ in y]
+    for bag, label in zip(bags, y, strict=True):
+        bag[: (len(bag) + 1) // 2, :2] += shift * label
+    return bags, y
+
+
+def _assert_same_scores(found: np.ndarray, expected: np.ndarray) -> None:
+    assert_allclose(found, expected, rtol=0, atol=_SOLVER_NOISE * np.ptp(expected))
+
+
+@_check
+def check_conventions(estimator: Any) -> None:
+    bags, y = _task()
+    before, originals = repr(estimator.get_params()), [bag.copy() for bag in bags]
+    assert is_classifier(estimator)
+    assert_raises(NotFittedError, estimator.predict, bags)
+    assert estimator.fit(bags, y) is estimator
+    assert repr(estimator.get_params()) == before, "fit changed a parameter"
+    assert_array_equal(np.concatenate(bags), np.concatenate(originals), "fit changed its input")
+    scores = estimator.decision_function(bags)
+    assert_array_equal(estimator.predict(bags), scores > 0)
+    assert_array_equal(pickle.loads(pickle.dumps(estimator)).decision_function(bags), scores)
+    assert_array_equal(estimator.fit(*_task(1)).fit(bags, y).decision_function(bags), scores, "a refit differs")
+
+
+@_check
+def check_learns(estimator: Any) -> None:
+    bags, y = _task(1)
+    assert roc_auc_score(y, estimator.fit(*_task()).decision_function(bags)) > 0.85
+
+
+@_check
+def check_pipeline_and_search(estimator: Any) -> None:
+    bags, y = _task()
+    search = GridSearchCV(make_pipeline(BagScaler(), estimator), {"bagscaler": [BagScaler(), "passthrough"]}, cv=2)
+    assert search.set_params(error_score="raise").fit(bags, y).predict(bags).shape == y.shape
+    assert cross_val_score(estimator, Bags.from_list(bags), y, cv=2, scoring="roc_auc").mean() > 0.7
+
+
+@_check
+def check_bags_are_scored_alone(estimator: Any) -> None:
+    bags, _ = _task(1)
+    scores = estimator.fit(*_task()).decision_function(bags)
+    assert_allclose([estimator.decision_function([bag])[0] for bag in bags[:4]], scores[:4], atol=1e-8)
+
+
+@_check
+def check_labels(estimator: Any) -> None:
+    bags, y = _task()
+    predicted = estimator.fit(bags, y).predict(bags)
+    for pair in ([-1, 1], [1, 2], [False, True], ["no", "yes"], [0.0, 1.0]):
+        found = estimator.fit(bags, np.array(pair)[y].tolist()).predict(bags)
+        assert_array_equal(found, np.array(pair)[predicted])
+        assert found.dtype == np.array(pair).dtype
+    if "pos_label" in estimator.get_params():
+        names = np.array(["inactive", "active"])
+        estimator.set_params(pos_label="active").fit(bags, names[y])
+        assert_array_equal(estimator.predict(bags), names[predicted])
+        assert estimator.classes_[1] == "inactive"
+        assert_array_equal(estimator.decision_function(bags) >= 0, predicted == 0)
+
+
+@_check
+def check_containers(estimator: Any) -> None:
+    bags, y = _task()
+    bags = [np.round(bag * 8) / 8 * (np.abs(bag) > 0.3) for bag in bags]  # exact in float32, with some zeros
+    bags[-1][:, -1] = 0
+    scores = estimator.fit(bags, y).decision_function(bags)
+    in_csr = [sparse.csr_matrix(bag) for bag in bags]
+    for same in (
+        Bags.from_list(bags),
+        [bag.astype(np.float32) for bag in bags],
+        [bag.tolist() for bag in bags],
+        in_csr,
+    ):
+        _assert_same_scores(estimator.fit(same, y).decision_function(same), scores)
+    _assert_same_scores(estimator.decision_function(bags), scores)
+    assert_allclose(estimator.decision_function([in_csr[-1][:, :-1]]), estimator.decision_function(in_csr[-1:]))
+
+
+@_check
+def check_degenerate_data(estimator: Any) -> None:
+    bags, y = _task()
+    padded = [np.column_stack([np.repeat(bag, 2, axis=0), np.full(2 * len(bag), 7.0)]) for bag in bags]
+    with warnings.catch_warnings(action="ignore"):  # nothing can be learnt from identical bags
+        for odd in (
+            padded,
+            [bag[:1] for bag in bags],
+            [bags[i % 3] for i in range(len(y))],
+            [np.ones((2, 3))] * len(y),
+        ):
+            assert np.isfinite(estimator.fit(odd, y).decision_function(odd)).all()
+
+
+@_check
+def check_bad_input(estimator: Any) -> None:
+    bags, y = _task()
+    estimator.fit(bags, y)
+    for bad in (np.empty((0, 4)), np.full((2, 4), np.nan), np.full((2, 4), np.inf), np.ones((2, 5))):
+        spoiled = [*bags[:7], bad, *bags[8:]]
+        assert_raises_regex(ValueError, "Bag '7'", estimator.predict, spoiled)
+        assert_raises_regex(ValueError, "Bag '7'", clone(estimator).fit, spoiled, y)
+    assert_raises_regex(ValueError, "features", estimator.predict, [np.ones((2, 3))])
+    assert_raises_regex(ValueError, "single class", estimator.fit, bags, np.ones_like(y))
+    assert_raises(ValueError, estimator.fit, bags, y[1:])
+
+
+@_check
+def check_weights(estimator: Any) -> None:
+    bags, y = _task(n_positive=6, n_negative=48, shift=1)
+    with warnings.catch_warnings(action="ignore"):  # without weights, it may well predict one class
+        if has_fit_parameter(estimator, "sample_weight"):
+            kept = np.arange(len(y)) % 5 > 0
+            expected = estimator.fit(Bags.from_list(bags)[kept], y[kept]).decision_function(bags)
+            _assert_same_scores(estimator.fit(bags, y, sample_weight=kept).decision_function(bags), expected)
+        if "class_weight" in estimator.get_params():
+            shy, keen = ({1: 1e-3}, {0: 1e-3})
+            found = [estimator.set_params(class_weight=weights).fit(bags, y).predict(bags) for weights in (shy, keen)]
+            assert found[0].sum() < found[1].sum(), "class_weight has no effect"
+            assert estimator.set_params(class_weight="balanced").fit(bags, y).predict(bags).any()
+
+
+@_check
+def check_instance_scores(estimator: Any) -> None:
+    if not hasattr(estimator, "instance_scores"):
+        return
+    bags, y = _task(1)
+    scores = estimator.fit(*_task()).instance_scores(bags)
+    assert [len(found) for found in scores] == [len(bag) for bag in bags]
+    shifted = [(np.arange(len(bag)) < (len(bag) + 1) // 2) & (label == 1) for bag, label in zip(bags, y, strict=True)]
+    assert roc_auc_score(np.concatenate(shifted), np.concatenate(scores)) > 0.8
+
+
+@_check
+def check_search_matches_single_fits(estimator: Any) -> None:
+    """A learner's shortcuts through many candidates must give what separate fits on the training bags give."""
+    if not isinstance(estimator, Learner):
+        return
+    bags, y = Bags.from_list(_task()[0]), _task()[1]
+    split = Split(np.arange(20), np.arange(20, 30))
+    signs = np.where(np.arange(30) < 20, 2.0 * y - 1, 0)
+    context = Context(Geometry(bags, split.train), signs, np.array([0, 1]), np.ones(30))
+    space = {name: values for name, values in estimator.search_space().items() if isinstance(values, list)}
+    middle = {name: values[len(values) // 2] for name, values in space.items()}
+    nearby = [middle | {name: values[(len(values) - 1) // 3]} for name, values in space.items()]
+    candidates = estimator.resolve(context, [middle, *nearby])
+    for candidate, scores in zip(
+        candidates, estimator.cross_validate(context, candidates, [split]).scores, strict=True
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            by_hand = estimator.configured(candidate).fit(bags[split.train], y[split.train])
+        _assert_same_scores(scores[split.test], by_hand.decision_function(bags[split.test]))
