@@ -7,6 +7,7 @@ import typer
 
 from milpipe.cli.dataset_flags import reads_dataset
 from milpipe.data import registry
+from milpipe.data.generators import GENERATORS, configure
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 
@@ -15,12 +16,15 @@ app = typer.Typer(help="List, inspect, download and convert datasets.", no_args_
 
 @app.command("list")
 def list_datasets() -> None:
-    """The datasets and groups that load by name."""
+    """The datasets, groups and generators that load by name."""
     rows = [["name", "group", "bags", "instances", "features", "status", "title"]]
     groups = registry.groups()
     for entry in registry.entries().values():
         counts = [str(entry.counts[what]) for what in ("bags", "instances", "features")]
         rows.append([entry.name, entry.family if entry.family in groups else "", *counts, entry.status, entry.title])
+    for name, kind in GENERATORS.items():
+        default = kind()
+        rows.append([name, "", str(default.n_bags), "", str(default.width), "generated", kind.title])
     _print_columns(rows)
 
 
@@ -31,7 +35,11 @@ def info(source: DataSource) -> None:
     from milpipe.data.summary import summarise
 
     facts = summarise(source.load())
-    if source.path is None:
+    if source.generator is not None:
+        generator = configure(source.generator, source.params)
+        spelled = " ".join(f"{key}={_brief(value)}" for key, value in generator.in_effect().items())
+        facts = {"Title": generator.title, "Parameters": spelled} | facts
+    elif source.path is None:
         entry = registry.entry(source.title)
         facts = {"Title": entry.title} | facts | {"Cite": entry.citation}
     _print_columns([list(fact) for fact in facts.items()])
@@ -64,6 +72,10 @@ def convert(
         raise InputError(f"{output} exists. Pass --overwrite to replace it.")
     save(source.load(), output)
     typer.echo(output)
+
+
+def _brief(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value).lower()
 
 
 def _print_columns(rows: list[list[str]]) -> None:

@@ -12,6 +12,8 @@ MAX_COLUMNS = 200_000
 MAX_ID_LENGTH = 2_000
 MAX_WORKBOOK_BYTES = 2 * 10**9
 MAX_WORKBOOK_CELLS = 50_000_000
+MAX_GENERATED_INSTANCES = 100_000_000
+MAX_GENERATED_VALUES = 2 * 10**9
 
 
 def check_features(count: int) -> None:
@@ -22,6 +24,14 @@ def check_features(count: int) -> None:
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"A table of {count:,} columns is past the limit of {MAX_COLUMNS:,}. Use .npz or Zarr.")
+
+
+def check_generated(n_instances: int, n_features: int) -> None:
+    if n_instances > MAX_GENERATED_INSTANCES or n_instances * n_features > MAX_GENERATED_VALUES:
+        raise InputError(
+            f"n_bags × max_size is {n_instances:,} instances, of {n_features:,} features. The limit is "
+            f"{MAX_GENERATED_INSTANCES:,} instances and {MAX_GENERATED_VALUES:,} values."
+        )
 
 
 def check_memory(n_bytes: int) -> None:

@@ -56,6 +56,8 @@ class ReadOptions(BaseModel):
             return cls(**{key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
+            if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+                raise cause from None
             subject = f"Dataset key '{first['loc'][0]}': " if first["loc"] else ""
             raise InputError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None
 

@@ -67,7 +67,7 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
 def read_source(source: DataSource) -> Dataset:
     """A study's dataset, with its test file appended."""
     options = source.without()
-    dataset = read_quietly(source.path or load_dataset(source.title), options)
+    dataset = read_quietly(source.path or load_dataset(source.generator or source.title, **source.params), options)
     if source.test is not None:
         test = read_quietly(source.test, options)
         with naming(source.test):

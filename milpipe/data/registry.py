@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from milpipe.data.download import RemoteFile
+from milpipe.data.generators import GENERATORS, configure
 from milpipe.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -50,14 +51,27 @@ class Entry:
         return [file.fetch() for file in self.files]
 
 
-def load_dataset(name: str) -> Dataset:
-    """Load a dataset of the registry (`milpipe data list`). Its labels are 0 and 1.
+def load_dataset(name: str, **params: Any) -> Dataset:
+    """Load a dataset of the registry, or generate one (`milpipe data list`). Its labels are 0 and 1.
 
+    `params` go to a generator: `load_dataset("mi-gen", pi=0.2, n_bags=200, seed=1)`.
     Files are read from the folder `MILPIPE_DATA` if they are there, else downloaded once into a cache.
     """
+    if name.lower() in GENERATORS:
+        generator = configure(name, params)
+        from milpipe.data.synthetic import sample
+
+        return sample(generator, name.lower())
+    found = entry(name)
+    if params:
+        raise takes_no_params(name)
     from milpipe.data.recipes import build
 
-    return build(entry(name))
+    return build(found)
+
+
+def takes_no_params(name: str) -> InputError:
+    return InputError(f"'{name}' takes no parameters. Only the generators do: {', '.join(GENERATORS)}.")
 
 
 @cache
@@ -85,18 +99,25 @@ def groups() -> dict[str, list[str]]:
 
 
 def knows(name: str) -> bool:
-    return name.lower() in entries() or name.lower() in groups()
+    return name.lower() in entries() or name.lower() in groups() or name.lower() in GENERATORS
 
 
 def expand(name: str) -> list[str]:
     """The datasets that a dataset's or a group's name stands for."""
     if not knows(name):
-        raise unknown_name("dataset", name, [*groups(), *entries()])
+        raise unknown_name("dataset", name, [*groups(), *entries(), *GENERATORS])
     return groups().get(name.lower(), [name.lower()])
 
 
-def entry(name: str) -> Entry:
+def one_dataset(name: str) -> str:
+    """The name as the registry spells it. A group is refused."""
     members = expand(name)
     if len(members) > 1:
         raise InputError(f"'{name}' is a group of datasets. Name one of them, {members[0]} to {members[-1]}.")
-    return entries()[members[0]]
+    return members[0]
+
+
+def entry(name: str) -> Entry:
+    if name.lower() in GENERATORS:
+        raise InputError(f"'{name}' is generated when it is loaded, so it has no files.")
+    return entries()[one_dataset(name)]
