@@ -86,6 +86,10 @@ def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
         entry = name_or_path(entry, base)
     if not isinstance(entry, dict):
         raise InputError(f"A dataset is a name, a path or a mapping of keys; got {type(entry).__name__}.")
+    name = entry.get("generator") or entry.get("name")
+    kind = GENERATORS.get(name.lower()) if isinstance(name, str) else None
+    if kind and (misplaced := [key for key in entry if key in kind.model_fields]):
+        raise InputError(f"A generator's parameters go under 'params', as in params: {{{misplaced[0]}: …}}.")
     source = DataSource.parse(entry)
     paths = {key: base / path.expanduser() for key in ("path", "test", "labels") if (path := getattr(source, key))}
     source = source.model_copy(update=paths)

@@ -5,7 +5,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from milpipe import InputError, read_bags
+from milpipe import InputError, load_dataset, read_bags
 from milpipe.cli.data import app
 
 TABLE = "mol,active,note,u,v,flat\n[b]a,1,x,1,2,7\n[b]a,1,x,3,4,7\nb,0,x,3,4,7\nb,0,x,1,2,7\nc,0,x,5,6,7\n"
@@ -59,3 +59,26 @@ def test_convert_keeps_the_bags_and_overwrites_only_on_request(name, write, tmp_
         run(*command)
     run(*command, "--overwrite", "--ignore", "flat")
     assert read_bags(tmp_path / name).feature_names == ("u", "v")
+
+
+def test_a_generator_is_listed_described_and_converted(tmp_path, contents):
+    assert re.search(r"nmi-gen +100 +5 +generated", run("list"))
+    flags = ["--generate", "pi=0.5", "--generate", "n_bags=12"]
+    assert "gamma=0.6667 pi=0.5" in facts("mi-gen", *flags)["Parameters"]
+    run("convert", "mi-gen", *flags, "-o", tmp_path / "out.parquet")
+    saved, made = read_bags(tmp_path / "out.parquet"), load_dataset("mi-gen", pi=0.5, n_bags=12)
+    assert (contents(saved), saved.instance_y.tolist()) == (contents(made), made.instance_y.tolist())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("info mi-gen --generate pi", "one KEY=VALUE"),
+        ("info mi-gen --generate pi=1 --generate pi=0.5", "twice"),
+        ("info musk1 --generate seed=1", "takes no parameters"),
+        ("fetch gmil", "has no files"),
+    ],
+)
+def test_a_misused_generator(arguments, message):
+    with pytest.raises(InputError, match=message):
+        run(*arguments.split())

@@ -58,6 +58,7 @@ def test_listing_files_imports_no_heavy_library():
     code = (
         "import sys, pathlib, milpipe.cli.data, milpipe.data.source as s\n"
         "s.parse_sources('musk1', pathlib.Path())[0].files()\n"
+        "s.parse_sources('digits', pathlib.Path())[0].files()\n"
         "print({'numpy', 'scipy', 'pyarrow', 'zarr', 'pandas', 'sklearn', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
