@@ -1,6 +1,7 @@
 """From a table with one row per instance to a `Dataset`."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
-from milpipe.data.cells import Cells, Table, whole_if_possible
+from milpipe.data.cells import NUMBER, Cells, Table, whole_if_possible
 from milpipe.data.columns import Roles, assign_roles, listing
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
@@ -30,7 +31,7 @@ def dataset_from_table(table: Table, options: ReadOptions) -> Dataset:
     cells = read_cells(table, roles, key=roles["bag"][0])
     ids, codes = cells.ids(roles["bag"][0])
     order, offsets = gather(codes)
-    fields = bag_fields(cells, roles, codes)
+    fields = _guessed_fields(cells, roles, ids, codes) if table.guessed else bag_fields(cells, roles, codes)
     if "instance" in roles:
         names, which = cells.distinct(roles["instance"][0])
         fields["instance_ids"] = names.to_numpy(zero_copy_only=False)[which[order]]
@@ -101,6 +102,24 @@ def bag_fields(cells: Cells, roles: Roles, codes: np.ndarray) -> dict[str, Any]:
     for name in roles.get("split", ()):
         values, which = cells.ids(name)
         fields["split"] = per_bag(name, "split", split_names(values), which)
+    return fields
+
+
+def _guessed_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
+    """`bag_fields` for a file without a header, unless its values speak against the layout that was assumed."""
+    advice = (
+        "A file without a header is read as label, bag, features. Pass --bag and --label with their columns' "
+        "numbers, counting from 1."
+    )
+    try:
+        fields = bag_fields(cells, roles, codes)
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
+    first = [name.replace(",", ".") for name in ids[:1000].tolist()]
+    if all(re.fullmatch(NUMBER, name) for name in first) and any(float(name) % 1 for name in first):
+        raise InputError(f"The bags would be named by fractions: {listing(ids[:3])}. {advice}")
+    if len(ids) == len(codes) and "y" in fields and 2 < len(np.unique(fields["y"])) <= len(ids) / 2:
+        raise InputError(f"Each row would be a bag of its own, and the labels look like bag ids. {advice}")
     return fields
 
 

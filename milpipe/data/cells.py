@@ -25,13 +25,15 @@ class Table:
     """A table whose column names are known, and whose cells are read once their roles are.
 
     `read(text, numeric)` gives those columns. `defaults` holds the roles that the format itself fixes, and `matrix`
-    the features of a format that keeps them apart from its columns.
+    the features of a format that keeps them apart from its columns. `guessed` says that nothing but custom speaks
+    for `defaults`.
     """
 
     names: Sequence[str]
     read: Callable[[list[str], list[str]], Cells]
     defaults: Roles = field(default_factory=dict)
     matrix: Any = None
+    guessed: bool = False
 
     @classmethod
     def of(cls, cells: Cells, defaults: Roles | None = None, matrix: Any = None) -> Table:
@@ -141,7 +143,9 @@ class Cells:
         return pc.cast(written, pa.float64())
 
     def _not_a_number(self, name: str, row: int, value: str) -> str:
-        if value.lstrip("+-").translate(str.maketrans("", "", ".,'’ \u00a0\u202f")).isdigit():
+        if value == name:
+            advice = "The header is repeated there, as when files are joined: remove that row."
+        elif value.lstrip("+-").translate(str.maketrans("", "", ".,'’ \u00a0\u202f")).isdigit():
             advice = f"The decimal mark is {self.decimal!r} (see --decimal); save numbers without thousands separators."
         else:
             advice = f"If the column is not a feature, pass --ignore {name!r}, or --label or --group if it is that."

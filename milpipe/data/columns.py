@@ -31,6 +31,7 @@ _SUFFIX = "( ?(id|idx|index|no|nr|num|number|name))?"
 _GROUP_LIKE = re.compile(rf"(.* )?({_GROUPS}){_SUFFIX}")
 _NOT_A_FEATURE = re.compile(
     rf"({_THINGS}){_SUFFIX}|(.* )?(id|uid|uuid)|id .*"
+    r"|(conf|object|segment) ?(idx|index|no|nr|num|number)"
     r"|index|idx|level \d+|index level \d+|unnamed \d+( \d+)*"
     r"|(.* )?(split|fold|partition)( id| \d+)?|set|subset|(is )?(train|test)|train test"
     r"|(.* )?labels?|label .*|class|target|outcome|instance y"

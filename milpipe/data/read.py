@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from milpipe.data import notices
 from milpipe.data.assemble import dataset_from_table
 from milpipe.data.cells import Table
@@ -13,8 +15,9 @@ from milpipe.data.columns import listing, lookup
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import format_of, label_table_of, naming
 from milpipe.data.label_table import LabelTable
+from milpipe.data.labels import class_position
 from milpipe.data.options import ReadOptions, flag
-from milpipe.data.registry import load_dataset
+from milpipe.data.registry import knows, load_dataset
 from milpipe.data.select import append_test, select_features, select_labels
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
@@ -48,7 +51,7 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         The positive class.
     features, ignore : str or list of str, optional
         Names or globs of the columns that are, or are not, features.
-    labels : path or data frame, optional
+    labels : path, data frame, Series or dict, optional
         A separate table of labels, keyed by bag.
     **options
         The rest of `milpipe.data.options.ReadOptions`: `key`, `sheet`, `decimal`, `encoding`, ….
@@ -58,8 +61,11 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     Dataset
         Bags in order of first appearance, with their ids as text.
     """
+    if isinstance(path_or_frame, str) and knows(path_or_frame) and not Path(path_or_frame).exists():
+        raise InputError(f"There is no file or folder {path_or_frame}. Datasets load by name with load_dataset.")
     label_frame = None if isinstance(options.get("labels"), str | PathLike) else options.pop("labels", None)
     dataset = read_quietly(path_or_frame, ReadOptions.parse(options), label_frame)
+    _check_positive(dataset)
     notices.report(dataset)
     return dataset
 
@@ -73,9 +79,16 @@ def read_source(source: DataSource) -> Dataset:
         with naming(source.test):
             dataset = append_test(dataset, test)
     dataset = replace(dataset, name=source.title)
+    _check_positive(dataset)
     if source.path is not None:
         notices.report(dataset)
     return dataset
+
+
+def _check_positive(dataset: Dataset) -> None:
+    """Only with two classes: a file to predict may hold a single one."""
+    if dataset.positive is not None and dataset.y is not None and len(classes := np.unique(dataset.y)) == 2:
+        class_position(classes, dataset.positive)
 
 
 def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset:
@@ -84,7 +97,7 @@ def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None) -> 
         labels = _label_table(options.labels if label_frame is None else label_frame, options, by_file=False)
         options = _for_main_table(options, labels)
         if isinstance(source, Dataset):
-            _check_options(options, (), "a dataset of the registry")
+            _check_options(options, (), "a dataset that loads by name")
             return _finish(source, options, labels)
         _check_options(options, _COLUMN_OPTIONS, "a data frame")
         return _finish(_open_frame(source), options, labels)
@@ -136,7 +149,9 @@ def _label_table(source: Any, options: ReadOptions, by_file: bool) -> LabelTable
     if source is None:
         return None
     if not isinstance(source, Path):
-        return LabelTable.read(_open_frame(source), options, by_file)
+        from milpipe.data.formats.arrow import open_label_frame
+
+        return LabelTable.read(open_label_frame(source), options, by_file)
     shared = ("encoding", "bag", "label", *(("sheet", "separator", "decimal") if by_file else ()))
     own = ReadOptions.parse({name: getattr(options, name) for name in shared})
     path = source.expanduser()

@@ -299,3 +299,53 @@ class TestLabelTable:
 
     def test_without_a_header(self, write):
         assert read_bags(write(self.FEATURES), labels=write("b,0\n007,1\n", "labels.csv")).y.tolist() == [1, 0]
+
+    @pytest.mark.parametrize("kind", [dict, pd.Series])
+    def test_may_map_bags_to_labels(self, kind, write):
+        assert read_bags(write(self.FEATURES), labels=kind({"b": 0, "007": 1})).y.tolist() == [1, 0]
+
+    @pytest.mark.parametrize("kind", [list, np.array, pl.Series])
+    def test_needs_the_bags_names(self, kind, write):
+        with pytest.raises(InputError, match="a dict from bag to label"):
+            read_bags(write(self.FEATURES), labels=kind([1, 0]))
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("1,.5,.3,1\n1,.4,.2,1\n2,.1,.7,0\n2,.2,.7,0\n3,.3,.2,0\n", 4),
+        ("1,1,.3,1\n1,2,.2,1\n2,3,.7,0\n2,4,.7,0\n3,5,.2,0\n3,6,.1,0\n", 4),
+        ("1,1,.3\n1,1,.2\n2,0,.7\n3,0,.1\n", 2),
+    ],
+)
+def test_a_headerless_file_with_the_bag_first_is_not_misread(text, label, write):
+    with pytest.raises(InputError, match="without a header is read as label, bag, features"):
+        read_bags(write(text))
+    assert read_bags(write(text), bag=1, label=label).y.tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("bag  label    x\na    1      1.5\nbb   0     13.0\n", {}, "runs of spaces"),
+        ("bag,label,x\na,1,1\nbag,label,x\nb,0,3\n", {}, "Row 3 .* header is repeated"),
+        ("bag,label,x\na,sick,1\nb,well,3\n", {"positive": "ill"}, "no class 'ill'"),
+    ],
+)
+def test_the_cause_is_named(text, options, message, write):
+    with pytest.raises(InputError, match=message):
+        read_bags(write(text), **options)
+
+
+def test_what_is_not_a_table_is_pointed_elsewhere():
+    with pytest.raises(InputError, match="load_dataset"):
+        read_bags("musk1")
+    with pytest.raises(InputError, match="from_list"):
+        read_bags(pd.Series([1.0]))
+
+
+def test_object_and_conformer_numbers_are_no_features(write):
+    assert read_bags(write("bag,label,ObjectNumber,conf_no,conf,area\na,1,1,1,0.5,15\n")).feature_names == (
+        "conf",
+        "area",
+    )

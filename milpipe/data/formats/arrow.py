@@ -21,9 +21,22 @@ METADATA_KEY, VERSION = b"milpipe", 1
 def open_frame(frame: Any) -> Table:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         return _table(_from_pandas(frame), {})
-    if not hasattr(frame, "__arrow_c_stream__"):
-        raise InputError(f"Expected a path, or a pandas, polars or Arrow table; got {type(frame).__name__}.")
+    if not hasattr(frame, "__arrow_c_stream__") or len(getattr(frame, "shape", ())) == 1:
+        raise InputError(
+            f"Expected a path, or a pandas, polars or Arrow table; got {type(frame).__name__}. Arrays need no "
+            "reading: milpipe.Bags.from_list takes one per bag."
+        )
     return _table(pa.table(frame), {})
+
+
+def open_label_frame(labels: Any) -> Table:
+    """A frame, or a dict or pandas Series from bag to label."""
+    if hasattr(labels, "items") and not hasattr(labels, "columns"):
+        pairs = [["" if cell is None else str(cell) for cell in pair] for pair in labels.items()]
+        return _table(pa.table({"bag": [bag for bag, _ in pairs], "label": [label for _, label in pairs]}), {})
+    if not hasattr(labels, "columns") and not hasattr(labels, "schema"):
+        raise InputError(f"'labels' is a path, a table, or a dict from bag to label; got {type(labels).__name__}.")
+    return open_frame(labels)
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Table:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ class Sample:
         return cls(path, options, separator, [row for row, _ in records], [end for _, end in records])
 
     def table(self, header: Header) -> Table:
-        return Table(header.names, lambda text, numeric: self._read(header, text, numeric), header.defaults)
+        return Table(header.names, partial(self._read, header), header.defaults, guessed=header.guessed)
 
     def _read(self, header: Header, text: list[str], numeric: list[str]) -> Cells:
         wanted = set(numeric or text[1:])  # a label table has no features to tell the decimal mark
@@ -90,6 +91,11 @@ class Sample:
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise InputError(f"The table has no rows of data, or a quote that is never closed ({error}).") from None
+            if self.separator == " " and "  " in ragged[0].text:
+                raise InputError(
+                    f"Row {ragged[0].number} is lined up with runs of spaces: {ragged[0].text[:60]!r}. Save the table "
+                    "with one comma, tab or space between cells."
+                ) from None
             raise InputError(
                 f"Row {ragged[0].number} has {ragged[0].actual_columns} cells where the table has "
                 f"{len(header.names)} columns: {ragged[0].text[:60]!r}. Is it a note, is it cut short, or does a "

@@ -18,11 +18,12 @@ _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 @dataclass(frozen=True)
 class Header:
-    """Column names, the position of the first row after them, and the roles that the layout implies."""
+    """Column names, the position of the first row after them, and the roles that the layout implies or suggests."""
 
     names: list[str]
     body: int
     defaults: Roles
+    guessed: bool = False
 
 
 def is_number(cell: str) -> bool:
@@ -62,7 +63,8 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
     used = [name for name in names if name not in empty]
     usual_layout = {"label": tuple(used[:1]), "bag": tuple(used[1:2])}
     other_layout = options.bag is not None and (options.label or lookup(options.bag, names) != used[1:2])
-    return Header(names, start, {"left_out": tuple(empty)} | ({} if other_layout else usual_layout))
+    defaults = {"left_out": tuple(empty)} | ({} if other_layout else usual_layout)
+    return Header(names, start, defaults, guessed=options.bag is None)
 
 
 def _is_data(row: Sequence[str]) -> bool:

@@ -38,7 +38,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Table:
         typed = (cell for name in numeric for cell in table[name][:SAMPLE_ROWS].to_pylist())
         return replace(whole.read(text, numeric), decimal=options.decimal or decimal_mark(typed, None) or ".")
 
-    return replace(whole, read=read)
+    return replace(whole, read=read, guessed=header.guessed)
 
 
 def _choose_sheet(book: Any, name: str | None) -> Any:
