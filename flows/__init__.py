@@ -1,0 +1,12 @@
+"""The Prefect flows. Importing this package turns Prefect's telemetry off, unless the environment asks for it."""
+
+import os
+
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",  # the first start builds a database, on busy cores
+}.items():
+    os.environ.setdefault(_name, _value)

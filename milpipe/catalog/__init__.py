@@ -1,0 +1,1 @@
+"""Results in Parquet files, and summaries of them."""

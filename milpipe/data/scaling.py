@@ -29,12 +29,17 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
         bags = as_bags(bags)
+        return self.fit_on(bags, np.arange(len(bags)))
+
+    def fit_on(self, bags: Bags, positions: np.ndarray) -> Self:
+        """Fit to the bags at `positions`, reading a block of them at a time."""
         is_sparse = bags.is_sparse
         moments = StandardScaler(with_mean=not is_sparse)
         step = 2**16 if is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            for start in range(0, bags.n_instances, step):
-                moments.partial_fit(bags.read_rows(start, start + step).astype(np.float64, copy=False))
+            block_numbers = np.cumsum(bags.sizes[positions]) // step
+            for block in np.split(positions, np.flatnonzero(np.diff(block_numbers)) + 1):
+                moments.partial_fit(bags[block].instances.astype(np.float64, copy=False))
         self.mean_ = np.zeros(bags.n_features) if is_sparse else moments.mean_
         self.scale_, self.var_ = moments.scale_, moments.var_
         self.n_features_in_ = bags.n_features

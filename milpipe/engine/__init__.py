@@ -1,0 +1,1 @@
+"""From a study file to Dask tasks, and the Zarr store that they share."""

@@ -45,17 +45,13 @@ class Geometry:
         self._layers: dict[Layer, np.ndarray] = {}
 
     @cached_property
-    def _reference_bags(self) -> Bags:
-        return self.bags if len(self.reference) == len(self.bags) else self.bags[self.reference]
-
-    @cached_property
     def spread(self) -> float:
         """Half the mean squared distance between instances."""
-        return float(BagScaler().fit(self._reference_bags).var_.sum())
+        return float(BagScaler().fit_on(self.bags, self.reference).var_.sum())
 
     @cached_property
     def origin(self) -> np.ndarray | None:
-        return origin_of(self._reference_bags)
+        return origin_of(self.bags, self.reference)
 
     def values(self, layer: Layer) -> np.ndarray:
         """The whole bag × bag matrix. It is shared, and must not be written to."""

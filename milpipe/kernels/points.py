@@ -83,14 +83,14 @@ class Cloud:
         return averaging @ self.points.matrix
 
 
-def origin_of(bags: Bags) -> np.ndarray | None:
-    """A point amid the instances, to measure from: ‖x‖² + ‖y‖² − 2x·y cancels badly far from the origin.
+def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:
+    """A point amid the bags at `positions`, to measure from: ‖x‖² + ‖y‖² − 2x·y cancels badly far from the origin.
 
     The median ignores outliers, and returns the zeros to mostly-zero data that has been standardised.
     """
     if bags.is_sparse:
         return None
-    instances = bags[evenly_spaced(len(bags), 32)].instances
+    instances = bags[positions[evenly_spaced(len(positions), 32)]].instances
     sample = instances[evenly_spaced(len(instances), _ORIGIN_SAMPLE)]
     origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     return origin if origin.any() else None

@@ -14,7 +14,7 @@ SECONDS_PER_MULTIPLY_ADD = 8e-11
 
 
 class Table(ABC):
-    """A symmetric table with one layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
+    """A symmetric table with a layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
 
     version: ClassVar[int] = 1
     """Part of every stored table's key. Raise it when the values change."""

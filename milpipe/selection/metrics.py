@@ -61,6 +61,9 @@ def _average_precision(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
     return (labels * precision).sum(axis=-1) / truth.sum()
 
 
+RANKING_METRICS = ("auc", "average_precision")
+"""These look at the order of the scores alone, not at the predictions."""
+
 METRICS: dict[str, Callable[[np.ndarray, Decisions], np.ndarray]] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,

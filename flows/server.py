@@ -1,0 +1,27 @@
+"""The temporary Prefect server that a run uses when no other is configured."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+
+@contextmanager
+def prefect_api() -> Iterator[None]:
+    """Make sure that flows called inside have a server: the user's, or one on loopback for their duration."""
+    settings = get_current_settings()
+    if settings.api.url:
+        yield
+        return
+    from prefect.server.api.server import SubprocessASGIServer
+
+    server = SubprocessASGIServer()
+    try:
+        settings.home.mkdir(parents=True, exist_ok=True)
+        with FileLock(settings.home / "milpipe-start.lock"):  # two first starts would race in the database's migration
+            server.start()
+        with temporary_settings({PREFECT_API_URL: server.api_url}):
+            yield
+    finally:
+        server.stop()

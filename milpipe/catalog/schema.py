@@ -1,0 +1,52 @@
+"""The catalog's two kinds of row. docs/catalog.md describes the columns."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+_METADATA = {"milpipe.catalog": str(FORMAT_VERSION)}
+
+_PLACE = [
+    ("key", pa.string()),
+    ("dataset", pa.string()),
+    ("method", pa.string()),
+    ("metric", pa.string()),
+    ("repeat", pa.int32()),
+    ("fold", pa.int32()),
+    ("repetition", pa.int32()),
+]
+
+CELLS = pa.schema(
+    [*_PLACE, ("study", pa.string()), ("definition", pa.string()), ("protocol", pa.string())], metadata=_METADATA
+)
+"""What a study consists of. Its `key` finds each cell's result."""
+
+RESULTS = pa.schema(
+    [
+        *_PLACE,
+        ("error", pa.string()),
+        ("traceback", pa.string()),
+        ("value", pa.float64()),
+        ("instance_value", pa.float64()),
+        ("params", pa.string()),
+        ("converged", pa.bool_()),
+        ("predicts_one_class", pa.bool_()),
+        ("bag_ids", pa.list_(pa.string())),
+        ("is_positive", pa.list_(pa.bool_())),
+        ("scores", pa.list_(pa.float64())),
+        ("predicted", pa.list_(pa.bool_())),
+        ("bag_sizes", pa.list_(pa.int64())),
+        ("instance_is_positive", pa.list_(pa.bool_())),
+        ("instance_scores", pa.list_(pa.float64())),
+        ("positive_label", pa.string()),
+        ("candidates", pa.string()),
+        ("inner_scores", pa.list_(pa.float64())),
+        ("table_seconds", pa.float64()),
+        ("search_seconds", pa.float64()),
+        ("fit_seconds", pa.float64()),
+        ("seed", pa.int64()),
+        ("data_fingerprint", pa.string()),
+        ("versions", pa.string()),
+        ("written_ns", pa.int64()),
+    ],
+    metadata=_METADATA,
+)

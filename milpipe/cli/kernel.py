@@ -1,0 +1,65 @@
+"""`milpipe kernel` and `milpipe methods`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from milpipe.cli.dataset_flags import reads_dataset
+from milpipe.cli.studies import Cluster, Workers
+from milpipe.data.source import DataSource
+from milpipe.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@reads_dataset
+def kernel(
+    source: DataSource,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.zarr", help="The Zarr array to write.")],
+    kernel: Annotated[
+        str, typer.Option(help="A bag kernel from `milpipe methods`, or your own as module.Class.")
+    ] = "NSK",
+    gamma: Annotated[str | None, typer.Option(help="Short for --param gamma=VALUE.")] = None,
+    param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the kernel.")] = None,
+    scale: Annotated[Literal["none", "dataset"], typer.Option(help="`dataset` standardises the features.")] = "none",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another kernel matrix.")] = False,
+    cluster: Cluster = None,
+    workers: Workers = None,
+) -> None:
+    """Compute one bag-kernel matrix, tile by tile, into a Zarr array. The same command resumes."""
+    from milpipe.data.scaling import BagScaler
+    from milpipe.engine.kernel_matrix import write_kernel_matrix
+    from milpipe.experiments.method import StudyMethod
+
+    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else [])]
+    method = StudyMethod.parse({"name": kernel, "params": dict(map(_setting, settings))}, Path.cwd())
+    bags = source.load().bags
+    bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags
+    resolved = write_kernel_matrix(bags, method, output, cluster, workers, overwrite)
+    log.info("%s holds the %d × %d matrix of %r.", output, len(bags), len(bags), resolved)
+
+
+def methods() -> None:
+    """List the methods that studies can name."""
+    from milpipe.catalog.formats import aligned
+    from milpipe.learners.registry import METHODS
+
+    lines = [
+        [name, "bag kernel" if method.path.startswith("milpipe.kernels") else "learner", method.summary]
+        for name, method in METHODS.items()
+    ]
+    print(*aligned([["name", "kind", "idea"], *lines]), sep="\n")
+
+
+def _setting(text: str) -> tuple[str, object]:
+    from ruamel.yaml import YAML, YAMLError
+
+    name, equals, value = text.partition("=")
+    try:
+        if equals:
+            return name.strip(), YAML(typ="safe", pure=True).load(value)
+    except YAMLError:
+        pass
+    raise InputError(f"--param takes NAME=VALUE, with the value as in a study file; got {text!r}.")

@@ -1,0 +1,139 @@
+"""`milpipe run`, `plan` and `results`."""
+
+import logging
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from milpipe.engine.plan import Plan
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CATALOG = Path("milpipe-results")
+StudyName = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+Catalog = Annotated[Path, typer.Option(help="The folder of results.")]
+Store = Annotated[Path | None, typer.Option(help="Where to keep kernel tables. Default: inside the catalog.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a LocalCluster.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="LocalCluster processes. Default: one per core.")]
+Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these datasets of the study.")]
+Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods of the study.")]
+Redo = Annotated[list[str] | None, typer.Option(metavar="METHOD", help="Compute this method and its tables again.")]
+
+
+def run(
+    study: StudyName = "quickstart",
+    catalog: Catalog = DEFAULT_CATALOG,
+    store: Store = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
+    datasets: Datasets = None,
+    methods: Methods = None,
+    redo: Redo = None,
+) -> None:
+    """Run or resume a study, and print its results. Exits with 1 if any cell failed."""
+    from milpipe.catalog.formats import as_table
+    from milpipe.engine.plan import Plan
+
+    request = _request(study, catalog, store, datasets, methods, redo)
+    try:
+        planned = Plan(**request)
+        if planned.n_pending_folds:
+            _compute(planned, request, cluster, workers, direct)
+        else:
+            log.info("%s: every result is in the catalog already.", planned.study.name)
+            planned.record()
+    except KeyboardInterrupt:
+        log.info("Stopped. Finished work is kept; the same command resumes.")
+        raise typer.Exit(130) from None
+    summary = planned.summary()
+    print(as_table(summary), end="")
+    if any(row["status"] in ("failed", "incomplete") for row in summary):
+        raise typer.Exit(1)
+
+
+def plan(
+    study: StudyName = "quickstart",
+    catalog: Catalog = DEFAULT_CATALOG,
+    store: Store = None,
+    workers: Workers = None,
+    datasets: Datasets = None,
+    methods: Methods = None,
+    redo: Redo = None,
+) -> None:
+    """Show what a study would run and what is cached, with the estimated time, memory and disk."""
+    from milpipe.catalog.formats import aligned
+    from milpipe.engine.cluster import worker_count
+    from milpipe.engine.plan import Plan
+
+    planned = Plan(**_request(study, catalog, store, datasets, methods, redo))
+    lines = [["dataset", "method", "folds cached", "folds to run"]]
+    for pair in planned.pairs:
+        counts = (len(pair.prepared.folds) - len(pair.pending), len(pair.pending))
+        lines.append([pair.source.title, pair.method.label, *map(str, counts)])
+    estimate = _estimate(planned, worker_count(workers, planned.n_pending_folds))
+    print(*aligned(lines), "", estimate, sep="\n")
+
+
+def results(
+    study: Annotated[str | None, typer.Argument(help="A study's name or file. Default: the last one run.")] = None,
+    catalog: Catalog = DEFAULT_CATALOG,
+    format: Annotated[Literal["table", "csv", "json", "latex"], typer.Option(case_sensitive=False)] = "table",
+    history: Annotated[bool, typer.Option("--history", help="Also show results that later runs superseded.")] = False,
+) -> None:
+    """Print a study's results: the mean and standard deviation of each metric."""
+    from milpipe.catalog.files import CatalogFiles
+    from milpipe.catalog.formats import FORMATS
+    from milpipe.catalog.summary import study_summary
+
+    is_file = study is not None and (Path(study).is_file() or Path(study).suffix.lower() in (".yaml", ".yml"))
+    name = Path(str(study)).stem if is_file else study
+    print(FORMATS[format](study_summary(CatalogFiles(catalog), name, history)), end="")
+
+
+def _request(study: str, catalog: Path, store: Path | None, *names: list[str] | None) -> dict[str, Any]:
+    """The arguments that `Plan` and the flow share."""
+    lists = ([name.strip() for text in given or [] for name in text.split(",") if name.strip()] for given in names)
+    places = {"study": study, "catalog": str(catalog), "store": store and str(store)}
+    return places | dict(zip(("datasets", "methods", "redo"), lists, strict=True))
+
+
+def _compute(planned: "Plan", request: dict[str, Any], address: str | None, workers: int | None, direct: bool) -> None:
+    from milpipe.engine.cluster import local_cluster, worker_count
+
+    n_workers = worker_count(workers, planned.n_pending_folds)
+    # The workers start and compile in the background, while this process plans and Prefect starts.
+    with nullcontext(lambda: address) if address else local_cluster(n_workers) as started:
+        log.info("%s", _estimate(planned, None if address else n_workers))
+        if direct:
+            from milpipe.engine.sweep import run_directly
+
+            run_directly(planned, started())
+            return
+        os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # we report errors ourselves, once
+        from milpipe.flows.server import prefect_api
+        from milpipe.flows.sweep import sweep
+
+        with prefect_api():
+            sweep(**request, cluster=started())
+
+
+def _estimate(planned: "Plan", n_workers: int | None) -> str:
+    from rich.filesize import decimal
+
+    from milpipe.engine.progress import duration
+
+    work, name = planned.work, planned.study.name
+    if not work.folds:
+        return f"{name}: nothing to run."
+    n_cached = sum(len(list(table.table.array.upper_places())) for table in work.tables.values()) - work.n_tiles
+    cores = f"on {n_workers} worker{'s' * (n_workers != 1)}" if n_workers else "of one core"
+    return (
+        f"{name}: {work.n_tiles} kernel tiles ({n_cached} more are cached) and {len(work.folds)} folds to run.\n"
+        f"Estimated time {duration(work.seconds / (n_workers or 1))} {cores}, after start-up; "
+        f"memory {decimal(work.worker_bytes)} per worker; disk {decimal(work.disk_bytes)}."
+    )

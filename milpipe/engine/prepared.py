@@ -1,0 +1,82 @@
+"""A dataset made ready for a protocol: one small file with its fingerprints, labels, folds and fitted scaling.
+
+With it, a finished study is recognised without parsing any data, and workers need neither the user's files nor readers.
+"""
+
+import hashlib
+import json
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from milpipe.data.source import READER_VERSION, DataSource
+from milpipe.keys import digest
+from milpipe.selection.protocol import Protocol
+
+VERSION = 1
+
+
+class FoldFacts(NamedTuple):
+    """`key` covers the outer and inner split. Folds with the same `view` see the same scaled features."""
+
+    repeat: int
+    number: int
+    key: str
+    view: str
+    spread: float
+
+
+@dataclass(frozen=True)
+class Prepared:
+    store: Path
+    key: str
+
+    @classmethod
+    def of(cls, source: DataSource, protocol: Protocol, store: Path) -> "Prepared":
+        """Where this source's file belongs. Its place depends on the bytes of the user's files, not on their folder."""
+        options = source.model_dump(mode="json", exclude={"path", "test", "labels"})
+        roles = [path and path.name for path in (source.path, source.test, source.labels)]
+        contents = [(file.name, _file_hash(file)) for file in source.files()]
+        settings = protocol.model_dump(exclude={"metrics"})
+        return cls(store, digest(VERSION, READER_VERSION, options, roles, contents, settings))
+
+    @property
+    def path(self) -> Path:
+        return self.store / "prepared" / f"{self.key}.npz"
+
+    @property
+    def bags_path(self) -> Path:
+        return self.store / "bags" / f"{self.about['features']}.zarr"
+
+    def exists(self) -> bool:
+        """Whether the file is there and passes its checksums."""
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return archive.testzip() is None and "about.npy" in archive.namelist()
+        except Exception:  # a damaged archive can raise nearly anything
+            return False
+
+    def arrays(self, *names: str) -> list[Any]:
+        """Arrays by name, with None for any that this dataset lacks."""
+        with np.load(self.path) as archive:
+            return [archive.get(name) for name in names]
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        return json.loads(self.arrays("about")[0].tobytes())
+
+    @cached_property
+    def folds(self) -> list[FoldFacts]:
+        return [FoldFacts(*facts) for facts in self.about["folds"]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"store": self.store, "key": self.key}  # tasks carry keys, never data
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

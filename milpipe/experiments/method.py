@@ -1,0 +1,105 @@
+"""One entry of a study's `methods:`. Reading and keying one imports no learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from milpipe.errors import InputError
+from milpipe.experiments.user_code import UserCode
+from milpipe.keys import derive_seed, digest
+from milpipe.learners.registry import METHODS, canonical_name, make_method
+from milpipe.sections import Section
+from milpipe.selection.candidates import MAX_CANDIDATES, Candidate, Range, candidates_from, parse_space
+from milpipe.selection.protocol import MAX_REPEATS
+
+if TYPE_CHECKING:
+    from milpipe.learners.base import Learner
+
+USER_METHOD_VERSION = 1  # of what we put around users' classes
+Trials = Annotated[int, Field(ge=1, le=MAX_CANDIDATES, strict=True)] | None
+
+
+class MethodEntry(Section):
+    subject = "method"
+
+    name: str
+    label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    search: dict[str, Any] = Field(default_factory=dict)
+    trials: Trials = None
+    repetitions: Annotated[int, Field(ge=1, le=MAX_REPEATS, strict=True)] = 1
+
+
+@dataclass(frozen=True)
+class StudyMethod:
+    """A method with its fixed parameters and its search. `label` is what results call it."""
+
+    name: str
+    label: str
+    params: dict[str, Any]
+    search: dict[str, Any]
+    trials: int | None = None
+    repetitions: int = 1
+    code: UserCode | None = None
+
+    @classmethod
+    def parse(cls, values: Any, root: Path, trials: int | None = None) -> StudyMethod:
+        """From a name or a mapping of keys. Users' modules are looked for in `root` first."""
+        entry = MethodEntry.parse({"name": values} if isinstance(values, str) else values)
+        name = canonical_name(entry.name)
+        parse_space(entry.search)
+        for key in entry.params.keys() & entry.search.keys():
+            raise InputError(f"{name} has {key!r} in both params and search. Keep one.")
+        if "pos_label" in entry.params | entry.search:
+            raise InputError("In a study, name the positive class with the dataset's `positive:`, not with pos_label.")
+        code = None if name in METHODS else UserCode.find(name, root)
+        return cls(
+            name, entry.label or name, entry.params, entry.search, entry.trials or trials, entry.repetitions, code
+        )
+
+    @property
+    def key(self) -> str:
+        """Covers all that decides this method's candidates and fits."""
+        version = (USER_METHOD_VERSION, self.code.fingerprint) if self.code else METHODS[self.name].version
+        return digest(self.name, version, self.params, self.search, self.trials)
+
+    def learner(self) -> Learner:
+        from milpipe.learners.base import Learner
+        from milpipe.learners.external import ExternalLearner
+
+        params = self.params
+        if self.code:
+            self.code.activate()
+            axes = parse_space(self.search)  # a constructor may need a value for what is only searched
+            params = params | {name: axis.low if isinstance(axis, Range) else axis[0] for name, axis in axes.items()}
+        made = make_method(self.name, **params)
+        return made if isinstance(made, Learner) else ExternalLearner(self.name, params)
+
+    def candidates(self, learner: Learner, *seed_parts: Any) -> list[Candidate]:
+        """The learner's default search, less what `params` fixes, and with `search` in place of its own values."""
+        given = {name.removeprefix("kernel__") for name in self.params | self.search}
+        space = {name: values for name, values in learner.search_space().items() if name not in given} | self.search
+        return candidates_from(space, learner.rung_parameters(), self.trials, derive_seed(*seed_parts, self.name))
+
+    def check(self) -> None:
+        """Refuse unknown parameters and impossible values, without any data."""
+        learner = self.learner()
+        try:
+            candidates = self.candidates(learner)
+            make_method(self.name, **self.params | candidates[0])
+            with_each_value = {repr(setting): candidate for candidate in candidates for setting in candidate.items()}
+            for candidate in with_each_value.values():
+                learner.configured(candidate).check_params()
+        except InputError as error:
+            raise InputError(f"Method {self.label}: {error}") from error
+
+    def seed_parameters(self, candidate: Candidate) -> list[str]:
+        """The parameters through which the study seeds this method: those called random_state, unless given."""
+        made = make_method(self.name, **self.params | candidate)
+        names = made.get_params() if hasattr(made, "get_params") else vars(made)
+        given = self.params | self.search
+        return [name for name in names if name.rpartition("__")[2] == "random_state" and name not in given]
