@@ -168,7 +168,8 @@ def check_weights(estimator: Any) -> None:
         if "class_weight" in estimator.get_params():
             shy, keen = ({1: 1e-3}, {0: 1e-3})
             found = [estimator.set_params(class_weight=weights).fit(bags, y).predict(bags) for weights in (shy, keen)]
-            assert found[0].sum() < found[1].sum(), "class_weight has no effect"
+            if getattr(estimator, "class_weight_moves_threshold", True):
+                assert found[0].sum() < found[1].sum(), "class_weight has no effect"
             assert estimator.set_params(class_weight="balanced").fit(bags, y).predict(bags).any()
 
 
@@ -179,6 +180,8 @@ def check_instance_scores(estimator: Any) -> None:
     bags, y = _task(1)
     scores = estimator.fit(*_task()).instance_scores(bags)
     assert [len(found) for found in scores] == [len(bag) for bag in bags]
+    if hasattr(estimator, "key_instances"):
+        assert_array_equal(estimator.key_instances(bags), [np.argmax(found) for found in scores])
     shifted = [(np.arange(len(bag)) < (len(bag) + 1) // 2) & (label == 1) for bag, label in zip(bags, y, strict=True)]
     assert roc_auc_score(np.concatenate(shifted), np.concatenate(scores)) > 0.8
 

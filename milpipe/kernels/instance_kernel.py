@@ -10,7 +10,6 @@ from milpipe.kernels.pairwise import TILE, Pairwise, Rows
 from milpipe.kernels.points import Points
 from milpipe.kernels.threads import map_tiles
 from milpipe.parameters import auto_window, check_whole_number
-from milpipe.solvers.rows import RowCache
 
 KINDS = ("rbf", "linear", "poly")
 
@@ -53,28 +52,18 @@ class InstanceKernel:
             power *= base
         return power
 
+    def diagonal(self, points: Points) -> np.ndarray:
+        """k(x, x) for each of `points`."""
+        return np.ones(len(points)) if self.uses_distances else self.from_raw(points.squared_norms)
+
     def expansion(self, points: Points, support: Points, coef: np.ndarray) -> np.ndarray:
         """Σ coefᵢ k(supportᵢ, x) for each of `points`."""
+        if self.kind == "linear":
+            return np.asarray(points.matrix @ (support.matrix.T @ coef))
         pairs = Pairwise(points, support)
+        spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]
 
         def strip(top: int) -> np.ndarray:
-            return self.from_raw(self.raw(pairs, slice(top, top + TILE), slice(None))) @ coef
+            return sum(self.from_raw(self.raw(pairs, slice(top, top + TILE), span)) @ coef[span] for span in spans)
 
         return np.concatenate(list(map_tiles(strip, range(0, len(points), TILE))))
-
-
-class InstanceRows:
-    """Kernel rows among `points`, made on demand. Their distances are kept, to serve every bandwidth."""
-
-    def __init__(self, points: Points) -> None:
-        self._pairs, self._n_points = Pairwise(points, points), len(points)
-        self._raw: dict[bool, RowCache] = {}
-
-    def of(self, kernel: InstanceKernel, reused: bool) -> RowCache:
-        """A row cache for `kernel`. `reused` says whether other bandwidths will follow."""
-
-        def raw(points: np.ndarray) -> np.ndarray:
-            return kernel.raw(self._pairs, points, slice(None))
-
-        source = self._raw.setdefault(kernel.uses_distances, RowCache(raw, self._n_points)).take if reused else raw
-        return RowCache(lambda points: kernel.from_raw(source(points)), self._n_points)

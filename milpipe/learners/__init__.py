@@ -6,12 +6,49 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from milpipe.learners.base import Learner
     from milpipe.learners.kernel_svc import KernelSVC
-    from milpipe.learners.witness_svm import MISVM
+    from milpipe.learners.key_instance_svm import BagKISVM, InstanceKISVM
+    from milpipe.learners.label_svm import MiSVM
+    from milpipe.learners.one_sided import OneSidedSIL, OneSidedStump
+    from milpipe.learners.sil import SIL
+    from milpipe.learners.sparse_mil import SparseBalancedMIL, SparseMIL, SparseTransductiveMIL
+    from milpipe.learners.witness_svm import MICA, MISVM, MISVMI, MissSVM
 
-__all__ = ["MISVM", "KernelSVC", "Learner"]
+__all__ = [
+    "MICA",
+    "MISVM",
+    "MISVMI",
+    "SIL",
+    "BagKISVM",
+    "InstanceKISVM",
+    "KernelSVC",
+    "Learner",
+    "MiSVM",
+    "MissSVM",
+    "OneSidedSIL",
+    "OneSidedStump",
+    "SparseBalancedMIL",
+    "SparseMIL",
+    "SparseTransductiveMIL",
+]
 
 # Imported on first use: a finished study needs the registry, but must not wait for scikit-learn.
-_HOMES = {"KernelSVC": "kernel_svc", "Learner": "base", "MISVM": "witness_svm"}
+_HOMES = {
+    "SIL": "sil",
+    "MiSVM": "label_svm",
+    "MISVMI": "witness_svm",
+    "MICA": "witness_svm",
+    "MissSVM": "witness_svm",
+    "SparseMIL": "sparse_mil",
+    "SparseTransductiveMIL": "sparse_mil",
+    "SparseBalancedMIL": "sparse_mil",
+    "InstanceKISVM": "key_instance_svm",
+    "BagKISVM": "key_instance_svm",
+    "OneSidedSIL": "one_sided",
+    "OneSidedStump": "one_sided",
+    "KernelSVC": "kernel_svc",
+    "Learner": "base",
+    "MISVM": "witness_svm",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -100,6 +100,10 @@ class Learner(ClassifierMixin, BaseEstimator):
             raise InputError(f"{type(self).__name__} does not score instances.")
         return bags.split(scores)
 
+    def key_instances(self, bags: BagsLike) -> np.ndarray:
+        """For each bag, the position within it of its highest-scoring instance; of several, the first."""
+        return np.array([np.argmax(scores) for scores in self.instance_scores(bags)])
+
     def _checked(self, bags: BagsLike) -> Bags:
         check_is_fitted(self)
         return as_bags(bags, self.n_features_in_)

@@ -1,20 +1,43 @@
-"""The points that instance-level SVMs work on, and the model they give."""
+"""The points that instance-level SVMs work on, one training set among them, and the model they give."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.instance_kernel import InstanceKernel, InstanceRows
-from milpipe.kernels.points import Cloud, Points
-from milpipe.solvers.problem import Solution
+from milpipe.compiled import compiled
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.instance_rows import InstanceRows
+from milpipe.kernels.points import Points
+
+Summary = Literal["centroid", "mean"] | None
+"""The point that can stand for a whole bag: its mean in input space, its mean in feature space, or none."""
+
+
+def pooled(scores: np.ndarray, offsets: np.ndarray, pooling: str = "max") -> np.ndarray:
+    """Each bag's score, from those of its instances."""
+    if pooling == "max":
+        return np.maximum.reduceat(scores, offsets[:-1])
+    return np.add.reduceat(scores, offsets[:-1]) / np.diff(offsets)
+
+
+class Fit(NamedTuple):
+    """A model on a pool: f = Σ coefᵢ k(pointsᵢ, ·) + bias. `scores` is f at every point of the pool."""
+
+    points: np.ndarray
+    coef: np.ndarray
+    bias: float
+    scores: np.ndarray
+    converged: bool
+    objectives: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class InstanceExpansion:
-    """An instance scores Σ coefᵢ k(supportᵢ, x) + bias, and a bag scores as its best instance."""
+    """An instance scores Σ coefᵢ k(supportᵢ, x) + bias, and a bag scores by `pooling` these."""
 
     kernel: InstanceKernel
     support: Matrix
@@ -22,42 +45,124 @@ class InstanceExpansion:
     bias: float
     origin: np.ndarray | None
     converged: bool
+    objectives: tuple[float, ...]
+    pooling: str
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
         points = Points.of(bags.load().instances, self.origin)
         return self.kernel.expansion(points, Points(self.support), self.coef) + self.bias
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        return np.maximum.reduceat(self.instance_scores(bags), bags.offsets[:-1])
+        return pooled(self.instance_scores(bags), bags.offsets, self.pooling)
 
 
 class InstancePool:
-    """The distinct instances of each bag, followed by each bag's centroid. Folds and rounds pick their examples here."""
+    """The distinct instances of some bags, followed by each bag's summary. Folds and rounds pick examples here.
 
-    def __init__(self, geometry: Geometry, centred: bool) -> None:
-        self.origin = geometry.origin if centred else None
-        self.cloud = Cloud.of(geometry.bags, self.origin)
-        self.n_instances = len(self.cloud.points)
-        stack = sparse.vstack if self.cloud.points.is_sparse else np.concatenate
-        self.points = Points(stack([self.cloud.points.matrix, self.cloud.means()]))
-        self.rows = InstanceRows(self.points)
+    Instance `i` of the bags is point `point_of[i]`, and `counts[bag, point]` says how often a bag holds a point.
+    """
 
-    def centroids(self, bags: np.ndarray) -> np.ndarray:
-        return self.n_instances + bags
+    def __init__(self, bags: Bags, origin: np.ndarray | None, summary: Summary, reused: bool) -> None:
+        self.origin, self.offsets, self.sizes = origin, bags.offsets, bags.sizes
+        matrix, self.point_of = _distinct_rows(Points.of(bags.load().instances, origin).matrix)
+        self.n_distinct = matrix.shape[0]
+        ones = np.ones(bags.n_instances)
+        self.counts = sparse.csr_array((ones, self.point_of, bags.offsets), (len(bags), self.n_distinct), copy=True)
+        self.counts.sum_duplicates()
+        means = self.counts.copy()
+        means.data /= np.repeat(self.sizes, np.diff(means.indptr))
+        if summary == "centroid":
+            matrix = (sparse.vstack if sparse.issparse(matrix) else np.concatenate)([matrix, means @ matrix])
+        self.points, self._means = Points(matrix), means if summary == "mean" else None
+        self.rows = InstanceRows(self.points, self._means, reused)
 
-    def instances(self, bags: np.ndarray) -> np.ndarray:
-        """The points of `bags`, which ascend."""
-        return np.flatnonzero(np.isin(self.cloud.owners, bags))
+    def bag_scores(self, fit: Fit, pooling: str) -> np.ndarray:
+        return pooled(fit.scores[self.point_of], self.offsets, pooling)
 
-    def bag_maxima(self, fitted: np.ndarray) -> np.ndarray:
-        return np.maximum.reduceat(fitted[: self.n_instances], self.cloud.offsets[:-1])
+    def model(self, kernel: InstanceKernel, fit: Fit, pooling: str) -> InstanceExpansion:
+        coef = np.bincount(fit.points, fit.coef, len(fit.scores))
+        if self._means is not None:
+            coef = coef[: self.n_distinct] + coef[self.n_distinct :] @ self._means
+        used = np.flatnonzero(coef) if coef.any() else np.arange(1)
+        support = self.points.matrix[used]
+        return InstanceExpansion(
+            kernel, support, coef[used], fit.bias, self.origin, fit.converged, fit.objectives, pooling
+        )
 
-    def best_instances(self, fitted: np.ndarray, bags: np.ndarray) -> np.ndarray:
-        """Each bag's first point with its highest value."""
-        winners = np.flatnonzero(fitted[: self.n_instances] == self.bag_maxima(fitted)[self.cloud.owners])
-        return winners[np.searchsorted(winners, self.cloud.offsets[bags])]
 
-    def model(self, kernel: InstanceKernel, points: np.ndarray, solution: Solution) -> InstanceExpansion:
-        used = np.flatnonzero(solution.coef) if solution.coef.any() else np.arange(1)
-        support = self.points.matrix[points[used]]
-        return InstanceExpansion(kernel, support, solution.coef[used], solution.bias, self.origin, solution.converged)
+class Side:
+    """The training bags of one class within a pool, each with its weight."""
+
+    def __init__(self, pool: InstancePool, bags: np.ndarray, weights: np.ndarray) -> None:
+        self.pool, self.bags, self.weights = pool, bags, weights
+        self.sizes = pool.sizes[bags]
+        self.n_bags, self.n_instances = len(bags), int(self.sizes.sum())
+        self.summaries = pool.n_distinct + bags
+
+    @cached_property
+    def instances(self) -> np.ndarray:
+        """The point of each instance, bag after bag."""
+        is_own = np.zeros(len(self.pool.sizes), dtype=bool)
+        is_own[self.bags] = True
+        return self.pool.point_of[np.repeat(is_own, self.pool.sizes)]
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The distinct points, ascending. Equal instances make one example."""
+        return np.flatnonzero(np.bincount(self.instances))
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """For each of `points`, the total weight of the instances there."""
+        return np.bincount(self.instances, np.repeat(self.weights, self.sizes))[self.points]
+
+    def witnesses(self, scores: np.ndarray) -> np.ndarray:
+        """The point of each bag's first instance with its highest score."""
+        return _first_best(scores, self.instances, self.sizes)
+
+
+class Training(NamedTuple):
+    """The training bags of one split. Examples come from here alone, so no other bag of the pool can become one."""
+
+    negative: Side
+    positive: Side
+
+    @classmethod
+    def of(cls, pool: InstancePool, bags: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> "Training":
+        order = np.argsort(bags)
+        sides = order[signs[order] < 0], order[signs[order] > 0]
+        return cls(*(Side(pool, bags[side], weights[side]) for side in sides))
+
+    @property
+    def n_bags(self) -> int:
+        return self.negative.n_bags + self.positive.n_bags
+
+    @property
+    def n_instances(self) -> int:
+        return self.negative.n_instances + self.positive.n_instances
+
+
+def _distinct_rows(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
+    """The distinct rows in their first order, and each row's place among them."""
+    rows = np.arange(matrix.shape[0])
+    _, firsts, alike = np.unique(matrix @ np.cos(np.arange(matrix.shape[1])), return_index=True, return_inverse=True)
+    original = firsts[alike]
+    suspects = np.flatnonzero(original != rows)
+    if len(suspects) == 0:
+        return matrix, rows
+    different = suspects[(matrix[suspects] != matrix[original[suspects]]).sum(axis=1) > 0]
+    original[different] = different
+    is_kept = original == rows
+    return matrix[np.flatnonzero(is_kept)], (is_kept.cumsum() - 1)[original]
+
+
+@compiled
+def _first_best(scores: np.ndarray, points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    best, start = np.empty(len(sizes), np.int64), 0
+    for bag in range(len(sizes)):
+        best[bag] = points[start]
+        for point in points[start + 1 : start + sizes[bag]]:
+            if scores[point] > scores[best[bag]]:
+                best[bag] = point
+        start += sizes[bag]
+    return best

@@ -25,7 +25,19 @@ METHODS = {
     "Level-2": Method("milpipe.kernels.Level2Kernel", 1, "SVM on an RBF kernel between the bags' mean embeddings"),
     "miGraph": Method("milpipe.kernels.MiGraphKernel", 1, "NSK with each clique of similar instances counted once"),
     "EMD": Method("milpipe.kernels.EMDKernel", 1, "SVM on the exact earth mover's distance between bags"),
-    "MI-SVM": Method("milpipe.learners.MISVM", 1, "Instance SVM that picks one witness in each positive bag"),
+    "SIL": Method("milpipe.learners.SIL", 1, "SVM, or any classifier, on instances that take their bag's label"),
+    "mi-SVM": Method("milpipe.learners.MiSVM", 1, "Instance SVM that relabels the instances of positive bags"),
+    "MI-SVM": Method("milpipe.learners.MISVM", 2, "Instance SVM that picks one witness in each positive bag"),
+    "MI-SVM_I": Method("milpipe.learners.MISVMI", 1, "MI-SVM with a slack for each negative instance"),
+    "MICA": Method("milpipe.learners.MICA", 1, "Instance SVM on a convex mix of each positive bag"),
+    "MissSVM": Method("milpipe.learners.MissSVM", 1, "Witnesses, with the rest of positive bags as unlabelled data"),
+    "sMIL": Method("milpipe.learners.SparseMIL", 1, "Convex instance SVM that bounds each positive bag's mean score"),
+    "stMIL": Method("milpipe.learners.SparseTransductiveMIL", 1, "sMIL that keeps all instances out of the margin"),
+    "sbMIL": Method("milpipe.learners.SparseBalancedMIL", 1, "Instance SVM on the labels that an sMIL ranking gives"),
+    "I-KI-SVM": Method("milpipe.learners.InstanceKISVM", 1, "Convex mix of key instances, against negative instances"),
+    "B-KI-SVM": Method("milpipe.learners.BagKISVM", 1, "Convex mix of key instances, against negative bags' means"),
+    "OneSided-SIL": Method("milpipe.learners.OneSidedSIL", 1, "SIL with its threshold above every training negative"),
+    "OneSided-stump": Method("milpipe.learners.OneSidedStump", 1, "One feature's threshold that no negative passes"),
 }
 
 # Different methods of the literature, told apart by case alone. Neither may stand in for the other, built or not.

@@ -8,7 +8,7 @@ from scipy import sparse
 from milpipe.errors import InputError
 from milpipe.solvers.optimality import violations
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
-from milpipe.solvers.rows import WORKING_SET, KernelRows
+from milpipe.solvers.rows import KernelRows
 
 MAX_EXAMPLES = 20_000  # about 10 GB of dense matrices
 
@@ -20,8 +20,7 @@ def solve_path(
     points = problem.points
     if len(points) > MAX_EXAMPLES:
         raise InputError(f"cvxopt takes at most {MAX_EXAMPLES:,} examples, not {len(points):,}. Use solver='smo'.")
-    batches = (points[first : first + WORKING_SET] for first in range(0, len(points), WORKING_SET))
-    gram = np.concatenate([kernel.take(batch)[:, points] for batch in batches])
+    gram = kernel.block(points, points)
     return [_solve(kernel, gram, problem.scaled(factor), tol) for factor in factors]
 
 

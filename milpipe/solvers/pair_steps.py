@@ -16,6 +16,7 @@ from milpipe.compiled import (
 )
 from milpipe.solvers.optimality import FULL, can_move, end_of_run, extreme_pair
 from milpipe.solvers.problem import NO_GROUP, Problem
+from milpipe.solvers.rows import add_rows
 
 _FLAT = 1e-12  # stands in, as a share of the diagonal, for the curvature of flat and concave directions
 
@@ -127,17 +128,13 @@ def improve(
             up, down = can_move(beta[k], lower[k], upper[k], group[k] != NO_GROUP and room[group[k]] == 0)
             no_rise[k], no_fall[k] = 0.0 if up else np.inf, 0.0 if down else np.inf
 
+    slots, changes, n_changed = np.empty(size, np.int64), np.empty(size), 0
     for k in range(size):
-        if beta[k] != coef[members[k]]:
-            add_row(fitted, rows, slot[points[k]], beta[k] - coef[members[k]])
-            coef[members[k]] = beta[k]
+        slots[n_changed], changes[n_changed] = slot[points[k]], beta[k] - coef[members[k]]
+        n_changed += changes[n_changed] != 0
+        coef[members[k]] = beta[k]
+    add_rows(fitted, rows, slots[:n_changed], changes)
     return steps
-
-
-@compiled(inline="always")
-def add_row(fitted: np.ndarray, rows: np.ndarray, row: int, weight: float) -> None:
-    for point in range(len(fitted)):
-        fitted[point] += weight * rows[np.uintp(row), point]
 
 
 @compiled

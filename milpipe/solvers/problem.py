@@ -27,6 +27,19 @@ class Problem(NamedTuple):
         """The problem with every cost multiplied by `factor`."""
         return self._replace(lower=self.lower * factor, upper=self.upper * factor, cap=self.cap * factor)
 
+    def followed_by(self, other: "Problem") -> "Problem":
+        """These examples, and then those of `other`, which has no groups."""
+        columns = [np.concatenate(pair) for pair in zip(self[:5], other[:5], strict=True)]
+        return Problem(*columns, self.cap, self.total + other.total)  # type: ignore[call-arg]
+
+    def loss(self, scores: np.ndarray) -> float:
+        """The primal's Σ cost × slack, for a model that gives the kernel's points these `scores`."""
+        shortfall = self.target - scores[self.points]
+        losses = np.maximum(self.upper * shortfall, self.lower * shortfall)
+        shared, worst = self.group != NO_GROUP, np.zeros(len(self.cap))
+        np.maximum.at(worst, self.group[shared], (np.sign(self.upper + self.lower) * shortfall)[shared])
+        return float(losses[~shared].sum() + self.cap @ worst)
+
 
 class Solution(NamedTuple):
     """Coefficients, with the evidence that they are optimal.

@@ -1,11 +1,16 @@
 """Kernel rows for the solver: a whole matrix, or a bounded cache of rows computed on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from milpipe.compiled import compiled
+
 CACHE_BYTES = 512 * 2**20
-WORKING_SET = 512  # the most rows that the solver needs at once
+_FEWEST_ROWS = 32
+
+Fill = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+"""`fill(points, rows, slots)` writes the row of `points[k]` to `rows[slots[k]]`."""
 
 
 class KernelRows:
@@ -16,45 +21,130 @@ class KernelRows:
         self.slot = np.arange(len(matrix))
 
     def require(self, points: np.ndarray) -> None:
-        """Make sure that the rows of `points` are at hand."""
+        """Make sure that the rows of `points`, at most `len(rows)` of them, are at hand."""
 
-    def take(self, points: np.ndarray) -> np.ndarray:
-        """The rows of at most `WORKING_SET` points."""
-        self.require(points)
-        return self.rows[self.slot[points]]
+    def batches(self, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Any number of points, a part at a time, with the slots that hold that part's rows until the next."""
+        for start in range(0, len(points), len(self.rows)):
+            part = slice(start, start + len(self.rows))
+            self.require(points[part])
+            yield part, self.slot[points[part]]
+
+    def row(self, point: int) -> np.ndarray:
+        """A view of one row, which holds until the next is required."""
+        if self.slot[point] < 0:
+            self.require(np.array([point]))
+        return self.rows[self.slot[point]]
+
+    def block(self, points: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """K[points, columns]."""
+        block = np.zeros((len(points), len(columns)))
+        self.add_block(block, points, columns, 1.0)
+        return block
+
+    def add_block(self, total: np.ndarray, points: np.ndarray, columns: np.ndarray, weight: float) -> None:
+        """total += weight × K[points, columns]."""
+        for part, slots in self.batches(points):
+            _add_block(self.rows, slots, columns, weight, total[part])
 
     def combine(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σ weight × row, over any number of points."""
-        total = np.zeros(len(self.slot))
-        used = np.flatnonzero(weights)
-        for start in range(0, len(used), WORKING_SET):
-            batch = used[start : start + WORKING_SET]
-            total += weights[batch] @ self.take(points[batch])
+        """Σ weight × row."""
+        total, used = np.zeros(len(self.slot)), np.flatnonzero(weights)
+        for part, slots in self.batches(points[used]):
+            add_rows(total, self.rows, slots, weights[used[part]])
         return total
+
+    def products(self, points: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """K[points, columns] @ weights."""
+        products = np.empty(len(points))
+        for part, slots in self.batches(points):
+            _dot_rows(self.rows, slots, columns, weights, products[part])
+        return products
 
 
 class RowCache(KernelRows):
-    """Rows made by `compute(points)`, of which the least recently required are dropped first."""
+    """Rows written by `fill`, of which the least recently required are dropped first."""
 
-    def __init__(self, compute: Callable[[np.ndarray], np.ndarray], n_points: int, n_bytes: int = CACHE_BYTES) -> None:
-        capacity = min(n_points, max(WORKING_SET, n_bytes // (8 * n_points)))
-        self.compute = compute
+    def __init__(self, fill: Fill, n_points: int, n_bytes: int | None = None) -> None:
+        capacity = min(n_points, max(_FEWEST_ROWS, (n_bytes or CACHE_BYTES) // (8 * n_points)))
         self.rows = np.empty((capacity, n_points))
-        self.slot = np.full(n_points, -1)
-        self._holder = np.full(capacity, -1)
-        self._last_required = np.zeros(capacity, np.int64)
+        self.reset(fill)
+
+    def reset(self, fill: Fill) -> None:
+        """Serve another kernel from the same memory, which is cheaper than touching fresh pages."""
+        self._fill = fill
+        self.slot = np.full(self.rows.shape[1], -1)
+        self._holder = np.full(len(self.rows), -1)
+        self._last_required = np.zeros(len(self.rows), np.int64)
         self._clock = 0
+
+    def revise(self, first: int, fresh: np.ndarray) -> None:
+        """The points from `first` on now have the rows `fresh`. By symmetry, those are columns of the other rows."""
+        _revise(self.rows, self._holder, first, fresh)
 
     def require(self, points: np.ndarray) -> None:
         self._clock += 1
-        slots = self.slot[points]
-        self._last_required[slots[slots >= 0]] = self._clock
-        missing = np.unique(points[slots < 0])
-        if len(missing) == 0:
+        if _touch(self.slot, points, self._last_required, self._clock):
             return
-        fresh = self.compute(missing)
+        missing = np.unique(points[self.slot[points] < 0])
         freed = np.argsort(self._last_required, kind="stable")[: len(missing)]
         dropped = self._holder[freed]
         self.slot[dropped[dropped >= 0]] = -1
-        self.rows[freed], self._holder[freed], self._last_required[freed] = fresh, missing, self._clock
-        self.slot[missing] = freed
+        self._fill(missing, self.rows, freed)
+        self.slot[missing], self._holder[freed], self._last_required[freed] = freed, missing, self._clock
+
+
+@compiled(fastmath={"contract"})
+def add_rows(total: np.ndarray, rows: np.ndarray, slots: np.ndarray, weights: np.ndarray) -> None:
+    """total += weights @ rows[slots]. Four rows at a time keep more reads from memory in flight."""
+    whole = len(slots) // 4 * 4
+    for k in range(0, whole, 4):
+        a, b, c, d = rows[slots[k]], rows[slots[k + 1]], rows[slots[k + 2]], rows[slots[k + 3]]
+        wa, wb, wc, wd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        for point in range(len(total)):
+            total[point] += wa * a[point] + wb * b[point] + wc * c[point] + wd * d[point]
+    for k in range(whole, len(slots)):
+        a, wa = rows[slots[k]], weights[k]
+        for point in range(len(total)):
+            total[point] += wa * a[point]
+
+
+@compiled
+def _add_block(rows: np.ndarray, slots: np.ndarray, columns: np.ndarray, weight: float, out: np.ndarray) -> None:
+    for k in range(len(slots)):
+        row = rows[slots[k]]
+        for j in range(len(columns)):
+            out[k, j] += weight * row[np.uintp(columns[j])]
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _dot_rows(rows: np.ndarray, slots: np.ndarray, columns: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(slots)):
+        row, total = rows[slots[k]], 0.0
+        for j in range(len(columns)):
+            total += weights[j] * row[np.uintp(columns[j])]
+        out[k] = total
+
+
+@compiled
+def _revise(rows: np.ndarray, holder: np.ndarray, first: int, fresh: np.ndarray) -> None:
+    for slot in range(len(rows)):
+        point = holder[slot]
+        if first <= point < first + len(fresh):
+            for j in range(rows.shape[1]):
+                rows[slot, j] = fresh[point - first, j]
+        elif point >= 0:
+            for k in range(len(fresh)):
+                rows[slot, first + k] = fresh[k, point]
+
+
+@compiled
+def _touch(slot: np.ndarray, points: np.ndarray, last_required: np.ndarray, clock: int) -> bool:
+    """Mark the rows of `points` as just required; return whether all are held."""
+    all_held = True
+    for point in points:
+        if slot[point] < 0:
+            all_held = False
+        else:
+            last_required[slot[point]] = clock
+    return all_held

@@ -1,7 +1,7 @@
 """Sequential minimal optimisation for `Problem`, with shrinking and warm starts.
 
 Each round takes the examples that violate the optimality conditions as its working set and takes pair steps there.
-Compiled code runs round after round, and returns to Python only when it needs kernel rows or a smaller working set.
+Compiled code runs round after round, and returns to Python only when it needs kernel rows.
 Every step lowers the objective, so it also ends on an indefinite kernel, at a local optimum.
 """
 
@@ -13,7 +13,8 @@ from milpipe.compiled import WIDTH, compiled
 from milpipe.solvers.optimality import FULL, room_in_groups, violations
 from milpipe.solvers.pair_steps import improve
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
-from milpipe.solvers.rows import WORKING_SET, KernelRows
+from milpipe.solvers.rows import KernelRows
+from milpipe.solvers.working_set import WORKING_SET, choose
 
 MAX_ITERATIONS = 10_000_000
 _GAP_SHARE_PER_ROUND = 0.1  # a working set is stale once its gap has shrunk this far
@@ -39,28 +40,38 @@ def solve_path(
         coef[0] = _feasible_point(problem.scaled(scales[0]))
         fitted[0] = kernel.combine(problem.points, coef[0])
     report, gains = np.zeros((len(scales), 4)), np.empty((3, n))
-    block = np.empty((min(n, WORKING_SET) + WIDTH) ** 2)
-    stage, members = 0, np.empty(0, np.int64)
+    members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
+    block = np.empty((len(members) + WIDTH) ** 2)
+    stage = size = 0
     while True:
-        stage = _follow_path(
-            kernel.rows, kernel.slot, problem, scales, tol, stage, members, coef, fitted, report, gains, block
+        stage, size = _follow_path(
+            kernel.rows, kernel.slot, problem, scales, tol, stage, members, size, coef, fitted, report, gains, block
         )
         if stage == len(scales):
             break
-        members = _working_set(problem.scaled(scales[stage]), coef[stage], gains)
-        kernel.require(problem.points[members])
+        kernel.require(problem.points[members[:size]])
     return [
         Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol)
         for k, (bias, objective, gap, iterations) in enumerate(report.tolist())
     ]
 
 
-def moved(kernel: KernelRows, solution: Solution, old_points: np.ndarray, new_points: np.ndarray) -> Solution:
-    """A warm start for the same problem after some examples have moved to other points."""
-    changed = old_points != new_points
-    points = np.concatenate([new_points[changed], old_points[changed]])
-    weights = np.concatenate([solution.coef[changed], -solution.coef[changed]])
-    return solution._replace(fitted=solution.fitted + kernel.combine(points, weights))
+def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray, problem: Problem) -> Solution:
+    """A feasible start for `problem`, whose examples are those of `solution` with other points, signs or costs.
+
+    The groups, their caps and a `total` of zero must be as they were.
+    """
+    coef = np.clip(solution.coef, problem.lower, problem.upper)
+    surplus = (coef - solution.coef).sum()
+    if surplus:  # the heavier side gives it up, starting with the examples that lose least by it
+        side = np.sign(surplus)
+        givers = np.flatnonzero(side * coef > 0)
+        givers = givers[np.argsort(side * (problem.target[givers] - solution.fitted[problem.points[givers]]))]
+        held = side * coef[givers]
+        coef[givers] = side * np.clip(held.cumsum() - abs(surplus), 0, held)
+    n_points = len(kernel.slot)
+    change = np.bincount(problem.points, coef, n_points) - np.bincount(old_points, solution.coef, n_points)
+    return solution._replace(coef=coef, fitted=solution.fitted + kernel.combine(np.arange(n_points), change))
 
 
 def _feasible_point(problem: Problem) -> np.ndarray:
@@ -77,22 +88,6 @@ def _feasible_point(problem: Problem) -> np.ndarray:
     raise ValueError(f"No coefficients within their bounds sum to {problem.total}.")
 
 
-def _working_set(problem: Problem, coef: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """All violators or, if they are too many, the worst in each direction and then the free ones."""
-    gain = gains[:2].max(axis=0)
-    violators = np.flatnonzero(gain > 0)
-    if len(violators) <= WORKING_SET:
-        return violators
-    quota = WORKING_SET // 8
-    worst = [violators[np.argsort(-side[violators], kind="stable")[:quota]] for side in gains[:2]]
-    # The worst of each direction may be in different groups, and unable to trade.
-    partners = violators[problem.group[violators] == problem.group[worst[0][0]]]
-    chosen = np.unique(np.concatenate([*worst, [partners[np.argmax(gains[1, partners])]]]))
-    free = np.setdiff1d(np.flatnonzero((coef > problem.lower) & (coef < problem.upper)), chosen, assume_unique=True)
-    free = free[np.argsort(-gain[free], kind="stable")[: WORKING_SET - len(chosen)]]
-    return np.sort(np.concatenate([chosen, free]))
-
-
 @compiled
 def _follow_path(
     rows: np.ndarray,
@@ -101,18 +96,16 @@ def _follow_path(
     scales: np.ndarray,
     tol: float,
     first: int,
-    given: np.ndarray,
+    members: np.ndarray,
+    size: int,
     coefs: np.ndarray,
     fits: np.ndarray,
     report: np.ndarray,
     gains: np.ndarray,
     block: np.ndarray,
-) -> int:
-    """Work on from stage `first`, beginning with the working set `given`; return the first unfinished stage."""
+) -> tuple[int, int]:
+    """Work on from stage `first` and the working set `members[:size]`; return the two when a member lacks its row."""
     n = len(base.points)
-    members, size = np.empty(n, np.int64), len(given)
-    for k in range(size):
-        members[k] = given[k]
     for stage in range(first, len(scales)):
         scale, coef, fitted = scales[stage], coefs[stage], fits[stage]
         lower, upper, cap = _times(base.lower, scale), _times(base.upper, scale), _times(base.cap, scale)
@@ -126,19 +119,17 @@ def _follow_path(
                 budget = _STEPS_PER_MEMBER * size
                 steps = improve(rows, slot, problem, members[:size], coef, fitted, room, goal, budget, block)
                 report[stage, _ITERATIONS] += max(steps, 1)
-                size = 0
             report[stage, _GAP], report[stage, _BIAS] = violations(problem, coef, fitted, room, gains)
             if not report[stage, _GAP] > tol or report[stage, _ITERATIONS] >= MAX_ITERATIONS:
+                size = 0
                 break
-            for i in range(n):
-                if max(gains[0, i], gains[1, i]) > 0:
-                    if size == WORKING_SET or slot[base.points[i]] < 0:
-                        return stage
-                    members[size] = i
-                    size += 1
+            size = choose(problem, coef, gains, slot, members)
+            for k in range(size):
+                if slot[base.points[members[k]]] < 0:
+                    return stage, size
         for i in range(n):
             report[stage, _OBJECTIVE] += coef[i] * (fitted[base.points[i]] / 2 - base.target[i])
-    return len(scales)
+    return len(scales), 0
 
 
 @compiled

@@ -1,0 +1,138 @@
+"""Multiple-kernel learning where the kernels differ only in which points stand for some of the examples.
+
+A selection t puts the first examples at the points `selections[t]`, as positives. The rest are negatives at fixed
+points. With Qᵗᵢⱼ = yᵢ yⱼ K(zᵢᵗ, zⱼᵗ) and a diagonal E, the problem is
+
+    max over β, min over α, of ½ αᵀ(Σₜ βₜ Qᵗ + E) α, with α and β each on a simplex.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.solvers.problem import Solution, svm_problem
+from milpipe.solvers.rows import CACHE_BYTES, KernelRows, RowCache
+
+_GAP = 0.01  # of the value, between the bounds on it
+_MAX_STEPS = 15
+_SAFE_STEP = 0.5  # β ← β √(αᵀQα) never lowers the value
+_LEAST_WEIGHT = 1e-6
+_ENTRIES_PER_BATCH = 2**21
+
+
+class Mixture(NamedTuple):
+    """Weights β of the selections, the best α for them, and its value, which bounds the max-min from below."""
+
+    selections: np.ndarray
+    beta: np.ndarray
+    alpha: np.ndarray
+    value: float
+    converged: bool
+
+
+class SelectionMixer:
+    """Solves for a growing set of selections. α is found by `solve`, on a cache of rows that is revised as β moves."""
+
+    def __init__(
+        self,
+        kernel: KernelRows,
+        negatives: np.ndarray,
+        ridge: np.ndarray,
+        solve: Callable[..., list[Solution]],
+        tol: float,
+    ) -> None:
+        self._kernel, self._negatives, self._ridge, self._solve, self._tol = kernel, negatives, ridge, solve, tol
+        self._n_keys = len(ridge) - len(negatives)
+        self._problem = svm_problem(np.ones(len(ridge)), 1.0, margins=0.0, total=1.0)
+        self._rows = RowCache(self._fill, len(ridge), CACHE_BYTES // 2)
+        self._solution: Solution | None = None
+        self._from_keys = np.zeros(len(ridge))  # the positives' part of the solution's `fitted`
+
+    def extended(self, mixture: Mixture | None, selection: np.ndarray) -> Mixture:
+        """The best mixture found with one more selection. Its value is no lower than before."""
+        if mixture is None:
+            return self._at(selection[None], np.ones(1))
+        selections, share = np.vstack([mixture.selections, selection]), 1 / (len(mixture.beta) + 1)
+        best, step = self._at(selections, np.append(mixture.beta * (1 - share), share)), _SAFE_STEP
+        strengths = self._strengths(best)
+        for _ in range(_MAX_STEPS):
+            if strengths.max() - best.beta @ strengths <= 2 * _GAP * best.value:
+                break
+            beta = np.maximum(best.beta * (strengths / strengths.max()) ** step, _LEAST_WEIGHT)
+            trial = self._at(selections, beta / beta.sum())
+            if trial.value > best.value:
+                best, strengths, step = trial, self._strengths(trial), 1.5 * step
+            elif step > _SAFE_STEP:
+                step = max(step / 4, _SAFE_STEP)
+            else:
+                break
+        if best.value < mixture.value:
+            return mixture._replace(selections=selections, beta=np.append(mixture.beta, 0.0))
+        return best
+
+    def strength_of(self, alpha: np.ndarray, keys: np.ndarray, pull: np.ndarray) -> float:
+        """αᵀQα for the selection `keys`, less the negatives' own part. `pull` is their Σ α K at the keys."""
+        own = alpha[: self._n_keys]
+        return float(own @ (self._kernel.products(keys, keys, own) - 2 * pull))
+
+    def _strengths(self, mixture: Mixture) -> np.ndarray:
+        """αᵀQᵗα for each selection. The part that they share follows from the value."""
+        alpha, (points, places) = mixture.alpha, np.unique(mixture.selections, return_inverse=True)
+        used = np.flatnonzero(alpha[self._n_keys :])
+        pulls = self._kernel.products(points, self._negatives[used], alpha[self._n_keys + used])[places]
+        parts = np.array([self.strength_of(alpha, *pair) for pair in zip(mixture.selections, pulls, strict=True)])
+        return np.maximum(parts + 2 * mixture.value - self._ridge @ alpha**2 - mixture.beta @ parts, 0)
+
+    def _at(self, selections: np.ndarray, beta: np.ndarray) -> Mixture:
+        self._selections, self._beta = selections, beta
+        if self._solution is None:
+            solution, scale = None, self._ridge.min()
+        else:
+            solution, scale = self._restarted(self._solution), 2 * self._solution.objective
+        # Scores shrink with the margin, αᵀ(Q + E)α, so the tolerance has to as well.
+        while True:
+            (solution,) = self._solve(self._rows, self._problem, [1.0], self._tol * scale, solution)
+            if solution.objective >= scale / 4 or not solution.converged:
+                break
+            scale = 2 * solution.objective
+        self._solution = solution
+        self._from_keys = self._rows.combine(np.arange(self._n_keys), solution.coef[: self._n_keys])
+        return Mixture(selections, beta, solution.coef, solution.objective, solution.converged)
+
+    def _restarted(self, solution: Solution) -> Solution:
+        """Bring the cached rows and the last solution up to date with β. Only the positives' rows have changed."""
+        fitted, step = solution.fitted - self._from_keys, max(1, _ENTRIES_PER_BATCH // len(self._ridge))
+        exact = np.empty(self._n_keys)
+        for first in range(0, self._n_keys, step):
+            examples = np.arange(first, min(first + step, self._n_keys))
+            fresh = self._positive_rows(examples)
+            self._rows.revise(first, fresh)
+            fitted += solution.coef[examples] @ fresh
+            exact[examples] = fresh @ solution.coef
+        fitted[: self._n_keys] = exact
+        return solution._replace(fitted=fitted)
+
+    def _fill(self, examples: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+        step = max(1, _ENTRIES_PER_BATCH // (self._selections.size + len(self._negatives)))
+        for is_key, make in ((True, self._positive_rows), (False, self._negative_rows)):
+            places = np.flatnonzero((examples < self._n_keys) == is_key)
+            for first in range(0, len(places), step):
+                rows[slots[places[first : first + step]]] = make(examples[places[first : first + step]])
+
+    def _positive_rows(self, examples: np.ndarray) -> np.ndarray:
+        rows = np.zeros((len(examples), len(self._ridge)))
+        for keys, weight in zip(self._selections, self._beta, strict=True):
+            self._kernel.add_block(rows, keys[examples], np.concatenate([keys, self._negatives]), weight)
+        rows[:, self._n_keys :] *= -1
+        rows[np.arange(len(examples)), examples] += self._ridge[examples]
+        return rows
+
+    def _negative_rows(self, examples: np.ndarray) -> np.ndarray:
+        columns = np.concatenate([self._selections.ravel(), self._negatives])
+        block = self._kernel.block(self._negatives[examples - self._n_keys], columns)
+        to_keys = self._beta @ block[:, : self._selections.size].reshape(len(examples), *self._selections.shape)
+        rows = block[:, self._selections.size - self._n_keys :]
+        rows[:, : self._n_keys] = -to_keys
+        rows[np.arange(len(examples)), examples] += self._ridge[examples]
+        return rows
