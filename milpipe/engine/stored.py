@@ -57,8 +57,9 @@ class StoredTable:
             self.code.activate()
         table: Table = pickle.loads(self.pickled)
         bags, origin = self.view.open()
-        rows = bags[self.array.span(place[0])]
-        columns = rows if place[0] == place[1] else bags[self.array.span(place[1])]
+        down, across = self.array.spans(place)
+        rows = bags[down]
+        columns = rows if self.array.is_own_mirror(place) else bags[across]
         values = table.between(rows, columns, origin, self.gammas)
         self.array.write(place, values)
         return values
@@ -69,8 +70,10 @@ class StoredTable:
         for place in self.array.upper_places():
             values = self.array.read(place)
             values = self.compute_tile(place) if values is None else values
-            rows, columns = map(self.array.span, place)
-            table[:, rows, columns], table[:, columns, rows] = values, values.transpose(0, 2, 1)
+            rows, columns = self.array.spans(place)
+            table[:, rows, columns] = values
+            if not self.array.width:
+                table[:, columns, rows] = values.transpose(0, 2, 1)
         return table
 
 

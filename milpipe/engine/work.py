@@ -1,5 +1,6 @@
 """The tiles and folds that a plan's pending cells need, with what they should cost."""
 
+import math
 import pickle
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from milpipe.engine.fold_task import FoldJob
 from milpipe.engine.preparation import prepare, snapshot_is_sound
 from milpipe.engine.prepared import Prepared
 from milpipe.engine.stored import StoredTable, View
-from milpipe.engine.tiles import FORMAT_VERSION, Place, TileArray, tile_step
+from milpipe.engine.tiles import FORMAT_VERSION, Place, TileArray, strip_step, tile_step
 from milpipe.errors import InputError
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.base import OwnTable
@@ -58,7 +59,7 @@ class Work:
     @property
     def disk_bytes(self) -> int:
         sizes = ((len(work.missing), work.table.array) for work in self.tables.values())
-        return sum(count * 8 * array.layers[0] * array.step**2 for count, array in sizes)
+        return sum(count * 8 * math.prod(array.tile_shape) for count, array in sizes)
 
     @property
     def worker_bytes(self) -> int:
@@ -96,19 +97,22 @@ def _add_dataset(work: Work, prepared: Prepared, pairs: "list[Pair]", protocol: 
 
     for pair, layers, pickles, seconds in searches:
         for position, cells in pair.pending.items():
-            fold, stored = prepared.folds[position], []
+            fold, stored, n_columns = prepared.folds[position], [], len(sizes)
             for table in gammas_by_table(layers[fold.spread]):
                 try:
                     table.check(sizes, sizes)
                 except InputError as error:
                     raise InputError(f"Dataset {pair.source.title}: {error}") from error
+                n_columns = int(sizes.sum()) if table.per_instance else n_columns
+                if not table.stored:
+                    continue
                 code = pair.method.code if _is_users(table) else None
                 found = _stored(table, pickles[table], gammas[fold.view][table], View(prepared, fold.view), code, sizes)
                 if found.array.path not in work.tables or (pair.redo and not work.tables[found.array.path].fresh):
                     work.tables[found.array.path] = _table_work(found, table, sizes, n_features, pair.redo)
                 stored.append(found)
-            n_matrices = 3 + max((len(table.gammas) for table in stored), default=-3)
-            n_bytes = 8 * (n_matrices * len(sizes) ** 2 + 3 * int(sizes.sum() * n_features))
+            n_matrices = 3 + max((len(table.gammas) for table in stored), default=0) if layers[fold.spread] else 0
+            n_bytes = 8 * (n_matrices * len(sizes) * n_columns + 3 * int(sizes.sum() * n_features))
             job = FoldJob(prepared, position, pair.method, protocol, tuple(stored), cells)
             work.folds.append(FoldWork(job, seconds, n_bytes))
 
@@ -120,11 +124,11 @@ def _is_users(table: Table) -> bool:
 def _stored(
     table: Table, pickled: bytes, gammas: tuple[float, ...], view: View, code: UserCode | None, sizes: np.ndarray
 ) -> StoredTable:
-    step = tile_step(
-        len(sizes), len(gammas), table.seconds(sizes, sizes, view.prepared.about["filled_features"], len(gammas))
-    )
+    seconds = table.seconds(sizes, sizes, view.prepared.about["filled_features"], len(gammas))
+    width = int(sizes.sum()) if table.per_instance else None
+    step = strip_step(len(sizes), len(gammas), width, seconds) if width else tile_step(len(sizes), len(gammas), seconds)
     key = digest(FORMAT_VERSION, view.key, table.identity(), gammas, step, code and code.fingerprint, "float64", "cpu")
-    array = TileArray(view.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step)
+    array = TileArray(view.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step, width)
     return StoredTable(array, view, table.identity(), gammas, pickled, code)
 
 
@@ -134,8 +138,7 @@ def _table_work(stored: StoredTable, table: Table, sizes: np.ndarray, n_features
     missing = {}
     for place in array.upper_places():
         if fresh or not array.has(place):
-            seconds = table.seconds(
-                sizes[array.span(place[0])], sizes[array.span(place[1])], n_features, len(stored.gammas)
-            )
-            missing[place] = _TASK_SECONDS + seconds / (2 if place[0] == place[1] else 1)
+            rows, columns = array.spans(place)
+            seconds = table.seconds(sizes[rows], sizes[columns], n_features, len(stored.gammas))
+            missing[place] = _TASK_SECONDS + seconds / (2 if array.is_own_mirror(place) else 1)
     return TableWork(stored, missing, fresh)

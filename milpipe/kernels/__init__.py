@@ -2,6 +2,8 @@
 
 from milpipe.kernels.base import BagKernel
 from milpipe.kernels.distance_kernels import EMDKernel, Level2Kernel
+from milpipe.kernels.graph_kernel import GraphKernel
+from milpipe.kernels.pooling import MinimaxKernel
 from milpipe.kernels.set_kernels import MiGraphKernel, SetKernel
 
-__all__ = ["BagKernel", "EMDKernel", "Level2Kernel", "MiGraphKernel", "SetKernel"]
+__all__ = ["BagKernel", "EMDKernel", "GraphKernel", "Level2Kernel", "MiGraphKernel", "MinimaxKernel", "SetKernel"]

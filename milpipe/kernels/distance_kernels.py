@@ -94,6 +94,4 @@ class Level2Kernel(DistanceKernel):
         return Layer(MeanTable(), float(self.gamma))
 
     def distances(self, tile: Tile) -> np.ndarray:
-        squared = np.add.outer(tile.row_diagonal(), tile.column_diagonal())
-        squared -= 2 * tile.values
-        return np.maximum(squared, 0, out=squared)
+        return tile.squared_distances()

@@ -1,15 +1,17 @@
 """Bags with their tables, computed or loaded on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.data.scaling import BagScaler
 from milpipe.kernels.points import origin_of
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables import Layer, Table
+
+Value = TypeVar("Value")
 
 
 class Tile(NamedTuple):
@@ -24,6 +26,17 @@ class Tile(NamedTuple):
     @classmethod
     def square(cls, values: np.ndarray, sizes: np.ndarray) -> "Tile":
         return cls(values, sizes, sizes, values.diagonal, values.diagonal)
+
+    def cosines(self) -> np.ndarray:
+        """The values, normalised in feature space."""
+        norms = np.outer(*(np.sqrt(np.maximum(side(), 0)) for side in (self.row_diagonal, self.column_diagonal)))
+        return np.divide(self.values, norms, out=np.zeros_like(norms), where=norms > 0)
+
+    def squared_distances(self) -> np.ndarray:
+        """In the feature space whose inner products the values are."""
+        squared = np.add.outer(self.row_diagonal(), self.column_diagonal())
+        squared -= 2 * self.values
+        return np.maximum(squared, 0, out=squared)
 
 
 class HasSpread(Protocol):
@@ -43,6 +56,7 @@ class Geometry:
         self.bags = bags
         self.reference = np.arange(len(bags)) if reference is None else reference
         self._layers: dict[Layer, np.ndarray] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     @cached_property
     def spread(self) -> float:
@@ -54,10 +68,23 @@ class Geometry:
         return origin_of(self.bags, self.reference)
 
     def values(self, layer: Layer) -> np.ndarray:
-        """The whole bag × bag matrix. It is shared, and must not be written to."""
+        """The whole matrix. It is shared, and must not be written to."""
         if layer not in self._layers:
             self._layers[layer] = layer.table.between(self.bags, self.bags, self.origin, [layer.gamma])[0]
         return self._layers[layer]
+
+    def hold(self, table: Table, gammas: Sequence[float]) -> None:
+        """Have these layers in memory. If one is missing, compute all in one pass, in place of the table's others."""
+        layers = [Layer(table, gamma) for gamma in gammas]
+        if not all(layer in self._layers for layer in layers):
+            self._layers = {layer: values for layer, values in self._layers.items() if layer.table != table}
+            self._layers.update(zip(layers, table.between(self.bags, self.bags, self.origin, gammas), strict=True))
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """`make()`, called once for each key: for what a learner derives from these bags and its candidates share."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
 
     def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
         """The matrix among some of the bags."""

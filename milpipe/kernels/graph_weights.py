@@ -9,7 +9,7 @@ from milpipe.kernels.threads import map_tiles
 
 _RUN = 64  # small bags share a tile of this many rows
 _KEPT_ENTRIES = 2**23  # larger bags have their distances computed twice rather than held
-_TIE = 1e-9  # a distance equal to the threshold must not count as closer through rounding
+TIE = 1e-9  # a distance equal to the threshold must not count as closer through rounding
 
 
 def graph_weights(cloud: Cloud) -> np.ndarray:
@@ -42,7 +42,7 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
 
         sizes = np.add.reduceat(own_counts, starts[:-1])
         totals = np.add.reduceat(own_counts * sums(np.empty(0)), starts[:-1])
-        return np.maximum(sums(totals / np.maximum(sizes * (sizes - 1), 1) * (1 - _TIE)), 1.0)
+        return np.maximum(sums(totals / np.maximum(sizes * (sizes - 1), 1) * (1 - TIE)), 1.0)
 
     return counts / np.concatenate(list(map_tiles(neighbours_in, bag_runs(cloud.offsets, _RUN))))
 

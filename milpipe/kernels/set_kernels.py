@@ -10,12 +10,13 @@ from milpipe.kernels.geometry import Tile
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.mean_tables import MeanTable
 from milpipe.kernels.tables import Layer
+from milpipe.parameters import check_whole_number
 
 NORMALIZATIONS = ("averaging", "featurespace", "none")
 
 
 class SetKernel(BuiltInKernel):
-    """The set kernel of Gärtner, Flach, Kowalczyk and Smola (2002): Σₐ Σ_b k(a, b) / (g(A) g(B)).
+    """The set kernel of Gärtner, Flach, Kowalczyk and Smola (2002): Σₐ Σ_b k(a, b)^p / (g(A) g(B)).
 
     Parameters
     ----------
@@ -25,6 +26,8 @@ class SetKernel(BuiltInKernel):
         k is exp(−γ‖a − b‖²), a·b, or (γ a·b + coef0)^degree.
     normalization : {"averaging", "featurespace", "none"}, default "averaging"
         g is the bag's size (the normalised set kernel, NSK), the root of the bag's sum with itself, or 1.
+    p : int, default 1
+        The power of the MI kernel. For "rbf" it only multiplies γ.
     degree : int, default 3
     coef0 : float, default 1.0
     """
@@ -37,12 +40,14 @@ class SetKernel(BuiltInKernel):
         *,
         instance_kernel: str = "rbf",
         normalization: str | None = "averaging",
+        p: int = 1,
         degree: int = 3,
         coef0: float = 1.0,
     ) -> None:
         self.gamma = gamma
         self.instance_kernel = instance_kernel
         self.normalization = normalization
+        self.p = p
         self.degree = degree
         self.coef0 = coef0
 
@@ -53,15 +58,19 @@ class SetKernel(BuiltInKernel):
         if (self.normalization or "none") not in NORMALIZATIONS:
             raise unknown_name("normalization", self.normalization, NORMALIZATIONS)
         kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, float(self.coef0))
-        table = MeanTable("poly", int(kernel.degree), kernel.coef0) if kernel.kind == "poly" else MeanTable(kernel.kind)
-        return Layer(table, 1.0 if kernel.kind == "linear" else kernel.gamma)
+        check_whole_number("p", self.p, least=1)
+        power = int(self.p)
+        if kernel.kind == "rbf":
+            return Layer(MeanTable(), kernel.gamma * power)
+        if kernel.kind == "poly":
+            return Layer(MeanTable("poly", int(kernel.degree) * power, kernel.coef0), kernel.gamma)
+        return Layer(MeanTable("linear") if power == 1 else MeanTable("poly", power, 0.0), 1.0)
 
     def finish(self, tile: Tile) -> np.ndarray:
         if self.normalization == "averaging":
             return tile.values
         if self.normalization == "featurespace":
-            norms = np.outer(*(np.sqrt(np.maximum(side(), 0)) for side in (tile.row_diagonal, tile.column_diagonal)))
-            return np.divide(tile.values, norms, out=np.zeros_like(norms), where=norms > 0)
+            return tile.cosines()
         return tile.values * np.outer(tile.row_sizes, tile.column_sizes)
 
 

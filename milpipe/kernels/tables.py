@@ -1,4 +1,4 @@
-"""Tables: the label-free bag × bag matrices that cost real time, and are computed once and shared."""
+"""Tables: the label-free matrices, with a row per bag, that cost real time, and are computed once and shared."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,10 +14,16 @@ SECONDS_PER_MULTIPLY_ADD = 8e-11
 
 
 class Table(ABC):
-    """A symmetric table with a layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
+    """A table with a layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
 
     version: ClassVar[int] = 1
     """Part of every stored table's key. Raise it when the values change."""
+
+    per_instance: ClassVar[bool] = False
+    """Whether there is a column for each instance. Otherwise there is one for each bag, and the table is symmetric."""
+
+    stored: ClassVar[bool] = True
+    """Whether a sweep keeps it in the store. Otherwise each fold computes it in memory."""
 
     @abstractmethod
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Any:
@@ -25,7 +31,7 @@ class Table(ABC):
 
     @abstractmethod
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
-        """A tile, of shape (layers, rows, columns). It is exactly symmetric when `columns is rows`."""
+        """A tile, of shape (layers, rows, columns). A bag × bag one is exactly symmetric when `columns is rows`."""
 
     @abstractmethod
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:

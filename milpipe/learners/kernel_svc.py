@@ -20,6 +20,14 @@ from milpipe.solvers.rows import KernelRows
 _ENTRIES_PER_BATCH = 2**23
 
 
+def solve_for_bags(
+    learner: SVMLearner, context: Context, gram: np.ndarray, train: np.ndarray, costs: list[float]
+) -> list[Solution]:
+    """An SVM with one example per training bag, for each C, ascending. `gram` covers all the context's bags."""
+    problem = svm_problem(context.signs[train], context.weights(train, learner.class_weight), points=train)
+    return SOLVERS[learner.solver](KernelRows(gram), problem, costs, float(learner.tol))
+
+
 @dataclass(frozen=True, eq=False)
 class BagExpansion:
     """Σ coefᵢ kernel(supportᵢ, bag) + bias."""
@@ -122,7 +130,7 @@ class KernelSVC(SVMLearner):
 
     def train(self, context: Context, split: Split) -> tuple[BagExpansion, Decisions]:
         geometry = context.geometry
-        (solution,) = self._solve(context, KernelRows(self._kernel.gram(geometry)), split.train, [float(self.C)])
+        (solution,) = solve_for_bags(self, context, self._kernel.gram(geometry), split.train, [float(self.C)])
         used = np.flatnonzero(solution.coef) if solution.coef.any() else np.arange(1)
         support = geometry.bags[split.train[used]].copy()
         model = BagExpansion(
@@ -133,15 +141,11 @@ class KernelSVC(SVMLearner):
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         scores = np.zeros((len(candidates), len(context.signs)))
         for learner, positions, costs in self.cost_paths(candidates):
-            gram = KernelRows(learner._kernel.gram(context.geometry))
+            gram = learner._kernel.gram(context.geometry)
             for train, test in splits:
-                path = learner._solve(context, gram, train, costs)
+                path = solve_for_bags(learner, context, gram, train, costs)
                 scores[np.ix_(positions, test)] = [solution.fitted[test] + solution.bias for solution in path]
         return Decisions.at_zero(scores)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 3e-5 + 2e-9 * len(sizes) ** 2
-
-    def _solve(self, context: Context, gram: KernelRows, train: np.ndarray, costs: list[float]) -> list[Solution]:
-        problem = svm_problem(context.signs[train], context.weights(train, self.class_weight), points=train)
-        return SOLVERS[self.solver](gram, problem, costs, float(self.tol))

@@ -1,0 +1,132 @@
+"""How many boxes of a grid meet both of two sets of points, to a relative error ε with probability 1 − δ.
+
+The boxes that hold a pair of points are easily counted and drawn, and the answer is the size of the union of these
+families. Draw a pair in proportion to its family's size, and a box from that family. The box belongs to exactly
+(points of one set inside) × (points of the other inside) families, so the mean reciprocal of that product is the
+union's share of the total. Sampling ends when the empirical Bernstein confidence sequence of Waudby-Smith and Ramdas
+is narrow enough. It holds at all sample sizes at once, so stopping on it keeps the guarantee.
+"""
+
+import math
+
+import numpy as np
+
+from milpipe.compiled import compiled, reinterpret_as_float, reinterpret_as_int
+
+LARGEST_COORDINATE = 32_766  # points are int16, so that sixteen boxes are tested at once
+_BATCH = 64
+_FEATURES_PER_PRODUCT = 32  # each gives a factor below 2^29
+_BOLDEST_BET = 0.95
+_ONE = 1023 << 52  # the bits of 1.0
+
+
+@compiled(inline="always")
+def random_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The next state of a SplitMix64 generator, and its 64 bits."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, bits ^ (bits >> np.uint64(31))
+
+
+@compiled
+def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float, delta: float, seed: int) -> float:
+    """ln of the number of boxes that hold a row of `a` and a row of `b`; of `a` alone if `b` is empty.
+
+    Coordinate j runs from 0 to `top[j]`, and all three arrays are int16.
+    """
+    cumulative, log_total = _family_sizes(a, b, top)
+    if len(cumulative) == 1:
+        return log_total
+    state, n_partners, partners = np.uint64(seed), max(len(b), 1), b if len(b) else a
+    low, high = np.empty((len(top), _BATCH), np.int16), np.empty((len(top), _BATCH), np.int16)
+    outside, inside = np.empty(_BATCH, np.int16), np.empty((2, _BATCH), np.int16)
+    precision = epsilon / (1 + epsilon)
+    n = total = squares = mean = bet = stakes = winnings = 0.0
+    slack = math.log(2 / delta)
+    while True:
+        for box in range(_BATCH):
+            state, bits = random_bits(state)
+            pair = _first_above(cumulative, (bits >> np.uint64(11)) * 2.0**-53 * cumulative[-1])
+            x, y = a[pair // n_partners], partners[pair % n_partners if len(b) else pair]
+            for j in range(len(top)):
+                state, bits = random_bits(state)
+                least, most = min(x[j], y[j]), max(x[j], y[j])
+                low[j, box] = (np.int64(bits >> np.uint64(32)) * (least + 1)) >> 32
+                high[j, box] = most + (((np.int64(bits) & 0xFFFFFFFF) * (top[j] - most + 1)) >> 32)
+        _count_inside(a, low, high, outside, inside[0])
+        _count_inside(b, low, high, outside, inside[1])
+        batch_total = batch_squares = 0.0
+        for box in range(_BATCH):
+            share = 1 / (inside[0, box] * max(inside[1, box], 1))
+            batch_total += share
+            batch_squares += share * share
+        # `bet` and `mean` come from earlier batches alone, as the bound requires.
+        slack -= (math.log1p(-bet) + bet) * (batch_squares - 2 * mean * batch_total + _BATCH * mean * mean)
+        stakes, winnings = stakes + bet * _BATCH, winnings + bet * batch_total
+        n, total, squares = n + _BATCH, total + batch_total, squares + batch_squares
+        mean = total / n
+        if slack <= precision * winnings:
+            # The plain mean is the better estimate; keep it within ε of every value that the bound allows.
+            lowest, highest = (winnings + slack) / stakes * (1 - epsilon), (winnings - slack) / stakes * (1 + epsilon)
+            return log_total + math.log(min(max(mean, lowest), highest))
+        variance = squares / n - mean * mean + 0.1 * mean / n  # allow for a rare value not yet seen
+        bet = min(_BOLDEST_BET, precision * mean / (precision * mean + variance))
+
+
+@compiled(inline="always")
+def _first_above(ascending: np.ndarray, value: float) -> int:
+    first, span = 0, len(ascending)
+    while span > 1:
+        half = span >> 1
+        first += half * (ascending[np.uintp(first + half - 1)] <= value)
+        span -= half
+    return first
+
+
+@compiled(inline="always")
+def _count_inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, outside: np.ndarray, out: np.ndarray) -> None:
+    for box in range(len(out)):
+        out[box] = 0
+    for i in range(len(points)):
+        for box in range(len(outside)):
+            outside[box] = 0
+        for j in range(points.shape[1]):
+            x = points[i, j]
+            for box in range(len(outside)):
+                outside[box] |= (x - low[j, box]) | (high[j, box] - x)  # negative once x is outside
+        for box in range(len(out)):
+            out[box] += outside[box] >= 0
+
+
+@compiled
+def _family_sizes(a: np.ndarray, b: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, float]:
+    """Running totals, in some unit, of the boxes around each pair of points (or each point); and ln of their sum."""
+    width = max(len(b), 1)
+    by_feature = np.empty((len(top), width))
+    for k in range(len(b)):
+        for j in range(len(top)):
+            by_feature[j, k] = b[k, j]
+    sizes, twos = np.empty(len(a) * width), np.empty(len(a) * width, np.int64)  # doubles alone would overflow
+    for i in range(len(a)):
+        size, two = sizes[i * width : (i + 1) * width], twos[i * width : (i + 1) * width]
+        for k in range(width):
+            size[k], two[k] = 1.0, 0
+        for j in range(len(top)):
+            x, end = float(a[i, j]), top[j] + 1.0
+            if not len(b):
+                by_feature[j, 0] = x
+            for k in range(width):
+                size[k] *= (min(x, by_feature[j, k]) + 1) * (end - max(x, by_feature[j, k]))
+            if (j + 1) % _FEATURES_PER_PRODUCT == 0 or j + 1 == len(top):
+                for k in range(width):
+                    bits = reinterpret_as_int(size[k])
+                    two[k] += (bits - _ONE) >> 52
+                    size[k] = reinterpret_as_float(bits & (2**52 - 1) | _ONE)
+    most, total = 0, 0.0
+    for k in range(len(twos)):
+        most = max(most, twos[k])
+    for k in range(len(sizes)):
+        total += sizes[k] * reinterpret_as_float(_ONE + (max(twos[k] - most, -1000) << 52))
+        sizes[k] = total
+    return sizes, math.log(total) + most * math.log(2)
