@@ -1,6 +1,7 @@
 """The contract that every milpipe estimator keeps. Run it on your own with `check_estimator`.
 
-Each check takes an unfitted binary classifier of bags and raises `AssertionError` if it fails.
+Each check takes an unfitted binary classifier of bags and raises `AssertionError` if it fails. An estimator whose
+threshold cannot follow `class_weight` says so with the class attribute `class_weight_moves_threshold = False`.
 """
 
 import pickle
@@ -166,11 +167,14 @@ def check_weights(estimator: Any) -> None:
             expected = estimator.fit(Bags.from_list(bags)[kept], y[kept]).decision_function(bags)
             _assert_same_scores(estimator.fit(bags, y, sample_weight=kept).decision_function(bags), expected)
         if "class_weight" in estimator.get_params():
-            shy, keen = ({1: 1e-3}, {0: 1e-3})
-            found = [estimator.set_params(class_weight=weights).fit(bags, y).predict(bags) for weights in (shy, keen)]
+            shy, keen, balanced = (
+                estimator.set_params(class_weight=weights).fit(bags, y).decision_function(bags)
+                for weights in ({1: 1e-3}, {0: 1e-3}, "balanced")
+            )
+            assert not np.allclose(shy, keen), "class_weight has no effect"
             if getattr(estimator, "class_weight_moves_threshold", True):
-                assert found[0].sum() < found[1].sum(), "class_weight has no effect"
-            assert estimator.set_params(class_weight="balanced").fit(bags, y).predict(bags).any()
+                assert (shy > 0).sum() < (keen > 0).sum(), "class_weight does not favour the heavier class"
+                assert (balanced > 0).any()
 
 
 @_check

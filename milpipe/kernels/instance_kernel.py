@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milpipe.errors import unknown_name
+from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.gaussian import gaussian
 from milpipe.kernels.pairwise import TILE, Pairwise, Rows
 from milpipe.kernels.points import Points
@@ -27,6 +27,8 @@ class InstanceKernel:
         if self.kind not in KINDS:
             raise unknown_name("instance kernel", self.kind, KINDS)
         check_whole_number("degree", self.degree, least=1)
+        if not (isinstance(self.coef0, int | float | np.number) and np.isfinite(self.coef0)):
+            raise InputError(f"coef0 must be a number; got {self.coef0!r}.")
 
     def search_space(self) -> dict[str, list[str]]:
         windows = {"rbf": range(-7, 5), "poly": range(-4, 1, 2)}
@@ -64,6 +66,7 @@ class InstanceKernel:
         spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]
 
         def strip(top: int) -> np.ndarray:
-            return sum(self.from_raw(self.raw(pairs, slice(top, top + TILE), span)) @ coef[span] for span in spans)
+            rows = slice(top, top + TILE)
+            return np.sum([self.from_raw(self.raw(pairs, rows, span)) @ coef[span] for span in spans], axis=0)
 
         return np.concatenate(list(map_tiles(strip, range(0, len(points), TILE))))

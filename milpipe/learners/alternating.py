@@ -56,7 +56,8 @@ class AlternatingSVM(InstanceSVM):
 
     def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
         """Only the first solves are warm along C. Every C starts from the same guess, as it would alone."""
-        negatives, best = self.negative_examples(training), {}
+        negatives = self.negative_examples(training)
+        best: dict[int, Fit] = {}
         for guess in self._first_guesses(training, len(rows.slot)):
             firsts = self.solve(rows, negatives.followed_by(guess), costs)
             for place, (cost, first) in enumerate(zip(costs, firsts, strict=True)):

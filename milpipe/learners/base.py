@@ -125,7 +125,7 @@ class Learner(ClassifierMixin, BaseEstimator):
     def configured(self, params: Candidate) -> Self:
         """A copy with other parameters."""
         changed = copy.copy(self)
-        vars(changed).update(params)
+        changed.__dict__.update(params)
         return changed
 
     def check_params(self) -> None:

@@ -55,10 +55,13 @@ class InstanceSVM(SVMLearner):
     solver: str = "smo"
 
     needs_positive: ClassVar[bool] = True
-    summary: ClassVar[Summary] = None
     solves_per_fit: ClassVar[float] = 1.0
 
     # What a method states.
+
+    def summary(self) -> Summary:
+        """The point that stands for a whole bag, if the examples need one."""
+        return None
 
     def negative_examples(self, training: Training) -> Problem:
         """The examples from negative bags, with their costs at C = 1."""
@@ -127,12 +130,12 @@ class InstanceSVM(SVMLearner):
         scores = np.zeros((len(candidates), len(context.signs)))
         bags = np.unique(np.concatenate([part for split in splits for part in split]))
         # In this order, each pool and each kernel's rows are made once.
-        paths = sorted(self.cost_paths(candidates), key=lambda path: repr(path[0].instance_kernel()))
+        paths = sorted(self.cost_paths(candidates), key=lambda path: (path[0]._pool_kind(), path[0].gamma))
         pool = kind = None
         for learner, positions, costs in paths:
             kernel = learner.instance_kernel()
-            if pool is None or kernel.kind != kind:
-                pool, kind = learner._pool(context, bags, reused=len(paths) > 1), kernel.kind
+            if pool is None or learner._pool_kind() != kind:
+                pool, kind = learner._pool(context, bags, reused=len(paths) > 1), learner._pool_kind()
             for train, test in splits:
                 training = learner._training(context, pool, np.searchsorted(bags, train), train)
                 tested = np.searchsorted(bags, test)
@@ -145,10 +148,13 @@ class InstanceSVM(SVMLearner):
         recomputing = 1.0 if n < 10_000 else 4 + n_features / 20  # once the rows outgrow the cache
         return self.solves_per_fit * (2e-4 + 1e-6 * n + 1e-9 * n * n * recomputing)
 
+    def _pool_kind(self) -> tuple[bool, str]:
+        return self.instance_kernel().uses_distances, str(self.summary())
+
     def _pool(self, context: Context, positions: np.ndarray, reused: bool) -> InstancePool:
         geometry = context.geometry
         origin = geometry.origin if self.instance_kernel().uses_distances else None
-        return InstancePool(geometry.bags[positions], origin, self.summary, reused)
+        return InstancePool(geometry.bags[positions], origin, self.summary(), reused)
 
     def _training(self, context: Context, pool: InstancePool, in_pool: np.ndarray, train: np.ndarray) -> Training:
         return Training.of(pool, in_pool, context.signs[train], context.weights(train, self.class_weight))

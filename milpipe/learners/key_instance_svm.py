@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -43,14 +43,15 @@ class KeyInstanceSVM(InstanceSVM):
     positive_cost: float | str = "auto"
     max_rounds: int = 20
 
-    summary: ClassVar[Summary] = "mean"
-
     def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         """The negative examples' points and weights."""
         raise NotImplementedError
 
     def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
         raise NotImplementedError
+
+    def summary(self) -> Summary:
+        return "mean"
 
     def check_params(self) -> None:
         super().check_params()

@@ -40,7 +40,8 @@ class SparseMIL(InstanceSVM):
     gamma: float | str = field(default="auto/8", kw_only=False)
     pooling: str = "max"
 
-    summary: ClassVar[Summary] = "mean"
+    def summary(self) -> Summary:
+        return "mean"
 
     def check_params(self) -> None:
         super().check_params()
@@ -94,8 +95,10 @@ class SparseBalancedMIL(BagLabelSVM):
 
     eta: float = 0.5
 
-    summary: ClassVar[Summary] = "mean"
     solves_per_fit: ClassVar[float] = 2.0
+
+    def summary(self) -> Summary:
+        return "mean"
 
     def check_params(self) -> None:
         super().check_params()

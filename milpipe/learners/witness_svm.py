@@ -1,20 +1,44 @@
 """Instance SVMs that let one witness stand for each positive bag."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from milpipe.errors import unknown_name
 from milpipe.learners import examples
 from milpipe.learners.alternating import AlternatingSVM
 from milpipe.learners.instance_pool import Summary, Training
 from milpipe.solvers.problem import Problem
 
+STARTS = ("mean", "centroid")
 
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class WitnessSVM(AlternatingSVM):
-    """A positive bag is represented first by its summary, and then by its highest-scoring instance."""
+    """A positive bag is represented first by its average, and then by its highest-scoring instance.
 
-    summary: ClassVar[Summary] = "centroid"
-    solves_per_fit = 1.0  # few examples ever become support vectors
+    Parameters
+    ----------
+    start : {"mean", "centroid"}, default "mean"
+        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
+        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
+        and stay so, even on data that is easy to separate.
+
+    The other parameters are those of `AlternatingSVM`.
+    """
+
+    start: str = "mean"
+
+    solves_per_fit: ClassVar[float] = 1.0  # few examples ever become support vectors
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.start not in STARTS:
+            raise unknown_name("start", self.start, STARTS)
+
+    def summary(self) -> Summary:
+        return "centroid" if self.start == "centroid" or self.kernel == "linear" else "mean"
 
     def witness_cost(self, training: Training) -> float:
         return 1 / training.n_bags
@@ -32,8 +56,8 @@ class WitnessSVM(AlternatingSVM):
 class MISVM(WitnessSVM):
     """MI-SVM (Andrews, Tsochantaridis and Hofmann 2003): minimise ½‖w‖² + c Σ_bags max(0, 1 − y · max f(x)).
 
-    The instances of a negative bag share one slack, and a positive bag starts as its centroid.
-    c is C / (negative instances + positive bags), and "auto" makes c = 1. Parameters are as for `AlternatingSVM`.
+    The instances of a negative bag share one slack. c is C / (negative instances + positive bags), and "auto" makes
+    c = 1. Parameters are as for `WitnessSVM`.
     """
 
     def witness_cost(self, training: Training) -> float:
@@ -50,7 +74,7 @@ class MISVMI(WitnessSVM):
     """MI-SVM_I (Han, Tao and Wang 2010): MI-SVM with a slack for each negative instance.
 
     A witness costs C / bags, and so does a negative bag of average size. "auto" makes that 1. Parameters are as for
-    `AlternatingSVM`.
+    `WitnessSVM`.
     """
 
     def negative_examples(self, training: Training) -> Problem:
@@ -63,10 +87,8 @@ class MICA(WitnessSVM):
 
     The mix starts uniform. For a fixed w the highest-scoring instance alone is always a best mix, so no linear
     programme is solved. A mix and a negative instance each cost C / bags, and "auto" makes that 1. Parameters are as
-    for `AlternatingSVM`.
+    for `WitnessSVM`.
     """
-
-    summary = "mean"
 
     def negative_examples(self, training: Training) -> Problem:
         return examples.instances(training.negative, -1, 1 / training.n_bags)
@@ -77,7 +99,7 @@ class MissSVM(MICA):
 
     It minimises ½‖w‖² + λ Σ h(−f) over negative instances + γ Σ h(max f) over positive bags + δ Σ h(|f|) over their
     instances, with the hinge h. λ is C / bags, and the three terms have equal total cost. Parameters are as for
-    `AlternatingSVM`.
+    `WitnessSVM`.
     """
 
     solves_per_fit = 3.0

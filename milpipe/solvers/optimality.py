@@ -25,7 +25,7 @@ def room_in_groups(problem: Problem, coef: np.ndarray) -> np.ndarray:
 
 
 @compiled(inline="always")
-def can_move(coef: float, lower: float, upper: float, group_is_full: bool) -> tuple[bool, bool]:
+def can_move(coef: float, lower: float, upper: float, group_is_full: bool) -> tuple[int, int]:
     """Whether a coefficient can rise, and whether it can fall, against a partner outside its group."""
     return (coef < upper) & ~(group_is_full & (upper > 0)), (coef > lower) & ~(group_is_full & (lower < 0))
 

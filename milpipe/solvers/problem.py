@@ -29,8 +29,8 @@ class Problem(NamedTuple):
 
     def followed_by(self, other: "Problem") -> "Problem":
         """These examples, and then those of `other`, which has no groups."""
-        columns = [np.concatenate(pair) for pair in zip(self[:5], other[:5], strict=True)]
-        return Problem(*columns, self.cap, self.total + other.total)  # type: ignore[call-arg]
+        pairs = zip(self[:5], other[:5], strict=True)
+        return Problem._make([*map(np.concatenate, pairs), self.cap, self.total + other.total])
 
     def loss(self, scores: np.ndarray) -> float:
         """The primal's Σ cost × slack, for a model that gives the kernel's points these `scores`."""

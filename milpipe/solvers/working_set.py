@@ -35,7 +35,7 @@ def choose(problem: Problem, coef: np.ndarray, gains: np.ndarray, slot: np.ndarr
             cheap[i] = max(gains[0, i], gains[1, i])
     quota = min(max(_FEWEST_NEW, n_support // _NEW_SHARE), 1 + len(members) // 4)
     # The worst of each direction may be in different groups, and unable to trade. So the very worst gets a partner.
-    worst = partner = np.argmax(gains[0])
+    worst = partner = int(np.argmax(gains[0]))
     for i in range(n):
         if problem.group[i] == problem.group[worst] and gains[1, i] > gains[1, partner]:
             partner = i
