@@ -42,10 +42,14 @@ def violations(
     n = len(coef)
     group, lower, upper = problem.group, problem.lower, problem.upper
     rise, fall, residual = out[0], out[1], out[2]
+    # An example that misses its bound by rounding alone must not count as free: it would set the bias by itself.
+    dust = 0.0
+    for i in range(n):
+        dust = max(dust, FULL * abs(coef[i]))
     highest, lowest, free_sum, n_free = -np.inf, np.inf, 0.0, 0
     for i in range(n):
         g = residual[i] = problem.target[i] - fitted[problem.points[i]]
-        up, down = can_move(coef[i], lower[i], upper[i], group[i] != NO_GROUP and room[group[i]] == 0)
+        up, down = can_move(coef[i], lower[i] + dust, upper[i] - dust, group[i] != NO_GROUP and room[group[i]] == 0)
         rise[i], fall[i] = g if up else -np.inf, g if down else np.inf
         highest, lowest = max(highest, rise[i]), min(lowest, fall[i])
         free_sum += g * (up & down)
