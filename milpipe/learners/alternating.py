@@ -44,6 +44,9 @@ class AlternatingSVM(InstanceSVM):
         """
         raise NotImplementedError
 
+    def first_guess(self, training: Training) -> Problem:
+        return self.positive_examples(training)
+
     def check_params(self) -> None:
         super().check_params()
         check_whole_number("max_rounds", self.max_rounds, least=1)
@@ -67,7 +70,7 @@ class AlternatingSVM(InstanceSVM):
         return iter(best.values())
 
     def _first_guesses(self, training: Training, n_points: int) -> Iterator[Problem]:
-        yield self.positive_examples(training)
+        yield self.first_guess(training)
         random = np.random.default_rng(self.random_state)
         for _ in range(self.restarts):
             scores, points = np.zeros(n_points), training.positive.instances

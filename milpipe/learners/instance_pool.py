@@ -1,5 +1,6 @@
 """The points that instance-level SVMs work on, one training set among them, and the model they give."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.instance_rows import InstanceRows
-from milpipe.kernels.points import Points
+from milpipe.kernels.points import Points, evenly_spaced
 
 Summary = Literal["centroid", "mean"] | None
 """The point that can stand for a whole bag: its mean in input space, its mean in feature space, or none."""
@@ -63,7 +64,7 @@ class InstancePool:
     """
 
     def __init__(self, bags: Bags, origin: np.ndarray | None, summary: Summary, reused: bool) -> None:
-        self.origin, self.offsets, self.sizes = origin, bags.offsets, bags.sizes
+        self.bags, self.origin, self.offsets, self.sizes = bags, origin, bags.offsets, bags.sizes
         matrix, self.point_of = _distinct_rows(Points.of(bags.load().instances, origin).matrix)
         self.n_distinct = matrix.shape[0]
         ones = np.ones(bags.n_instances)
@@ -132,6 +133,14 @@ class Training(NamedTuple):
         order = np.argsort(bags)
         sides = order[signs[order] < 0], order[signs[order] > 0]
         return cls(*(Side(pool, bags[side], weights[side]) for side in sides))
+
+    def sampled(self, share: float) -> "Training":
+        """That share of each class's bags, evenly spaced, in a pool of their own that has their means."""
+        kept = [evenly_spaced(side.n_bags, math.ceil(share * side.n_bags)) for side in self]
+        bags = np.concatenate([side.bags[some] for side, some in zip(self, kept, strict=True)])
+        weights = np.concatenate([side.weights[some] for side, some in zip(self, kept, strict=True)])
+        pool = InstancePool(self.positive.pool.bags[bags], self.positive.pool.origin, "mean", reused=False)
+        return Training.of(pool, np.arange(len(bags)), np.repeat([-1, 1], [len(some) for some in kept]), weights)
 
     @property
     def n_bags(self) -> int:

@@ -6,12 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from milpipe.errors import unknown_name
+from milpipe.kernels.points import Points
 from milpipe.learners import examples
 from milpipe.learners.alternating import AlternatingSVM
 from milpipe.learners.instance_pool import Summary, Training
+from milpipe.learners.instance_svm import InstanceSVM
 from milpipe.solvers.problem import Problem
 
 STARTS = ("mean", "centroid")
+_MOST_FOR_MEANS = 8000  # instances; about as many as the row cache holds whole
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -23,7 +26,8 @@ class WitnessSVM(AlternatingSVM):
     start : {"mean", "centroid"}, default "mean"
         Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
         linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
-        and stay so, even on data that is easy to separate.
+        and stay so, even on data that is easy to separate. Beyond 8,000 instances, the first witnesses come from
+        the means of a sample of the bags.
 
     The other parameters are those of `AlternatingSVM`.
     """
@@ -48,6 +52,18 @@ class WitnessSVM(AlternatingSVM):
 
     def positive_examples(self, training: Training) -> Problem:
         return examples.one_per_bag(training.positive, training.positive.summaries, self.witness_cost(training))
+
+    def first_guess(self, training: Training) -> Problem:
+        """A mean's kernel row costs a row for each of its instances, which is too dear to compute again and again."""
+        if self.summary() == "centroid" or training.n_instances <= _MOST_FOR_MEANS:
+            return self.positive_examples(training)
+        kernel, sample = self.instance_kernel(), training.sampled(_MOST_FOR_MEANS / 2 / training.n_instances)
+        pool, cost = sample.positive.pool, self.suitable_cost(sample.negative.sizes, sample.positive.sizes)
+        (fit,) = InstanceSVM.fits(self, sample, pool.rows.of(kernel), [cost])
+        model = pool.model(kernel, fit, "max")
+        return self.relabelled(
+            training, kernel.expansion(training.positive.pool.points, Points(model.support), model.coef) + model.bias
+        )
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         return examples.one_per_bag(training.positive, training.positive.witnesses(scores), self.witness_cost(training))

@@ -142,9 +142,11 @@ def test_no_stump_accepts_more(seed, form):
     assert (accepted > 0).sum() == np.max(counts)
 
 
-@pytest.mark.parametrize("name", ["MI-SVM", "MI-SVM_I", "MICA"])
-def test_key_instances_are_the_planted_ones(name):
+@pytest.mark.parametrize("name", ["MI-SVM", "MI-SVM_I", "MICA", "MissSVM"])
+@pytest.mark.parametrize("most_for_means", [8000, 200])
+def test_key_instances_are_the_planted_ones(name, most_for_means, monkeypatch):
     """From centroids, the witness methods would settle on background instances here."""
+    monkeypatch.setattr("milpipe.learners.witness_svm._MOST_FOR_MEANS", most_for_means)
     random, y = np.random.default_rng(0), np.arange(40) % 2
     bags, planted = random.normal(size=(40, 10, 10)), random.integers(0, 10, 40)
     bags[np.arange(40), planted] += 3 * y[:, None]
