@@ -4,9 +4,11 @@ LLVM vectorises plain element-wise loops by itself, but not searches for the pla
 as one bag. `Lanes` spells those out. LLVM maps it to whatever vector registers the processor has.
 """
 
+import hashlib
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -18,10 +20,31 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INT32 = ir.IntType(32)
 
 
+@cache
+def _source_hash(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
+def _stamp_of_imports(function: Callable[..., Any]) -> str:
+    """numba's cache watches a function's own file alone, yet holds copies of the functions and constants it imports.
+
+    The cache's files are named after the function, so a stamp in the name keeps an update from running stale code.
+    """
+    parts = [_source_hash(__file__)]
+    for name in function.__code__.co_names:
+        used = function.__globals__.get(name)
+        if isinstance(used, int | float):
+            parts.append(repr(used))
+        elif hasattr(used, "py_func"):
+            parts += [used.__qualname__, _source_hash(used.py_func.__code__.co_filename)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
+
+
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` that releases the GIL (Dask's heartbeats need it) and keeps its machine code on disk."""
     if function is None:
         return partial(compiled, **options)
+    function.__qualname__ += "_" + _stamp_of_imports(function)
     jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
     try:
         return jit(cache=True)(function)

@@ -65,7 +65,8 @@ def write_kernel_matrix(
                 connect(address, worker_count(workers, len(missing))) as client,
                 progress(path.name, len(missing)) as advance,
             ):
-                for future in as_completed([client.submit(_tile_task, job, place, pure=False) for place in missing]):
+                futures = [client.submit(_tile_task, job, place, pure=False) for place in missing]
+                for future in as_completed(futures, loop=client.loop):
                     future.result()
                     advance(1)
     return kernel

@@ -1,4 +1,4 @@
-"""A study's cells, and which of them still lack a result. For a finished study this imports and parses nothing heavy."""
+"""A study's cells, and which still lack a result. For a finished study this imports and parses nothing heavy."""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
 from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile, cross_tile
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
 from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
 
@@ -51,6 +51,15 @@ class BagKernel(BaseEstimator):
         width = max(bags.n_features, other.n_features) if other.is_sparse else other.n_features
         geometry = SampledGeometry(as_bags(other, width))
         return self.resolved(geometry).between(as_bags(bags, width), geometry.bags, geometry.origin)
+
+    def at_bandwidths(self, bags: BagsLike, gammas: Sequence[float | str]) -> np.ndarray:
+        """The Gram matrix for each value of `gamma`, stacked. One pass serves all, and powers of two cost least."""
+        geometry = Geometry(as_bags(bags))
+        kernels = [self.replaced(gamma=gamma) for gamma in gammas]
+        layers = [kernel.with_instance_bandwidth(geometry).layer() for kernel in kernels]
+        for table, wanted in gammas_by_table(layers).items():
+            geometry.hold(table, wanted)
+        return np.stack([kernel.resolved(geometry).gram(geometry) for kernel in kernels])
 
     def search_space(self) -> dict[str, list[Any]]:
         """The values that a study tries by default, by parameter."""

@@ -20,7 +20,7 @@ _LOWEST_EXPONENT = -340.0  # values stop falling near 1e-148, so that their squa
 _FLOOR = 1e-150
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 _STEP = 4 * WIDTH
 
 
@@ -55,10 +55,14 @@ def _exponentials(distances: np.ndarray, gamma: float, negligible: float, out: n
         x = max(-gamma * distances[j], _LOWEST_EXPONENT)
         shifted = x * (1 / math.log(2)) + _ROUNDER
         twos = shifted - _ROUNDER
-        rest = x - twos * _LN2_HIGH - twos * _LN2_LOW
-        series = _TAYLOR[0]
-        for term in range(1, 13):
-            series = series * rest + _TAYLOR[term]
+        r = x - twos * _LN2_HIGH - twos * _LN2_LOW
+        r2 = r * r
+        r4 = r2 * r2
+        c = _TAYLOR  # in Estrin's order, whose products do not wait for each other
+        high = c[9] + c[10] * r + (c[11] + c[12] * r) * r2
+        middle = c[5] + c[6] * r + (c[7] + c[8] * r) * r2
+        low = c[1] + c[2] * r + (c[3] + c[4] * r) * r2
+        series = 1.0 + r * (low + r4 * (middle + r4 * high))
         value = reinterpret_as_float(reinterpret_as_int(series) + (reinterpret_as_int(shifted) << 52))
         out[j] = value if value >= negligible else 0.0
 

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/ready
+	$(BIN)/milpipe run
+
+test: .venv/ready
+	$(BIN)/pytest -n 2 --dist loadfile
+
+# flows/ and catalogs/ are installed inside the package, so the checkers get a copy laid out that way.
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint/milpipe && mkdir -p build/lint && cp -R milpipe build/lint/ && cp -R flows catalogs build/lint/milpipe/
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml milpipe
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+benchmark: .venv/ready
+	for script in kernels sweep start_up; do $(BIN)/python benchmarks/$$script.py || exit; done
+
+.venv/ready: pyproject.toml uv.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || { $(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip install --quiet uv; }
+	$(BIN)/uv sync --frozen --inexact --compile-bytecode --python $(BIN)/python
+	touch $@

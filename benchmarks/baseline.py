@@ -1,0 +1,96 @@
+"""What a competent user writes without milpipe: NumPy kernels cached per γ, POT, and scikit-learn's grid search."""
+
+import numpy as np
+import ot
+from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.svm import SVC
+
+CHUNK_ENTRIES = 2**18
+
+
+def squared_distances(a, b, a_norms, b_norms):
+    distances = (-2 * a) @ b.T
+    distances += a_norms[:, None]
+    distances += b_norms
+    return np.maximum(distances, 0, out=distances)
+
+
+def set_kernels(instances, offsets, gammas, weights=None, share=(0, 1)):
+    """One matrix per γ, from one pass of chunked distances. `share` = (k, n) does every n-th chunk, for n processes."""
+    n, sizes = len(instances), np.diff(offsets)
+    weights = np.repeat(1 / sizes, sizes) if weights is None else weights
+    to_bags = sparse.csr_array((weights, np.arange(n), offsets)).T.tocsr()
+    norms = np.einsum("ij,ij->i", instances, instances)
+    step = max(128, CHUNK_ENTRIES // n)
+    kernels = np.zeros((len(gammas), len(sizes), len(sizes)))
+    for start in range(0, n, step)[share[0] :: share[1]]:
+        rows = slice(start, start + step)
+        distances = squared_distances(instances[rows], instances, norms[rows], norms)
+        first, last = to_bags[rows].indices[[0, -1]]
+        row_weights, values = to_bags[rows][:, first : last + 1].toarray().T, np.empty_like(distances)
+        for kernel, gamma in zip(kernels, gammas, strict=True):
+            np.exp(np.multiply(distances, -gamma, out=values), out=values)
+            kernel[first : last + 1] += np.add.reduceat(row_weights @ values * weights, offsets[:-1], axis=1)
+    return kernels
+
+
+def migraph_weights(instances, offsets):
+    weights = []
+    for bag in np.split(instances, offsets[1:-1]):
+        distances = pdist(bag)
+        close = squareform(distances < distances.mean()).sum(axis=1) + 1 if len(bag) > 1 else np.ones(1)
+        weights.append(1 / close / (1 / close).sum())
+    return np.concatenate(weights)
+
+
+def emd_matrix(instances, offsets, share=(0, 1)):
+    """`ot.emd2` on each unordered pair, with the costs of a whole row of pairs from one matrix product."""
+    masses = [np.full(size, 1 / size) for size in np.diff(offsets)]
+    norms = np.einsum("ij,ij->i", instances, instances)
+    matrix = np.zeros((len(masses), len(masses)))
+    for i in range(len(masses) - 1)[share[0] :: share[1]]:
+        own, later = slice(offsets[i], offsets[i + 1]), slice(offsets[i + 1], None)
+        costs = np.sqrt(squared_distances(instances[later], instances[own], norms[later], norms[own]))
+        for j, cost in enumerate(np.split(costs, offsets[i + 2 : -1] - offsets[i + 1]), i + 1):
+            matrix[i, j] = ot.emd2(
+                masses[j], masses[i], cost, numItermax=10**7, center_dual=False, check_marginals=False
+            )
+    return matrix + matrix.T
+
+
+def tables(instances, offsets, gammas, share=(0, 1)):
+    """Everything label-free that the four kernels need. Level-2 reuses the matrices of NSK."""
+    return {
+        "mean": set_kernels(instances, offsets, gammas, share=share),
+        "graph": set_kernels(instances, offsets, gammas, migraph_weights(instances, offsets), share),
+        "emd": emd_matrix(instances, offsets, share),
+    }
+
+
+def gram(method, params, cached, gammas):
+    if method == "EMD":
+        return np.exp(-params["gamma"] * cached["emd"])
+    kernel = cached["graph" if method == "miGraph" else "mean"][gammas.index(params["gamma"])]
+    if method == "Level-2":
+        squared_mmd = kernel.diagonal()[:, None] + kernel.diagonal() - 2 * kernel
+        return np.exp(-params["gamma2"] * np.maximum(squared_mmd, 0))
+    return kernel
+
+
+def fold_accuracy(method, candidates, cached, gammas, y, inner):
+    """Search the candidates on the inner folds, refit the first best, and score the test bags (`inner` = -1)."""
+    train, test = inner >= 0, inner < 0
+    by_kernel, scores = {}, np.zeros(len(candidates))
+    for position, params in enumerate(candidates):
+        by_kernel.setdefault((params["gamma"], params.get("gamma2")), []).append(position)
+    for positions in by_kernel.values():
+        kernel = gram(method, candidates[positions[0]], cached, gammas)
+        grid = {"C": [candidates[position]["C"] for position in positions]}
+        search = GridSearchCV(SVC(kernel="precomputed"), grid, cv=PredefinedSplit(inner[train]), refit=False)
+        scores[positions] = search.fit(kernel[np.ix_(train, train)], y[train]).cv_results_["mean_test_score"]
+    best = candidates[np.argmax(scores >= scores.max() - 1e-12)]
+    kernel = gram(method, best, cached, gammas)
+    model = SVC(kernel="precomputed", C=best["C"]).fit(kernel[np.ix_(train, train)], y[train])
+    return model.score(kernel[np.ix_(test, train)], y[test])

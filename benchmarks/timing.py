@@ -1,0 +1,27 @@
+"""Timing and reporting, for the benchmarks."""
+
+import time
+
+
+def timed(work, budget=3.0, most=7):
+    """The result, and the least wall time of as many runs as fit in `budget` seconds."""
+    times = []
+    while not times or (len(times) < most and sum(times) + min(times) < budget):
+        began = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - began)
+    return result, min(times)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def seconds(value):
+    return f"{value:.3g} s"
