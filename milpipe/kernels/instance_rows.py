@@ -11,7 +11,7 @@ from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Points
 from milpipe.kernels.threads import map_tiles
-from milpipe.solvers.rows import Fill, KernelRows, RowCache
+from milpipe.solvers.rows import Fill, KernelRows, RowCache, rows_in_cache
 
 _TILE_ENTRIES = TILE * TILE
 
@@ -24,7 +24,7 @@ class InstanceRows:
 
     def __init__(self, points: Points, mixtures: sparse.csr_array | None = None, reused: bool = False) -> None:
         self._pairs, self._n_points, self._mixtures = Pairwise(points, points), len(points), mixtures
-        self._reused = reused
+        self._reused = reused and rows_in_cache(len(points)) == len(points)
         self._raw: RowCache | None = None
         self._latest: tuple[InstanceKernel, RowCache] | None = None
 
@@ -35,8 +35,7 @@ class InstanceRows:
             return cache
         n = self._n_points
         if self._reused and (before is None or before.uses_distances != kernel.uses_distances):
-            raw = RowCache(partial(_fill_by_tiles, partial(kernel.raw, self._pairs), n), n)
-            self._raw = raw if len(raw.rows) == n else None
+            self._raw = RowCache(partial(_fill_by_tiles, partial(kernel.raw, self._pairs), n), n)
         fill: Fill = partial(_fill_by_tiles, partial(_computed, kernel, self._pairs), n)
         if self._raw is not None:
             fill = partial(_fill_from_raw, kernel, self._raw)

@@ -61,9 +61,8 @@ class WitnessSVM(AlternatingSVM):
         pool, cost = sample.positive.pool, self.suitable_cost(sample.negative.sizes, sample.positive.sizes)
         (fit,) = InstanceSVM.fits(self, sample, pool.rows.of(kernel), [cost])
         model = pool.model(kernel, fit, "max")
-        return self.relabelled(
-            training, kernel.expansion(training.positive.pool.points, Points(model.support), model.coef) + model.bias
-        )
+        scores = kernel.expansion(training.positive.pool.points, Points(model.support), model.coef)
+        return self.relabelled(training, scores + model.bias)
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         return examples.one_per_bag(training.positive, training.positive.witnesses(scores), self.witness_cost(training))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.solvers.problem import Solution, svm_problem
-from milpipe.solvers.rows import CACHE_BYTES, KernelRows, RowCache
+from milpipe.solvers.rows import KernelRows, RowCache
 
 _GAP = 0.01  # of the value, between the bounds on it
 _MAX_STEPS = 15
@@ -45,7 +45,7 @@ class SelectionMixer:
         self._kernel, self._negatives, self._ridge, self._solve, self._tol = kernel, negatives, ridge, solve, tol
         self._n_keys = len(ridge) - len(negatives)
         self._problem = svm_problem(np.ones(len(ridge)), 1.0, margins=0.0, total=1.0)
-        self._rows = RowCache(self._fill, len(ridge), CACHE_BYTES // 2)
+        self._rows = RowCache(self._fill, len(ridge), share=0.5)
         self._solution: Solution | None = None
         self._from_keys = np.zeros(len(ridge))  # the positives' part of the solution's `fitted`
 

@@ -13,6 +13,11 @@ Fill = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 """`fill(points, rows, slots)` writes the row of `points[k]` to `rows[slots[k]]`."""
 
 
+def rows_in_cache(n_points: int, share: float = 1.0) -> int:
+    """How many rows of `n_points` entries fit into that share of `CACHE_BYTES`."""
+    return min(n_points, max(_FEWEST_ROWS, int(share * CACHE_BYTES) // (8 * n_points)))
+
+
 class KernelRows:
     """A symmetric kernel held whole. The row of point `p` is `rows[slot[p]]`."""
 
@@ -65,9 +70,8 @@ class KernelRows:
 class RowCache(KernelRows):
     """Rows written by `fill`, of which the least recently required are dropped first."""
 
-    def __init__(self, fill: Fill, n_points: int, n_bytes: int | None = None) -> None:
-        capacity = min(n_points, max(_FEWEST_ROWS, (n_bytes or CACHE_BYTES) // (8 * n_points)))
-        self.rows = np.empty((capacity, n_points))
+    def __init__(self, fill: Fill, n_points: int, share: float = 1.0) -> None:
+        self.rows = np.empty((rows_in_cache(n_points, share), n_points))
         self.reset(fill)
 
     def reset(self, fill: Fill) -> None:

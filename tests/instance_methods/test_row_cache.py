@@ -26,7 +26,7 @@ def cache_of(gram):
     def fill(points, out, slots):
         out[slots] = gram[points]
 
-    return rows.RowCache(fill, len(gram), n_bytes=1)
+    return rows.RowCache(fill, len(gram), share=0)
 
 
 @pytest.mark.parametrize("name", SVMS)
