@@ -4,7 +4,6 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
 from milpipe.engine.plan import Plan
 from milpipe.engine.sweep import Sweep, sweep_on
@@ -52,6 +51,6 @@ def sweep(
     )
     if plan.n_pending_folds:
         with sweep_on(plan, cluster, workers) as running:
-            kernels(quote(running))
-            evaluate(quote(running))
-    return collect(quote(plan))
+            kernels(running)
+            evaluate(running)
+    return collect(plan)

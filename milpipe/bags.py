@@ -205,7 +205,7 @@ def _is_plain(instances: Any) -> bool:
 def _as_matrix(values: Any) -> Matrix:
     """Floats, as a C-ordered array or canonical CSR. Narrow floats become float32, the rest float64."""
     try:
-        matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+        matrix: Matrix = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
         if matrix.dtype.kind == "c":
             raise TypeError("complex values")
         dtype = np.float32 if matrix.dtype in (np.float16, np.float32) else np.float64

@@ -13,7 +13,9 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = numba.extending.intrinsic  # its own annotations keep the typing context as an argument
 
 WIDTH = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -32,7 +34,7 @@ def _stamp_of_imports(function: Callable[..., Any]) -> str:
     """
     parts = [_source_hash(__file__)]
     for name in function.__code__.co_names:
-        used = function.__globals__.get(name)
+        used: Any = function.__globals__.get(name)
         if isinstance(used, int | float):
             parts.append(repr(used))
         elif hasattr(used, "py_func"):

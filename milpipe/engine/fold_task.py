@@ -80,7 +80,7 @@ def _evaluate(job: FoldJob, shared: Row) -> list[Row]:
 
 def _row(known: Row, outcome: Outcome) -> Row:
     refit = outcome.refit
-    row = known | {
+    row: Row = known | {
         "params": _json(refit.params),
         "converged": refit.converged,
         "predicts_one_class": len(np.unique(refit.decisions.predicted)) < len(np.unique(known["is_positive"])),

@@ -65,8 +65,8 @@ def fingerprint(bags: Bags) -> tuple[str, float]:
     hashed, non_zeros = hashlib.sha256(bags.offsets.tobytes()), 0
     for _, block in row_blocks(bags, _rows_per_block(bags)):
         for part in (block.data, block.indices, block.indptr) if sparse.issparse(block) else (block,):
-            hashed.update(np.ascontiguousarray(part, dtype=np.float64))
-        non_zeros += block.nnz if sparse.issparse(block) else np.count_nonzero(block)
+            hashed.update(np.ascontiguousarray(part, dtype=np.float64).data)
+        non_zeros += block.nnz if sparse.issparse(block) else int(np.count_nonzero(block))
     return digest(hashed.hexdigest(), bags.n_features, bags.ids.astype(str).tolist()), non_zeros / bags.n_instances
 
 
@@ -126,4 +126,4 @@ def _rows_per_block(bags: Bags) -> int:
 
 
 def _hash(values: Any) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float64)).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float64).data).hexdigest()

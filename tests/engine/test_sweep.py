@@ -112,7 +112,8 @@ def test_a_finished_study_parses_nothing_and_starts_nothing(lab):
     files = sorted(lab.root.rglob("*"))
     script = (
         "import sys; from milpipe.cli.app import app; app(['run', 'study.yaml', '--catalog', 'catalog'], "
-        "standalone_mode=False); print({'sklearn', 'numba', 'distributed', 'prefect', 'zarr', 'scipy'} & set(sys.modules))"
+        "standalone_mode=False); "
+        "print({'sklearn', 'numba', 'distributed', 'prefect', 'zarr', 'scipy'} & set(sys.modules))"
     )
     out = subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True)
     assert "NSK" in out and out.endswith("set()\n")
