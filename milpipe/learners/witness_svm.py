@@ -127,7 +127,9 @@ class MissSVM(MICA):
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         signs = np.sign(scores[training.positive.points])
-        return super().relabelled(training, scores).followed_by(self._unlabelled(training, signs))
+        # Several instances of a bag often sit on the margin. They tie, whatever the solver's last digits say.
+        tied = np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
+        return super().relabelled(training, tied).followed_by(self._unlabelled(training, signs))
 
     def _unlabelled(self, training: Training, signs: np.ndarray) -> Problem:
         """Each instance once per label. Its cost goes to the label `signs`, or half to each where that is zero."""

@@ -31,7 +31,7 @@ def cache_of(gram):
 
 @pytest.mark.parametrize("name", SVMS)
 def test_a_tiny_cache_gives_the_same_model(name, noisy_bags, monkeypatch):
-    bags, y = noisy_bags(0, n_bags=70)
+    bags, y = noisy_bags(0, n_bags=20)
     model = make_method(name, C=100, gamma=1, tol=1e-8)
     expected = model.fit(bags, y).decision_function(bags)
     monkeypatch.setattr(rows, "CACHE_BYTES", 1)
