@@ -1,4 +1,4 @@
-"""The box-counting similarity of Tao, Scott, Vinodchandran and Osugi: the share of boxes that two bags have in common."""
+"""Box counting (Tao, Scott, Vinodchandran and Osugi 2004): the share of boxes that two bags have in common."""
 
 import hashlib
 from collections.abc import Sequence

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,42 +10,14 @@ from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.base import BuiltInKernel, check_positive
 from milpipe.kernels.geometry import Tile
-from milpipe.kernels.graph_weights import TIE
+from milpipe.kernels.graph_edges import Edges, edge_sums
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Cloud, Points
 from milpipe.kernels.tables import Layer, Table
 from milpipe.parameters import check_whole_number
 
-MAX_EDGES = 1_000_000  # of all bags; comparing so many takes hours
-_NO_EDGES = np.empty((0, 4))
-
-
-def edge_features(pairs: Pairwise, start: int, stop: int, max_edges: int) -> np.ndarray:
-    """(dᵤ, pᵤ, dᵥ, pᵥ) for each edge, in both directions, of the graph of the points `start:stop`.
-
-    d is a node's degree, and p the edge's share of the reciprocal lengths at that node.
-    """
-    size = stop - start
-    if size < 3:  # a lone distance is not below the mean
-        return _NO_EDGES
-    total, threshold = 0.0, np.inf
-    lengths, ends = np.empty(0), np.empty((2, 0), np.int64)
-    for top in range(start, stop, TILE):
-        distances = np.sqrt(pairs.squared_distances(slice(top, min(top + TILE, stop)), slice(top, stop)))
-        is_pair = ~np.tri(*distances.shape, dtype=bool)
-        total += distances.sum(where=is_pair)
-        found = np.nonzero(is_pair & (distances < threshold))
-        lengths, ends = np.append(lengths, distances[found]), np.hstack([ends, np.array(found) + top - start])
-        if len(lengths) > max_edges:
-            threshold = np.partition(lengths, max_edges)[max_edges]
-            lengths, ends = lengths[lengths < threshold], ends[:, lengths < threshold]
-    kept = lengths < min(threshold, total / (size * (size - 1) / 2)) * (1 - TIE)
-    weights = np.tile(1 / np.where(lengths[kept] > 0, lengths[kept], 1.0), 2)
-    nodes = ends[:, kept].ravel()
-    at_node = np.column_stack([np.bincount(nodes)[nodes], weights / np.bincount(nodes, weights)[nodes]])
-    return np.hstack([at_node, np.roll(at_node, kept.sum(), axis=0)])
+MAX_EDGES = 1_000_000  # of all bags; comparing so many can take an hour
 
 
 @dataclass(frozen=True)
@@ -56,26 +27,21 @@ class GraphTable(Table):
     edge_gamma: float
     max_edges: int
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[Weighted, Weighted]:
-        nodes, points = Cloud.of(bags, origin), Points.of(bags.load().instances, origin)
-        pairs = Pairwise(points, points)
-        found = [edge_features(pairs, start, stop, self.max_edges) for start, stop in pairwise(bags.offsets.tolist())]
-        # A bag cannot be empty, so one without edges gets an edge of no weight.
-        edges = Cloud.of(Bags.from_list([rows if len(rows) else np.ones((1, 4)) for rows in found]), None)
-        halves = np.array([0.5 * bool(len(rows)) for rows in found])
-        return Weighted(nodes, nodes.counts.astype(np.float64)), Weighted(edges, edges.counts * halves[edges.owners])
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[Weighted, Edges]:
+        nodes, edges = (
+            Cloud.of(bags, origin),
+            Edges.of(Points.of(bags.load().instances, origin), bags.offsets, self.max_edges),
+        )
+        return Weighted(nodes, nodes.counts.astype(np.float64)), edges
 
     def compute(
-        self, rows: tuple[Weighted, Weighted], columns: tuple[Weighted, Weighted], gammas: Sequence[float]
+        self, rows: tuple[Weighted, Edges], columns: tuple[Weighted, Edges], gammas: Sequence[float]
     ) -> np.ndarray:
-        sums = MeanTable().compute(rows[0], columns[0], gammas)
-        if rows[1].weights.any() and columns[1].weights.any():
-            sums += MeanTable().compute(rows[1], columns[1], [self.edge_gamma])
-        return sums
+        return MeanTable().compute(rows[0], columns[0], gammas) + edge_sums(rows[1], columns[1], self.edge_gamma)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        of_edges = MeanTable().seconds(2 * self._edges(row_sizes), 2 * self._edges(column_sizes), 4, 1)
-        return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers) + of_edges
+        of_edges = 2e-9 * self._edges(row_sizes).sum() * self._edges(column_sizes).sum()
+        return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers) + float(of_edges)
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
         n_edges = int(self._edges(column_sizes).sum())  # the training side: any number of bags may be scored

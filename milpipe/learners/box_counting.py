@@ -115,7 +115,7 @@ class BoxSVC(EmbeddingSVC):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         fits_per_grid = 24  # in the default search
-        per_pair = 1e-4 + 2e-7 * sizes.mean() * (n_features + sizes.mean())
+        per_pair = 1e-4 + 1e-7 * sizes.mean() * (n_features + sizes.mean())
         return float(len(sizes) ** 2 / 2 * per_pair / fits_per_grid)
 
     @property

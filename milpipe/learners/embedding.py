@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from functools import reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -95,7 +96,7 @@ class EmbeddingLearner(SVMLearner):
         """Half the mean squared distance between the training bags' vectors."""
         train = geometry.reference
         variances = (self.centred(geometry, train, part).var(axis=0).sum() for part in self.parts(geometry, train))
-        return geometry.remembered((type(self), self.embedding_key()), lambda: float(sum(variances)))
+        return geometry.remembered((type(self).__name__, self.embedding_key()), lambda: float(sum(variances)))
 
 
 @dataclass(eq=False, repr=False)
@@ -136,7 +137,7 @@ class EmbeddingSVC(EmbeddingLearner):
         patterns = [pattern for pattern in np.unique(trains, axis=1).T if pattern.any()]
         terms = [self.products(geometry, np.flatnonzero((pattern == trains.T).all(axis=1))) for pattern in patterns]
         for number in range(len(splits)):
-            yield sum(term for term, pattern in zip(terms, patterns, strict=True) if pattern[number])
+            yield reduce(np.add, (term for term, pattern in zip(terms, patterns, strict=True) if pattern[number]))
 
     def check_params(self) -> None:
         super().check_params()
@@ -180,7 +181,9 @@ class EmbeddingSVC(EmbeddingLearner):
             for (train, test), products in zip(splits, by_split, strict=True):
                 for learner, positions, costs in paths:
                     found = solve_for_bags(learner, context, learner._gram(products), train, costs)
-                    scores[np.ix_(positions, test)] = [solution.fitted[test] + solution.bias for solution in found]
+                    scores[np.ix_(np.array(positions), test)] = [
+                        solution.fitted[test] + solution.bias for solution in found
+                    ]
         return Decisions.at_zero(scores)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:

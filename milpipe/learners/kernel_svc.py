@@ -144,7 +144,7 @@ class KernelSVC(SVMLearner):
             gram = learner._kernel.gram(context.geometry)
             for train, test in splits:
                 path = solve_for_bags(learner, context, gram, train, costs)
-                scores[np.ix_(positions, test)] = [solution.fitted[test] + solution.bias for solution in path]
+                scores[np.ix_(np.array(positions), test)] = [solution.fitted[test] + solution.bias for solution in path]
         return Decisions.at_zero(scores)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:

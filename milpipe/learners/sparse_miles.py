@@ -91,7 +91,9 @@ class SparseMILES(PrototypeLearner):
         scores = np.zeros((len(candidates), len(context.signs)))
         for learner, positions, costs in self.cost_paths(candidates):
             for split in splits:
-                scores[np.ix_(positions, split.test)] = [found for _, found in learner._path(context, split, costs)]
+                scores[np.ix_(np.array(positions), split.test)] = [
+                    found for _, found in learner._path(context, split, costs)
+                ]
         return Decisions.at_zero(scores)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:

@@ -3,8 +3,11 @@
 The boxes that hold a pair of points are easily counted and drawn, and the answer is the size of the union of these
 families. Draw a pair in proportion to its family's size, and a box from that family. The box belongs to exactly
 (points of one set inside) × (points of the other inside) families, so the mean reciprocal of that product is the
-union's share of the total. Sampling ends when the empirical Bernstein confidence sequence of Waudby-Smith and Ramdas
-is narrow enough. It holds at all sample sizes at once, so stopping on it keeps the guarantee.
+union's share of the total. Where the sets overlap heavily, the families of one set's single points have a smaller
+total, and so need fewer draws; a box then counts 1 / (that set's points inside) if it meets the other set, or else 0.
+
+Sampling ends when the empirical Bernstein confidence sequence of Waudby-Smith and Ramdas is narrow enough. It holds
+at all sample sizes at once, so stopping on it keeps the guarantee.
 """
 
 import math
@@ -38,7 +41,13 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
     cumulative, log_total = _family_sizes(a, b, top)
     if len(cumulative) == 1:
         return log_total
-    state, n_partners, partners = np.uint64(seed), max(len(b), 1), b if len(b) else a
+    in_pairs = len(b) > 0
+    for one, other in ((a, b), (b, a)):
+        if len(other) and len(one):
+            singles, log_singles = _family_sizes(one, one[:0], top)
+            if log_singles < log_total:
+                a, b, cumulative, log_total, in_pairs = one, other, singles, log_singles, False
+    state = np.uint64(seed)
     low, high = np.empty((len(top), _BATCH), np.int16), np.empty((len(top), _BATCH), np.int16)
     outside, inside = np.empty(_BATCH, np.int16), np.empty((2, _BATCH), np.int16)
     precision = epsilon / (1 + epsilon)
@@ -47,8 +56,8 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
     while True:
         for box in range(_BATCH):
             state, bits = random_bits(state)
-            pair = _first_above(cumulative, (bits >> np.uint64(11)) * 2.0**-53 * cumulative[-1])
-            x, y = a[pair // n_partners], partners[pair % n_partners if len(b) else pair]
+            family = _first_above(cumulative, (bits >> np.uint64(11)) * 2.0**-53 * cumulative[-1])
+            x, y = (a[family // len(b)], b[family % len(b)]) if in_pairs else (a[family], a[family])
             for j in range(len(top)):
                 state, bits = random_bits(state)
                 least, most = min(x[j], y[j]), max(x[j], y[j])
@@ -58,14 +67,16 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
         _count_inside(b, low, high, outside, inside[1])
         batch_total = batch_squares = 0.0
         for box in range(_BATCH):
-            share = 1 / (inside[0, box] * max(inside[1, box], 1))
+            if len(b) and not inside[1, box]:
+                continue
+            share = 1 / (inside[0, box] * (inside[1, box] if in_pairs else 1))
             batch_total += share
             batch_squares += share * share
         # `bet` and `mean` come from earlier batches alone, as the bound requires.
         slack -= (math.log1p(-bet) + bet) * (batch_squares - 2 * mean * batch_total + _BATCH * mean * mean)
         stakes, winnings = stakes + bet * _BATCH, winnings + bet * batch_total
         n, total, squares = n + _BATCH, total + batch_total, squares + batch_squares
-        mean = total / n
+        mean = max(total, 1e-9) / n
         if slack <= precision * winnings:
             # The plain mean is the better estimate; keep it within ε of every value that the bound allows.
             lowest, highest = (winnings + slack) / stakes * (1 - epsilon), (winnings - slack) / stakes * (1 + epsilon)
