@@ -1,7 +1,7 @@
 """Time the instance-level SVMs beside the same rounds on cvxopt and on scikit-learn's SVC, and beside sawmil.
 
 Run `python benchmarks/instance_svms.py [TABLE ...]`; it prints Markdown tables. Both sides get one core and are timed
-in CPU seconds, on standardised data. The table `memory` takes several minutes more, and runs only when it is named.
+in CPU seconds, on standardised data. The table `memory` takes ten minutes more, and runs only when it is named.
 """
 
 import argparse
@@ -31,7 +31,13 @@ from milpipe.selection.candidates import Candidate, candidates_from
 from milpipe.selection.split import Split
 
 DATASETS = ("elephant", "newsgroups01", "musk2")
-FOR_CVXOPT, FOR_SAWMIL = 1500, 700  # the most instances that these slow peers are given
+# The most instances that the slow peers are given. Their time grows faster than ours, so subsets understate a ratio.
+FOR_CVXOPT = {
+    "SIL": {"newsgroups01": 3500, "musk2": 3500},
+    "mi-SVM": {"newsgroups01": 2000, "musk2": 3000},
+    "MI-SVM": {"musk2": 3500},
+}
+FOR_SAWMIL, WHOLE = 1500, 10**9
 GRID = {"C": ["auto/10", "auto", "auto*10"], "gamma": ["auto/2", "auto", "auto*2"]}
 INNER_FOLDS_RUN = 2
 Solve = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None], tuple[np.ndarray, float]]
@@ -159,7 +165,7 @@ def baseline_search(name: str, bags: Bags, y: np.ndarray, candidates: list[Candi
 
 
 @cache
-def standardised(dataset: str, most_instances: int = 10**9) -> tuple[Bags, np.ndarray]:
+def standardised(dataset: str, most_instances: int = WHOLE) -> tuple[Bags, np.ndarray]:
     """The bags, or as many of a random order of them as fit into `most_instances`."""
     data = load_dataset(dataset)
     order = np.random.default_rng(0).permutation(len(data.y))
@@ -188,10 +194,10 @@ def print_table(title: str, check: str, lines: Iterator[tuple[str, str, Bags, fl
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x.")
 
 
-def fits(names: tuple[str, ...], solve: Solve, most_instances: int = 10**9) -> Iterator[Any]:
-    for name in names:
+def fits(limits: dict[str, dict[str, int]], solve: Solve) -> Iterator[Any]:
+    for name in limits:
         for dataset in DATASETS:
-            bags, y = standardised(dataset, most_instances)
+            bags, y = standardised(dataset, limits[name].get(dataset, WHOLE))
             params = make_method(name).fit(bags, y).params_
             ours, model = timed(partial(make_method(name, **params).fit, bags, y))
             theirs, expected = timed(partial(baseline_fit, name, bags, y, params, solve))
@@ -238,15 +244,29 @@ def searches() -> Iterator[Any]:
 def against_sawmil() -> Iterator[Any]:
     import sawmil
 
-    for name, most_instances in (("NSK", 10**9), ("sMIL", FOR_SAWMIL)):
+    def with_published_margins(
+        gram: np.ndarray, linear: np.ndarray, signs: np.ndarray, *rest: Any, **named: Any
+    ) -> Any:
+        """Its sMIL asks a positive bag for the margin 1 − 2/|B|, which has the wrong sign."""
+        return sawmil.quadprog.quadprog(gram, np.where(signs[0] > 0, -linear, linear), signs, *rest, **named)
+
+    sawmil.smil.quadprog = with_published_margins
+
+    class MeanKernel(sawmil.WeightedMeanBagKernel):
+        """Its own "average" divides by the bags' sizes twice, so this divides its plain sum once."""
+
+        def __call__(self, some: list[Any], others: list[Any]) -> np.ndarray:
+            return super().__call__(some, others) / np.outer([bag.n for bag in some], [bag.n for bag in others])
+
+    for name, most_instances in (("NSK", WHOLE), ("sMIL", FOR_SAWMIL)):
         for dataset in DATASETS:
             bags, y = standardised(dataset, most_instances)
             pooling = {"pooling": "mean"} if name == "sMIL" else {}
             params = make_method(name).fit(bags, y).params_
             ours, model = timed(partial(make_method(name, **params, **pooling).fit, bags, y))
-            options = {"C": params["C"], "kernel": sawmil.RBF(params["gamma"]), "scale_C": name == "sMIL"}
-            peers = [getattr(sawmil, name)(solver=solver, **options) for solver in ("daqp", "osqp")]
-            theirs, peer = min((timed(partial(peer.fit, list(bags), y)) for peer in peers), key=lambda run: run[0])
+            peer = getattr(sawmil, name)(C=params["C"], solver="osqp", scale_C=name == "sMIL")
+            peer.bag_kernel = MeanKernel(sawmil.RBF(params["gamma"]), normalizer="none")
+            theirs, _ = timed(partial(peer.fit, list(bags), y))
             # Its sMIL leaves the reduced margins out of the bias, so scores are compared up to a shift.
             found = model.decision_function(bags[::4])
             apart = np.ptp(found - peer.decision_function(list(bags[::4]))) / np.ptp(found)
@@ -282,10 +302,10 @@ def main() -> None:
     arguments, objectives = parser.parse_args(), "Objectives"
     if "svc" in arguments.tables:
         title = "One fit, against the same rounds on SVC. It cannot share slacks, so MI-SVM_I stands for MI-SVM."
-        print_table(title, objectives, fits(("SIL", "mi-SVM", "MI-SVM_I"), by_svc))
+        print_table(title, objectives, fits({"SIL": {}, "mi-SVM": {}, "MI-SVM_I": {}}, by_svc))
     if "cvxopt" in arguments.tables:
-        title = f"One fit, against the same rounds on dense cvxopt, on random bags up to {FOR_CVXOPT:,} instances."
-        print_table(title, objectives, fits(("SIL", "mi-SVM", "MI-SVM"), by_cvxopt, FOR_CVXOPT))
+        title = "One fit, against the same rounds on dense cvxopt. Rows with under 100 bags are random subsets."
+        print_table(title, objectives, fits(FOR_CVXOPT, by_cvxopt))
     if "search" in arguments.tables:
         title = (
             f"A reduced search (3 C × 3 γ, {INNER_FOLDS_RUN} of 5 folds), against cached NumPy kernels and rounds on "
@@ -295,7 +315,10 @@ def main() -> None:
     if "sawmil" in arguments.tables and find_spec("sawmil") is None:
         print("\nsawmil is not installed, so its table is skipped. Install it with `uv sync --group bench`.")
     elif "sawmil" in arguments.tables:
-        title = f"One fit, against sawmil's faster free solver; sMIL on random bags up to {FOR_SAWMIL} instances."
+        title = (
+            f"One fit, against sawmil on OSQP; sMIL on random bags up to {FOR_SAWMIL:,} instances. Its bag means and "
+            "its sMIL margins are corrected, so that both sides solve one problem."
+        )
         print_table(title, "Score difference / range", against_sawmil())
     if "memory" in arguments.tables:
         memory(arguments.methods)
