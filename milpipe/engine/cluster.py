@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import dask
 from dask.system import CPU_COUNT
@@ -15,6 +15,7 @@ _SETTINGS = {
     # Dask's own setting makes the allocator hand every tile back to the system, to be paged in again for the next.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 * 2**20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    "distributed.scheduler.allowed-failures": 1,  # after that the sweep retries a task itself, alone
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
@@ -33,7 +34,8 @@ def local_cluster(n_workers: int) -> Iterator[Callable[[], str]]:
             yield lambda: str(starting.result().scheduler_address)
         finally:
             if starting.exception() is None:
-                starting.result().close()
+                with suppress(TimeoutError):  # a worker that is being restarted can stall this; it ends with us anyway
+                    starting.result().close(timeout=15)
 
 
 @contextmanager

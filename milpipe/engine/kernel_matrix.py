@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from distributed import as_completed
+from distributed import KilledWorker, as_completed
 
 from milpipe.bags import Bags
 from milpipe.engine.cluster import connect, worker_count
@@ -67,7 +67,12 @@ def write_kernel_matrix(
             ):
                 futures = [client.submit(_tile_task, job, place, pure=False) for place in missing]
                 for future in as_completed(futures, loop=client.loop):
-                    future.result()
+                    try:
+                        future.result()
+                    except KilledWorker as error:
+                        raise ChildProcessError(
+                            "A worker crashed or ran out of memory. Run again to resume."
+                        ) from error
                     advance(1)
     return kernel
 

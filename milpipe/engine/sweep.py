@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
 
 from milpipe.catalog.files import Row
 from milpipe.engine.cluster import connect, worker_count
@@ -26,6 +26,7 @@ class Sweep:
         self._running: dict[Future, tuple[float, FoldJob | None]] = {}
         self._finished: SimpleQueue[Future] = SimpleQueue()
         self._n_tiles_left = 0
+        self._suspects: list[FoldJob] | None = []
         self._unwritten: list[Row] = []
         self._last_write = time.monotonic()
 
@@ -47,6 +48,12 @@ class Sweep:
         """Wait for the folds."""
         while self._running:
             self._receive()
+        # A worker that dies takes the tasks queued on it along. Only one that kills it when alone has failed.
+        suspects, self._suspects = self._suspects, None
+        for job in suspects or ():
+            self._submit(fold_task, job, [], seconds=0.0, job=job)
+            while self._running:
+                self._receive()
         self.write()
 
     def write(self) -> None:
@@ -79,6 +86,11 @@ class Sweep:
             self._unwritten += future.result()
         except CancelledError as error:
             raise ConnectionError("The Dask cluster went away. Run the same command to resume.") from error
+        except KilledWorker:
+            if self._suspects is None:
+                self._unwritten += job.failed(ChildProcessError("The worker died: it crashed, or ran out of memory."))
+            else:
+                self._suspects.append(job)
         except Exception as error:
             self._unwritten += job.failed(error)
 

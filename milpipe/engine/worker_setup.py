@@ -1,4 +1,4 @@
-"""Run by each worker of our own local cluster as it starts."""
+"""Run by each worker of our own local cluster as it starts: it imports and compiles while Prefect starts."""
 
 import signal
 import threading
@@ -7,14 +7,8 @@ from typing import Any
 
 def dask_setup(worker: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the driver stops us
-    threading.Thread(target=_warm_up, args=(worker.name,), daemon=True).start()
 
-
-def _warm_up(number: int) -> None:
-    """Import and compile while the driver plans and Prefect starts.
-
-    Workers begin with different parts, and find the others' machine code on disk.
-    """
+    # Not in the thread below: scikit-learn's circular imports are unsafe to run beside a task's.
     import numpy as np
 
     import milpipe.engine.fold_task  # noqa: F401
@@ -26,8 +20,9 @@ def _warm_up(number: int) -> None:
     bags = [np.eye(2) + 1, np.eye(2)]
     parts = [
         lambda: EMDKernel(1.0)(bags),
-        lambda: solve(KernelRows(np.eye(2)), svm_problem([1, -1], 1.0)),
         lambda: MiGraphKernel(1.0)(bags),
+        lambda: solve(KernelRows(np.eye(2)), svm_problem([1, -1], 1.0)),
     ]
-    for part in (parts[number % 2], parts[2], parts[1 - number % 2]):
-        part()
+    # Half of the workers start from the other end, and each finds the others' machine code on disk.
+    order = parts[::-1] if worker.name % 2 else parts
+    threading.Thread(target=lambda: [part() for part in order], daemon=True).start()

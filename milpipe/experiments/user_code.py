@@ -62,8 +62,9 @@ class UserCode:
             if current.items() <= _IMPORTED.items():
                 return
             stale = {name.partition(".")[0] for name in current}
-            for name in [name for name in sys.modules if name.partition(".")[0] in stale]:
-                del sys.modules[name]
+            for name in list(sys.modules):
+                if name.partition(".")[0] in stale:
+                    del sys.modules[name]
             for _, file in self.modules:  # bytecode is trusted by size and the second of the last change alone
                 bytecode = Path(importlib.util.cache_from_source(str(file)))
                 if bytecode.exists() and bytecode.stat().st_mtime < file.stat().st_mtime:

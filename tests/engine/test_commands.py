@@ -46,7 +46,7 @@ from milpipe.learners import MISVM
 
 class Gated(MISVM):
     def train(self, context, split):
-        while not pathlib.Path(__file__).with_name("open").exists():
+        while 0 in split.test and not pathlib.Path(__file__).with_name("open").exists():
             time.sleep(0.05)
         return super().train(context, split)
 """
@@ -55,10 +55,10 @@ class Gated(MISVM):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
 def test_an_interrupted_run_resumes_to_the_same_bits_on_another_number_of_workers(lab, stop):
     (lab.root / "gated.py").write_text(GATED_MODULE)
-    lab.study(["NSK", "Level-2", "miGraph", "EMD", "gated.Gated"], datasets=["musk1"])
+    lab.study(["NSK", "Level-2", "miGraph", "EMD", {"name": "gated.Gated", "trials": 2}], datasets=["musk1"])
     lab.run("milpipe-results", methods=["EMD"])
     n_files = len(list(lab.root.glob("milpipe-results/results/*.parquet")))
-    process = lab.start("run", "study.yaml", "--direct", "--workers", "4")  # three wait at the gate
+    process = lab.start("run", "study.yaml", "--direct", "--workers", "2")
     deadline = time.monotonic() + 300
     while len(list(lab.root.glob("milpipe-results/results/*.parquet"))) == n_files:
         assert process.poll() is None and time.monotonic() < deadline
@@ -67,10 +67,20 @@ def test_an_interrupted_run_resumes_to_the_same_bits_on_another_number_of_worker
     _, err = process.communicate(timeout=60)
     if stop == signal.SIGINT:
         assert (process.returncode, "the same command resumes" in err, "Traceback" in err) == (130, True, False), err
-    assert 3 <= lab.plan("milpipe-results").n_pending_folds < 12
+    assert 1 <= lab.plan("milpipe-results").n_pending_folds < 12
     (lab.root / "open").touch()
     assert lab.command("run", "study.yaml", "--direct", "--workers", "1").returncode == 0
     assert lab.outcomes(lab.results(lab.plan("milpipe-results"))) == lab.outcomes(lab.run())
+
+
+def test_a_method_that_kills_its_worker_fails_alone(lab):
+    (lab.root / "fatal.py").write_text("import os\nclass Fatal:\n    fit = predict = lambda *_: os._exit(1)\n")
+    header, *rows = (lab.root / "toy.csv").read_text().splitlines()
+    (lab.root / "test.csv").write_text("\n".join([header, *(f"new{row}" for row in rows)]))
+    lab.study(["fatal.Fatal", "NSK"], {"test": "test.csv"})
+    finished = lab.command("run", "study.yaml", "--direct", "--workers", "1")
+    assert finished.returncode == 1 and "The worker died" in finished.stdout
+    assert [row["status"] for row in lab.plan("milpipe-results").summary()] == ["failed", "failed", "ok", "ok"]
 
 
 def test_a_mistake_gets_one_line_and_a_failing_exit_code(lab):
