@@ -2,7 +2,7 @@
 
 Run `python benchmarks/box_kernel.py`. It prints a Markdown table. Both estimators are compiled, run on one core, and
 share their random generator and the code that sizes the families. Errors are against exact counts on the small grid,
-and elsewhere against our estimate at ε = 0.01. Datasets that cannot be loaded are left out.
+and elsewhere against our estimate at ε = 0.005. Datasets that cannot be loaded are left out.
 """
 
 import math
@@ -19,8 +19,8 @@ from milpipe.kernels.boxes import BoxCounter
 from milpipe.solvers.box_union import _family_sizes, _first_above, log_box_count, random_bits
 
 EPSILON, DELTA = 0.1, 0.01
-PAIRS = {"mi-gen": 100, "musk1": 300, "elephant": 200, "musk2": 30, "trx": 8}
-LARGEST_BAG = 150  # a pair of musk2's largest takes the published estimator minutes
+PAIRS = {"mi-gen": 100, "musk1": 300, "elephant": 200, "musk2": 30, "trx": 20}
+LARGEST_BAG = 200  # a pair of musk2's largest takes the published estimator minutes
 Pair = tuple[np.ndarray, np.ndarray]
 Estimator = Callable[..., float]
 
@@ -93,7 +93,7 @@ def row(name: str, bags: Bags, step: float | None, n_pairs: int) -> list[str]:
     points, top, random = [bag.points for bag in counter.place(bags)], counter.top, np.random.default_rng(0)
     pairs = [(points[i], points[j]) for i, j in (random.choice(len(bags), 2, replace=False) for _ in range(n_pairs))]
     published(points[0][:1], points[1][:1], top, EPSILON, DELTA, 0)  # compiles it
-    truth, _ = run(log_box_count if step is None else exact, pairs, top, 0.01, 2**40)
+    truth, _ = run(log_box_count if step is None else exact, pairs, top, 0.005, 2**40)
 
     def error_and_time(estimator: Estimator, epsilon: float) -> tuple[float, float]:
         counts, seconds = run(estimator, pairs, top, epsilon, 2**20)
@@ -102,7 +102,7 @@ def row(name: str, bags: Bags, step: float | None, n_pairs: int) -> list[str]:
     goal, slow = error_and_time(published, EPSILON)
     epsilon, (error, seconds) = EPSILON, error_and_time(log_box_count, EPSILON)
     cells = [name, f"{slow * 1e3:.3g}", f"{goal:.2%}", f"{seconds * 1e3:.3g}", f"{error:.2%}", f"{slow / seconds:.0f}x"]
-    while error > goal and epsilon > 0.015:  # closer to the reference, its own error would count
+    while error > goal and epsilon > 0.01:  # closer to the reference, its own error would count
         epsilon /= 2**0.5
         error, seconds = error_and_time(log_box_count, epsilon)
     return [*cells, f"{epsilon:.3f}", f"{error:.2%}", f"{slow / seconds:.0f}x"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from milpipe.bags import offsets_from_sizes
 from milpipe.compiled import compiled
+from milpipe.kernels.gaussian import _exponentials
 from milpipe.kernels.graph_weights import TIE
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Points
@@ -81,25 +82,28 @@ def edge_sums(rows: Edges, columns: Edges, gamma: float) -> np.ndarray:
     return sums + np.triu(sums, 1).T if symmetric else sums
 
 
-@compiled(fastmath={"contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _sums_against(rows: EdgeList, bag: int, columns: EdgeList, first: int, gamma: float) -> np.ndarray:
     """Edges are sorted by degree, and only those of similar degree add anything, so most pairs are never looked at."""
     sums, farthest = np.zeros(len(columns.offsets) - 1), _LAST_EXPONENT / gamma
     reach, own, theirs = math.sqrt(farthest), rows.features, columns.features
     for other in range(first, len(sums)):
         start, end = columns.offsets[other], columns.offsets[other + 1]
-        stop = start
+        squared, counts, values, stop = np.empty(end - start), np.empty(end - start), np.empty(end - start), start
         for i in range(rows.offsets[bag], rows.offsets[bag + 1]):
             d_u, p_u, d_v, p_v = own[i, 0], own[i, 1], own[i, 2], own[i, 3]
             while start < end and theirs[start, 0] < d_u - reach:
                 start += 1
             while stop < end and theirs[stop, 0] <= d_u + reach:
                 stop += 1
-            total = 0.0
+            n_near, total = np.uintp(0), 0.0
             for k in range(np.uintp(start), np.uintp(stop)):
-                squared = (d_u - theirs[k, 0]) ** 2 + (d_v - theirs[k, 2]) ** 2
-                if squared < farthest:
-                    squared += (p_u - theirs[k, 1]) ** 2 + (p_v - theirs[k, 3]) ** 2
-                    total += columns.counts[k] * math.exp(-gamma * squared)
+                of_degrees = (d_u - theirs[k, 0]) ** 2 + (d_v - theirs[k, 2]) ** 2
+                squared[n_near] = of_degrees + (p_u - theirs[k, 1]) ** 2 + (p_v - theirs[k, 3]) ** 2
+                counts[n_near] = columns.counts[k]
+                n_near += np.uintp(of_degrees < farthest)
+            _exponentials(squared[:n_near], gamma, 0.0, values)
+            for k in range(n_near):
+                total += counts[k] * values[k]
             sums[other] += rows.counts[i] * total
     return sums

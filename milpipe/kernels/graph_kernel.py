@@ -40,7 +40,8 @@ class GraphTable(Table):
         return MeanTable().compute(rows[0], columns[0], gammas) + edge_sums(rows[1], columns[1], self.edge_gamma)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        of_edges = 2e-9 * self._edges(row_sizes).sum() * self._edges(column_sizes).sum()
+        per_pair = 7e-9 if self.edge_gamma < 16 else 1e-9
+        of_edges = per_pair * self._edges(row_sizes).sum() * self._edges(column_sizes).sum()
         return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers) + float(of_edges)
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:

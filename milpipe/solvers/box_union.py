@@ -11,8 +11,13 @@ at all sample sizes at once, so stopping on it keeps the guarantee.
 """
 
 import math
+from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from milpipe.compiled import compiled, reinterpret_as_float, reinterpret_as_int
 
@@ -36,7 +41,7 @@ def random_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float, delta: float, seed: int) -> float:
     """ln of the number of boxes that hold a row of `a` and a row of `b`; of `a` alone if `b` is empty.
 
-    Coordinate j runs from 0 to `top[j]`, and all three arrays are int16.
+    Coordinate j runs from 0 to `top[j]`, and all three arrays are int16 and C-ordered.
     """
     cumulative, log_total = _family_sizes(a, b, top)
     if len(cumulative) == 1:
@@ -49,7 +54,7 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
                 a, b, cumulative, log_total, in_pairs = one, other, singles, log_singles, False
     state = np.uint64(seed)
     low, high = np.empty((len(top), _BATCH), np.int16), np.empty((len(top), _BATCH), np.int16)
-    outside, inside = np.empty(_BATCH, np.int16), np.empty((2, _BATCH), np.int16)
+    inside = np.empty((2, _BATCH), np.int16)
     precision = epsilon / (1 + epsilon)
     n = total = squares = mean = bet = stakes = winnings = 0.0
     slack = math.log(2 / delta)
@@ -63,8 +68,8 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
                 least, most = min(x[j], y[j]), max(x[j], y[j])
                 low[j, box] = (np.int64(bits >> np.uint64(32)) * (least + 1)) >> 32
                 high[j, box] = most + (((np.int64(bits) & 0xFFFFFFFF) * (top[j] - most + 1)) >> 32)
-        _count_inside(a, low, high, outside, inside[0])
-        _count_inside(b, low, high, outside, inside[1])
+        _count_inside(a, low, high, inside[0])
+        _count_inside(b, low, high, inside[1])
         batch_total = batch_squares = 0.0
         for box in range(_BATCH):
             if len(b) and not inside[1, box]:
@@ -95,19 +100,38 @@ def _first_above(ascending: np.ndarray, value: float) -> int:
     return first
 
 
-@compiled(inline="always")
-def _count_inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, outside: np.ndarray, out: np.ndarray) -> None:
-    for box in range(len(out)):
-        out[box] = 0
-    for i in range(len(points)):
-        for box in range(len(outside)):
-            outside[box] = 0
-        for j in range(points.shape[1]):
-            x = points[i, j]
-            for box in range(len(outside)):
-                outside[box] |= (x - low[j, box]) | (high[j, box] - x)  # negative once x is outside
-        for box in range(len(out)):
-            out[box] += outside[box] >= 0
+@intrinsic
+def _count_inside(typing: Any, points: Any, low: Any, high: Any, out: Any) -> Any:
+    """`out[box]` = how many `points[i]` have low[j, box] ≤ points[i, j] ≤ high[j, box] for all j. All are C-ordered.
+
+    Spelt out for LLVM so that the whole batch stays in registers, which the plain loops do not achieve.
+    """
+    batch = ir.VectorType(ir.IntType(16), _BATCH)
+    first_lane = ir.VectorType(ir.IntType(32), _BATCH)(None)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        given, *batches = (
+            context.make_array(kind)(context, builder, arg) for kind, arg in zip(signature.args, args, strict=True)
+        )
+        lows, highs, counts = (builder.bitcast(array.data, batch.as_pointer()) for array in batches)
+        n_points, n_features = cgutils.unpack_tuple(builder, given.shape)
+        total, outside = (cgutils.alloca_once_value(builder, batch(None)) for _ in range(2))
+        with cgutils.for_range(builder, n_points) as point:
+            row = builder.gep(given.data, [builder.mul(point.index, n_features)])
+            builder.store(batch(None), outside)
+            with cgutils.for_range(builder, n_features) as j:
+                value = builder.insert_element(
+                    batch(None), builder.load(builder.gep(row, [j.index])), ir.IntType(32)(0)
+                )
+                x = builder.shuffle_vector(value, value, first_lane)
+                lower, upper = (builder.load(builder.gep(ends, [j.index]), align=2) for ends in (lows, highs))
+                gaps = builder.or_(builder.sub(x, lower), builder.sub(upper, x))  # negative where x is outside
+                builder.store(builder.or_(builder.load(outside), gaps), outside)
+            is_inside = builder.zext(builder.icmp_signed(">=", builder.load(outside), batch(None)), batch)
+            builder.store(builder.add(builder.load(total), is_inside), total)
+        builder.store(builder.load(total), counts, align=2)
+
+    return numba.void(points, low, high, out), emit
 
 
 @compiled
