@@ -17,9 +17,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from milpipe.compiled import compiled, reinterpret_as_float, reinterpret_as_int
+from milpipe.compiled import compiled, intrinsic, reinterpret_as_float, reinterpret_as_int
 
 LARGEST_COORDINATE = 32_766  # points are int16, so that sixteen boxes are tested at once
 _BATCH = 64
