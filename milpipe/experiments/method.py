@@ -51,12 +51,14 @@ class StudyMethod:
         """From a name or a mapping of keys. Users' modules are looked for in `root` first."""
         entry = MethodEntry.parse({"name": values} if isinstance(values, str) else values)
         name = canonical_name(entry.name)
-        parse_space(entry.search)
         for key in entry.params.keys() & entry.search.keys():
             raise InputError(f"{name} has {key!r} in both params and search. Keep one.")
         if "pos_label" in entry.params | entry.search:
             raise InputError("In a study, name the positive class with the dataset's `positive:`, not with pos_label.")
-        code = None if name in METHODS else UserCode.find(name, root)
+        wrapped = parse_space(entry.search).get("estimator", [entry.params.get("estimator")])
+        named = [name, *wrapped] if isinstance(wrapped, list) else [name]
+        paths = tuple(path for path in named if isinstance(path, str) and "." in path)
+        code = UserCode.find(paths, root) if paths else None
         return cls(
             name, entry.label or name, entry.params, entry.search, entry.trials or trials, entry.repetitions, code
         )
@@ -64,8 +66,8 @@ class StudyMethod:
     @property
     def key(self) -> str:
         """Covers all that decides this method's candidates and fits."""
-        version = (USER_METHOD_VERSION, self.code.fingerprint) if self.code else METHODS[self.name].version
-        return digest(self.name, version, self.params, self.search, self.trials)
+        version = METHODS[self.name].version if self.name in METHODS else USER_METHOD_VERSION
+        return digest(self.name, version, self.code and self.code.fingerprint, self.params, self.search, self.trials)
 
     def learner(self) -> Learner:
         from milpipe.learners.base import Learner
@@ -74,6 +76,7 @@ class StudyMethod:
         params = self.params
         if self.code:
             self.code.activate()
+        if self.name not in METHODS:
             axes = parse_space(self.search)  # a constructor may need a value for what is only searched
             params = params | {name: axis.low if isinstance(axis, Range) else axis[0] for name, axis in axes.items()}
         made = make_method(self.name, **params)

@@ -28,36 +28,38 @@ class _Source(NamedTuple):
 
 @dataclass(frozen=True)
 class UserCode:
-    """The class at `path`, looked for in the folder `root` first.
+    """The classes at `paths`, looked for in the folder `root` first.
 
-    `fingerprint` covers the class, whatever it uses of its module, and the user's other modules that those import.
+    `fingerprint` covers each class, whatever it uses of its module, and the user's other modules that those import.
     Comments, layout and unrelated classes are not part of it. An installed package counts as a whole.
     """
 
-    path: str
+    paths: tuple[str, ...]
     root: Path
     fingerprint: str
     modules: tuple[tuple[str, Path], ...]
 
     @classmethod
-    def find(cls, path: str, root: Path) -> "UserCode":
-        module, _, name = path.rpartition(".")
-        spec = _find(module, root)
-        if spec is None or not name:
-            raise InputError(f"Cannot load {path!r}: there is no module {module!r} in {root} or among the packages.")
-        if not _is_own(spec):
-            return cls(path, root, _package_digest(module, root), ())
-        sources: dict[str, _Source] = {}
-        _collect(module, root, name, sources)
-        fingerprint = digest({module: source.text for module, source in sources.items()})
-        return cls(path, root, fingerprint, tuple((module, source.file) for module, source in sources.items()))
+    def find(cls, paths: tuple[str, ...], root: Path) -> "UserCode":
+        parts: list[object] = []
+        modules: dict[str, Path] = {}
+        for path in paths:
+            module, _, name = path.rpartition(".")
+            spec = _find(module, root)
+            if spec is None or not name:
+                raise InputError(f"Cannot load {path!r}: there is no module {module!r} in {root} or any package.")
+            sources: dict[str, _Source] = {}
+            _collect(module, root, name, sources)
+            parts.append({module: source.text for module, source in sources.items()} or _package_digest(module, root))
+            modules |= {module: source.file for module, source in sources.items()}
+        return cls(paths, root, digest(parts), tuple(modules.items()))
 
     def activate(self) -> None:
         """Make the next import give the fingerprinted source, even in a process that imported an older one."""
         with _IMPORTING:
             sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
-            if UserCode.find(self.path, self.root).fingerprint != self.fingerprint:
-                raise InputError(f"The source of {self.path} changed while the study was running. Run it again.")
+            if self.modules and UserCode.find(self.paths, self.root).fingerprint != self.fingerprint:
+                raise InputError(f"The source of {self.paths[0]} changed while the study was running. Run it again.")
             current = {module: hashlib.sha256(file.read_bytes()).hexdigest() for module, file in self.modules}
             if current.items() <= _IMPORTED.items():
                 return

@@ -44,12 +44,12 @@ def ladder_for(gammas: Sequence[float]) -> Ladder:
 def gaussian(distances: np.ndarray, gamma: float) -> np.ndarray:
     """exp(−gamma · distances), for distances that are not negative."""
     out = np.empty(distances.shape)
-    _exponentials(np.require(distances, np.float64, ["C", "W"]).ravel(), float(gamma), NEGLIGIBLE, out.ravel())
+    exponentials(np.require(distances, np.float64, ["C", "W"]).ravel(), float(gamma), NEGLIGIBLE, out.ravel())
     return out
 
 
 @compiled(fastmath={"contract"})
-def _exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np.ndarray) -> None:
+def exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np.ndarray) -> None:
     """The C library's exp is a call per element. This one vectorises, and is good to about 2e-16."""
     for j in range(len(distances)):
         x = max(-gamma * distances[j], _LOWEST_EXPONENT)
@@ -93,7 +93,7 @@ def add_bag_sums(
                 layers[n_layers], depth, n_layers = layer_of[rung], rung + 1, n_layers + 1
         for i in range(height):
             # Sum down the rows of one bag first: that vectorises whatever the sizes of the column bags.
-            _exponentials(squared[i], ladder.seeds[chain], 0.0, values)
+            exponentials(squared[i], ladder.seeds[chain], 0.0, values)
             weight, floor = splat(row_weights[i]), splat(_FLOOR)
             for j in range(0, stride, _STEP):
                 a, b = load(values, j), load(values, j + WIDTH)

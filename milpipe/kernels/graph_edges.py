@@ -8,7 +8,7 @@ import numpy as np
 
 from milpipe.bags import offsets_from_sizes
 from milpipe.compiled import compiled
-from milpipe.kernels.gaussian import _exponentials
+from milpipe.kernels.gaussian import exponentials
 from milpipe.kernels.graph_weights import TIE
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Points
@@ -102,7 +102,7 @@ def _sums_against(rows: EdgeList, bag: int, columns: EdgeList, first: int, gamma
                 squared[n_near] = of_degrees + (p_u - theirs[k, 1]) ** 2 + (p_v - theirs[k, 3]) ** 2
                 counts[n_near] = columns.counts[k]
                 n_near += np.uintp(of_degrees < farthest)
-            _exponentials(squared[:n_near], gamma, 0.0, values)
+            exponentials(squared[:n_near], gamma, 0.0, values)
             for k in range(n_near):
                 total += counts[k] * values[k]
             sums[other] += rows.counts[i] * total

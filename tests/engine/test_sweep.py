@@ -228,6 +228,20 @@ def test_a_users_estimator_and_kernel_join_a_study_and_edits_recompute_them_alon
     assert_users_methods_match_by_hand(lab, after)
 
 
+def test_a_users_classifier_inside_one_of_our_methods_counts_as_their_code(lab):
+    module = lab.root / "mine.py"
+    module.write_text(
+        "from sklearn.linear_model import RidgeClassifier\n"
+        "class Ridge(RidgeClassifier):\n"
+        "    def decision_function(self, X):\n"
+        "        return 1 * super().decision_function(X)\n"
+    )
+    lab.study([{"name": "SIL", "params": {"estimator": "mine.Ridge"}}], metrics=["auc"])
+    before = lab.run()
+    edit(module, "1 *", "2 *")
+    assert_allclose([row["scores"] for row in lab.run()], [2 * np.array(row["scores"]) for row in before])
+
+
 def test_a_failure_is_a_row_stops_nothing_else_and_is_retried(user_lab):
     lab = user_lab
     edit(lab.root / "mylab.py", "        return self\n", "        raise RuntimeError('no trees today')\n")
