@@ -1,7 +1,7 @@
 """Time the instance-level SVMs beside the same rounds on cvxopt and on scikit-learn's SVC, and beside sawmil.
 
 Run `python benchmarks/instance_svms.py [TABLE ...]`; it prints Markdown tables. Both sides get one core and are timed
-in CPU seconds, on standardised data. The table `memory` takes ten minutes more, and runs only when it is named.
+in CPU seconds, on standardised data. The table `memory` runs only when it is named.
 """
 
 import argparse
@@ -298,7 +298,7 @@ def memory(names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["svc", "cvxopt", "search", "sawmil"])
-    parser.add_argument("--methods", nargs="+", default=["MI-SVM", "SIL"], help="for the memory table")
+    parser.add_argument("--methods", nargs="+", default=["MI-SVM"], help="for the memory table; SIL is far slower")
     arguments, objectives = parser.parse_args(), "Objectives"
     if "svc" in arguments.tables:
         title = "One fit, against the same rounds on SVC. It cannot share slacks, so MI-SVM_I stands for MI-SVM."
