@@ -15,10 +15,11 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	rm -rf build/lint/milpipe && mkdir -p build/lint && cp -R milpipe build/lint/ && cp -R flows catalogs build/lint/milpipe/
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml milpipe
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 benchmark: .venv/ready
-	for script in kernels sweep start_up; do $(BIN)/python benchmarks/$$script.py || exit; done
+	$(BIN)/uv sync --frozen --inexact --group bench
+	for script in kernels sweep start_up instance_svms box_kernel readers; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 .venv/ready: pyproject.toml uv.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -107,7 +107,7 @@ def test_scores_match_libsvm_through_a_row_cache_smaller_than_the_problem(cost):
     random = np.random.default_rng(0)
     points = random.normal(size=(1500, 4))
     signs, gram = np.sign(points[:, 0] + random.normal(size=1500)), rbf_kernel(points, gamma=1.0)
-    cache = RowCache(lambda points, rows, slots: rows.__setitem__(slots, gram[points]), len(gram), n_bytes=1)
+    cache = RowCache(lambda points, rows, slots: rows.__setitem__(slots, gram[points]), len(gram), share=1e-9)
     solution = solve(cache, svm_problem(signs, cost), tol=1e-6)
     expected = SVC(C=cost, kernel="precomputed", tol=1e-6).fit(gram, signs).decision_function(gram)
     assert len(cache.rows) < len(gram)
