@@ -1,6 +1,7 @@
 """The commands put together. Results go to stdout; logs and one-line errors go to stderr."""
 
 import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -40,6 +41,7 @@ def run_app() -> None:
     log = logging.getLogger("milpipe")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as on Ctrl-C, keeping finished work
     try:
         app(prog_name="milpipe")
     except (InputError, OSError, ArithmeticError) as error:
