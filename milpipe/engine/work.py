@@ -25,6 +25,7 @@ from milpipe.selection.protocol import Protocol
 if TYPE_CHECKING:
     from milpipe.engine.plan import Pair
 
+_USUAL_LAYERS = 12  # up to here, the grid and so the rounding do not depend on which methods share a table
 _TASK_SECONDS = 0.02  # scheduling, and opening the store
 
 
@@ -124,9 +125,10 @@ def _is_users(table: Table) -> bool:
 def _stored(
     table: Table, pickled: bytes, gammas: tuple[float, ...], view: View, code: UserCode | None, sizes: np.ndarray
 ) -> StoredTable:
-    seconds = table.seconds(sizes, sizes, view.prepared.about["filled_features"], len(gammas))
+    n_layers = len(gammas) if table.per_instance else max(len(gammas), _USUAL_LAYERS)
+    seconds = table.seconds(sizes, sizes, view.prepared.about["filled_features"], n_layers)
     width = int(sizes.sum()) if table.per_instance else None
-    step = strip_step(len(sizes), len(gammas), width, seconds) if width else tile_step(len(sizes), len(gammas), seconds)
+    step = strip_step(len(sizes), n_layers, width, seconds) if width else tile_step(len(sizes), n_layers, seconds)
     key = digest(FORMAT_VERSION, view.key, table.identity(), gammas, step, code and code.fingerprint, "float64", "cpu")
     array = TileArray(view.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step, width)
     return StoredTable(array, view, table.identity(), gammas, pickled, code)
