@@ -38,3 +38,9 @@ def bandwidth_for(typical_distance: float) -> float:
 def check_whole_number(name: str, value: Any, least: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise InputError(f"{name} must be a whole number from {least} up; got {value!r}.")
+
+
+def check_positive(name: str, value: Any, below: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < below:
+        limit = "" if below == math.inf else f" below {below:g}"
+        raise InputError(f"{name} must be a positive number{limit}; got {value!r}.")

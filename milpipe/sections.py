@@ -1,4 +1,4 @@
-"""Sections of a study file: fixed keys, and one clear message for the first mistake."""
+"""Sections of a study file, and reading options: fixed keys, and one clear message for the first mistake."""
 
 from typing import Any, ClassVar, Self
 

@@ -2,11 +2,11 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from milpipe.errors import InputError, unknown_name
+from milpipe.sections import Section
 
 
 def _as_sequence(value: Any) -> Any:
@@ -19,10 +19,11 @@ Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
 Format = Literal["csv", "parquet", "xlsx", "c45", "arff", "mat", "sparse", "npz", "zarr", "folder"]
 
 
-class ReadOptions(BaseModel):
+class ReadOptions(Section):
     """How to read a dataset. A column is given by its name, in any letter case, or by its number from 1."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    subject = "dataset"
 
     bag: str | None = Field(default=None, description="Column that names each row's bag.")
     label: Columns = Field(default=(), description="Column of bag labels; several for a multi-label task.")
@@ -45,21 +46,6 @@ class ReadOptions(BaseModel):
     separator: str | None = Field(default=None, description="The character between cells, or 'tab'.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     encoding: str = Field(default="utf-8", description="Text encoding, such as cp1252 or utf-16. Default: utf-8.")
-
-    @classmethod
-    def parse(cls, values: dict[str, Any]) -> Self:
-        """Validate a user's options, reporting the first mistake as an `InputError`."""
-        for key in values:
-            if key not in cls.model_fields:
-                raise unknown_name("dataset key", key, cls.model_fields)
-        try:
-            return cls(**{key: value for key, value in values.items() if value is not None})
-        except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-                raise cause from None
-            subject = f"Dataset key '{first['loc'][0]}': " if first["loc"] else ""
-            raise InputError(f"{subject}{first['msg'].removeprefix('Value error, ')}.") from None
 
     def given(self) -> dict[str, Any]:
         """The reading options that differ from their defaults."""

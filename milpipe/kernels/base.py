@@ -1,9 +1,7 @@
 """The base class of bag kernels, ours and users' own."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -16,12 +14,6 @@ from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile,
 from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
 from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
-
-
-def check_positive(name: str, value: Any, below: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < below:
-        limit = "" if below == math.inf else f" below {below:g}"
-        raise InputError(f"{name} must be a positive number{limit}; got {value!r}.")
 
 
 class BagKernel(BaseEstimator):

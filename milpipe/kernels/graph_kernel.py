@@ -8,14 +8,14 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.base import BuiltInKernel, check_positive
+from milpipe.kernels.base import BuiltInKernel
 from milpipe.kernels.geometry import Tile
 from milpipe.kernels.graph_edges import Edges, edge_sums
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.points import Cloud, Points
 from milpipe.kernels.tables import Layer, Table
-from milpipe.parameters import check_whole_number
+from milpipe.parameters import check_positive, check_whole_number
 
 MAX_EDGES = 1_000_000  # of all bags; comparing so many can take an hour
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.base import check_positive
 from milpipe.kernels.boxes import BoxCounter, GridBag
 from milpipe.kernels.geometry import Geometry
 from milpipe.learners.embedding import EmbeddingSVC, Rows
-from milpipe.parameters import check_whole_number
+from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split
 
 

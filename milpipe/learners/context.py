@@ -8,6 +8,7 @@ import numpy as np
 from milpipe.data.labels import class_position
 from milpipe.errors import InputError
 from milpipe.kernels.geometry import Geometry
+from milpipe.parameters import check_positive
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ class Context:
             by_class = weights.sum() / (2 * np.bincount(is_positive, weights))
         elif isinstance(class_weight, dict):
             for label, weight in class_weight.items():
-                if not (isinstance(weight, int | float | np.number) and 0 < weight < np.inf):
-                    raise InputError(f"The weight of class {label!r} must be a positive number; got {weight!r}.")
+                check_positive(f"The weight of class {label!r}", weight)
                 by_class[class_position(self.classes, label)] = weight
         elif class_weight is not None:
             raise InputError(

@@ -81,7 +81,7 @@ class SIL(BagLabelSVM):
             _classifier(self.estimator)
             for name in _SVM_ONLY:
                 if getattr(self, name) != getattr(SIL, name):
-                    raise InputError(f"{name} belongs to SIL's own SVM. With an estimator, set {_NESTED}{name}.")
+                    raise InputError(f"{name} belongs to the built-in SVM. With an estimator, set {_NESTED}{name}.")
 
     def search_space(self) -> dict[str, list[Any]]:
         return super().search_space() if self.estimator is None else {}
@@ -111,7 +111,7 @@ class SIL(BagLabelSVM):
         weights = context.weights(split.train, self.class_weight)
         extra = {"sample_weight": weights[bags.owners]} if (weights != 1).any() else {}
         if extra and not has_fit_parameter(estimator, "sample_weight"):
-            raise InputError(f"{type(estimator).__name__} takes no weights, so neither does SIL around it.")
+            raise InputError(f"{type(estimator).__name__} takes no weights, so a method around it cannot either.")
         estimator.fit(_own_copy(bags), (context.signs[split.train] > 0).astype(np.int64)[bags.owners], **extra)
         model = self.wrapped(estimator, bags[context.signs[split.train] < 0])
         return model, Decisions.at_zero(model.bag_scores(context.geometry.bags[split.test]))

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import numpy as np
-
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import unknown_name
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
-from milpipe.parameters import auto_multiple
+from milpipe.parameters import auto_multiple, check_positive
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.solvers import interior_point, smo
 from milpipe.solvers.problem import Solution
@@ -34,8 +32,7 @@ class SVMLearner(Learner):
         auto_multiple("C", self.C)
         if self.solver not in SOLVERS:
             raise unknown_name("solver", self.solver, SOLVERS)
-        if not (isinstance(self.tol, int | float | np.number) and self.tol > 0):
-            raise InputError(f"tol must be a positive number; got {self.tol!r}.")
+        check_positive("tol", self.tol)
         if isinstance(self.class_weight, str) and self.class_weight != "balanced":
             raise unknown_name("class_weight", self.class_weight, ["balanced"])
 
