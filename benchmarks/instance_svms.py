@@ -26,6 +26,7 @@ from threadpoolctl import threadpool_limits
 from milpipe import Bags, load_dataset, make_method
 from milpipe.data.scaling import BagScaler
 from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.points import as_dense
 from milpipe.learners.context import Context
 from milpipe.selection.candidates import Candidate, candidates_from
 from milpipe.selection.split import Split
@@ -204,7 +205,9 @@ def fits(limits: dict[str, dict[str, int]], solve: Solve) -> Iterator[Any]:
             if name == "SIL":  # only alternating methods record their objective
                 margins = (2 * y[bags.owners] - 1) * np.concatenate(model.instance_scores(bags))
                 found = model.model_
-                squared_norm = found.coef @ rbf(squared_distances(dense(found.support)), params["gamma"]) @ found.coef
+                squared_norm = (
+                    found.coef @ rbf(squared_distances(as_dense(found.support)), params["gamma"]) @ found.coef
+                )
                 objective = squared_norm / 2 + params["C"] * np.maximum(0, 1 - margins).mean()
             else:
                 objective = model.model_.objectives[-1]
@@ -212,10 +215,6 @@ def fits(limits: dict[str, dict[str, int]], solve: Solve) -> Iterator[Any]:
                 direct = SVC(C=params["C"] / bags.n_instances, gamma=params["gamma"], cache_size=512)
                 theirs = min(theirs, timed(partial(direct.fit, bags.instances, y[bags.owners]))[0])
             yield name, dataset, bags, ours, theirs, f"{objective:.2f}, {expected:.2f}", objective < 1.01 * expected
-
-
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def our_search(name: str, bags: Bags, y: np.ndarray, splits: list[Split], grid: Any) -> tuple[Any, np.ndarray]:

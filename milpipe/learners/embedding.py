@@ -20,6 +20,7 @@ from milpipe.learners.svm import SVMLearner
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
+from milpipe.solvers.problem import support_of
 
 ALL = slice(None)
 Rows = slice | np.ndarray
@@ -161,7 +162,7 @@ class EmbeddingSVC(EmbeddingLearner):
     def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
         geometry, train = context.geometry, split.train
         (solution,) = solve_for_bags(self, context, self._gram(self.products(geometry, train)), train, [float(self.C)])
-        used = np.flatnonzero(solution.coef) if solution.coef.any() else np.arange(1)
+        used = support_of(solution.coef)
         support, coef = self.centred(geometry, train[used], train), solution.coef[used]
         if self.kernel == "linear":
             kernel, support, coef = InstanceKernel("linear"), (coef @ support)[None], np.ones(1)

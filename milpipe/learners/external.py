@@ -10,6 +10,7 @@ from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
+from milpipe.learners.foreign_scores import foreign_scores
 from milpipe.learners.registry import make_method
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -24,15 +25,10 @@ class ExternalModel:
         labels = np.asarray(self.estimator.predict(_own_copy(bags)))
         if labels.shape != (len(bags),) or not np.isin(labels, (-1, 0, 1)).all():
             raise InputError("predict must return one label for each bag: 1 for positive, 0 for negative.")
-        if hasattr(self.estimator, "decision_function"):
-            scores = np.ravel(self.estimator.decision_function(_own_copy(bags)))
-        elif hasattr(self.estimator, "predict_proba"):
-            scores = np.asarray(self.estimator.predict_proba(_own_copy(bags)))[:, 1] - 0.5
-        else:
-            scores = np.where(labels == 1, 1.0, -1.0)
+        scores = foreign_scores(self.estimator, _own_copy(bags), labels)
         if scores.shape != labels.shape:
             raise InputError(f"The estimator gave {scores.size} scores for {len(bags)} bags.")
-        return Decisions(scores.astype(np.float64), labels == 1)
+        return Decisions(scores, labels == 1)
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
         return self.decide(bags).scores

@@ -13,6 +13,7 @@ from milpipe.compiled import compiled
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.instance_rows import InstanceRows
 from milpipe.kernels.points import Points, evenly_spaced
+from milpipe.solvers.problem import support_of
 
 Summary = Literal["centroid", "mean"] | None
 """The point that can stand for a whole bag: its mean in input space, its mean in feature space, or none."""
@@ -84,7 +85,7 @@ class InstancePool:
         coef = np.bincount(fit.points, fit.coef, len(fit.scores))
         if self._means is not None:
             coef = coef[: self.n_distinct] + coef[self.n_distinct :] @ self._means
-        used = np.flatnonzero(coef) if coef.any() else np.arange(1)
+        used = support_of(coef)
         support = self.points.matrix[used]
         return InstanceExpansion(
             kernel, support, coef[used], fit.bias, self.origin, fit.converged, fit.objectives, pooling

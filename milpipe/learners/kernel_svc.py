@@ -14,7 +14,7 @@ from milpipe.learners.context import Context
 from milpipe.learners.svm import SOLVERS, SVMLearner
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.selection.split import Decisions, Split
-from milpipe.solvers.problem import Solution, svm_problem
+from milpipe.solvers.problem import Solution, support_of, svm_problem
 from milpipe.solvers.rows import KernelRows
 
 _ENTRIES_PER_BATCH = 2**23
@@ -131,7 +131,7 @@ class KernelSVC(SVMLearner):
     def train(self, context: Context, split: Split) -> tuple[BagExpansion, Decisions]:
         geometry = context.geometry
         (solution,) = solve_for_bags(self, context, self._kernel.gram(geometry), split.train, [float(self.C)])
-        used = np.flatnonzero(solution.coef) if solution.coef.any() else np.arange(1)
+        used = support_of(solution.coef)
         support = geometry.bags[split.train[used]].copy()
         model = BagExpansion(
             self._kernel, support, solution.coef[used], solution.bias, geometry.origin, solution.converged

@@ -13,6 +13,7 @@ from milpipe.bags import Bags, Matrix
 from milpipe.errors import InputError
 from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
+from milpipe.learners.foreign_scores import foreign_scores
 from milpipe.learners.instance_pool import pooled
 from milpipe.learners.label_svm import BagLabelSVM
 from milpipe.selection.candidates import Candidate
@@ -31,14 +32,7 @@ class InstanceClassifier:
     converged: bool = True
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
-        return self._raw_scores(_own_copy(bags)) - self.threshold
-
-    def _raw_scores(self, instances: Matrix) -> np.ndarray:
-        if hasattr(self.estimator, "decision_function"):
-            return np.ravel(self.estimator.decision_function(instances)).astype(np.float64)
-        if hasattr(self.estimator, "predict_proba"):
-            return self.estimator.predict_proba(instances)[:, 1].astype(np.float64) - 0.5
-        return np.where(self.estimator.predict(instances) == 1, 1.0, -1.0)
+        return foreign_scores(self.estimator, _own_copy(bags)) - self.threshold
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
         return pooled(self.instance_scores(bags), bags.offsets)

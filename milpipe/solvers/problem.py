@@ -57,6 +57,11 @@ class Solution(NamedTuple):
     converged: bool
 
 
+def support_of(coef: np.ndarray) -> np.ndarray:
+    """The places of the non-zero coefficients; the first if there is none, so that no model is empty."""
+    return np.flatnonzero(coef) if coef.any() else np.arange(1)
+
+
 def svm_problem(
     signs: ArrayLike,
     costs: ArrayLike,
