@@ -11,9 +11,9 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from milpipe.atomic import replacing
 from milpipe.catalog.schema import CELLS, FORMAT_VERSION, RESULTS
 from milpipe.errors import InputError, unknown_name
+from milpipe.locations import replacing
 
 Row = dict[str, Any]
 log = logging.getLogger(__name__)

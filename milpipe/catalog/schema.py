@@ -16,7 +16,15 @@ _PLACE = [
 ]
 
 CELLS = pa.schema(
-    [*_PLACE, ("study", pa.string()), ("definition", pa.string()), ("protocol", pa.string())], metadata=_METADATA
+    [
+        *_PLACE,
+        ("study", pa.string()),
+        ("kind", pa.string()),
+        ("method_name", pa.string()),
+        ("definition", pa.string()),
+        ("protocol", pa.string()),
+    ],
+    metadata=_METADATA,
 )
 """What a study consists of. Its `key` finds each cell's result."""
 
@@ -38,6 +46,14 @@ RESULTS = pa.schema(
         ("instance_is_positive", pa.list_(pa.bool_())),
         ("instance_scores", pa.list_(pa.float64())),
         ("positive_label", pa.string()),
+        ("threshold", pa.float64()),
+        ("target", pa.string()),
+        ("classes", pa.list_(pa.string())),
+        ("truth", pa.list_(pa.float64())),
+        ("estimates", pa.list_(pa.float64())),
+        ("curve_queries", pa.list_(pa.int32())),
+        ("curve_values", pa.list_(pa.float64())),
+        ("details", pa.string()),
         ("candidates", pa.string()),
         ("inner_scores", pa.list_(pa.float64())),
         ("table_seconds", pa.float64()),

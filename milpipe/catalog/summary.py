@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from milpipe.catalog.files import CatalogFiles, Row
-from milpipe.selection.metrics import RANKING_METRICS, measure
-from milpipe.selection.split import Decisions
+from milpipe.experiments.measures import PREDICTION_COLUMNS, measure_results
+from milpipe.selection.metrics import RANKING_METRICS
 
 _SCALARS = ("value", "instance_value", "converged", "predicts_one_class")
-_LISTS = ("is_positive", "scores", "predicted", "instance_is_positive", "instance_scores")
 
 
 def study_summary(catalog: CatalogFiles, study: str | None, history: bool = False) -> list[Row]:
@@ -33,7 +32,7 @@ def study_summary(catalog: CatalogFiles, study: str | None, history: bool = Fals
 def summarise(catalog: CatalogFiles, cells: list[Row]) -> list[Row]:
     """A figure that lacks any of its folds has no value: the folds that survive are not a fair sample."""
     pooled = any(_is_pooled(protocol) for protocol in {cell["protocol"] for cell in cells})
-    results = catalog.results({cell["key"] for cell in cells}, _SCALARS + _LISTS if pooled else _SCALARS)
+    results = catalog.results({cell["key"] for cell in cells}, _SCALARS + PREDICTION_COLUMNS if pooled else _SCALARS)
     return [row for group in _groups(cells) for row in _figures(group, results)]
 
 
@@ -86,17 +85,6 @@ def _values(cells: list[Row], results: dict[str, Row], level: str) -> np.ndarray
     for cell in cells:
         passes[cell["repeat"], cell["repetition"]].append(results[cell["key"]])
     return np.array([measure_results(cells[0]["metric"], folds, level) for folds in passes.values()])
-
-
-def measure_results(metric: str, results: list[Row], level: str) -> float:
-    """A metric over the stored predictions of some folds, taken together."""
-
-    def joined(column: str) -> np.ndarray:
-        return np.concatenate([result[column] for result in results])
-
-    if level == "bag":
-        return float(measure(metric, joined("is_positive"), Decisions(joined("scores"), joined("predicted"))))
-    return float(measure(metric, joined("instance_is_positive"), Decisions.at_zero(joined("instance_scores"))))
 
 
 def _doubts(results: list[Row], metric: str) -> str:

@@ -7,11 +7,19 @@ from typing import Annotated
 
 import typer
 
-from milpipe.cli import data, kernel, studies
+from milpipe.cli import data, deploy, kernel, models, results, studies
 from milpipe.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (studies.run, studies.plan, studies.results, kernel.kernel, kernel.methods):
+for command in (
+    studies.run,
+    studies.plan,
+    *results.COMMANDS,
+    *models.COMMANDS,
+    kernel.kernel,
+    kernel.methods,
+    *deploy.COMMANDS,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

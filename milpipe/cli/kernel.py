@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from milpipe.cli.dataset_flags import reads_dataset
-from milpipe.cli.studies import Cluster, Workers
+from milpipe.cli.options import Cluster, Workers
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 
@@ -47,7 +47,7 @@ def methods() -> None:
     from milpipe.learners.registry import METHODS
 
     lines = [
-        [name, "bag kernel" if method.path.startswith("milpipe.kernels") else "learner", method.summary]
+        [name, "bag kernel" if method.path.startswith("kernels.") else "learner", method.summary]
         for name, method in METHODS.items()
     ]
     print(*aligned([["name", "kind", "idea"], *lines]), sep="\n")

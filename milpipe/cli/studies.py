@@ -1,27 +1,18 @@
-"""`milpipe run`, `plan` and `results`."""
+"""`milpipe run` and `plan`."""
 
 import logging
 import os
 from contextlib import nullcontext
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Datasets, Methods, Redo, Store, StudyName, Workers
 
 if TYPE_CHECKING:
     from milpipe.engine.plan import Plan
 
 log = logging.getLogger(__name__)
-
-DEFAULT_CATALOG = Path("milpipe-results")
-StudyName = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
-Catalog = Annotated[Path, typer.Option(help="The folder of results.")]
-Store = Annotated[Path | None, typer.Option(help="Where to keep kernel tables. Default: inside the catalog.")]
-Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a LocalCluster.")]
-Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="LocalCluster processes. Default: one per core.")]
-Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these datasets of the study.")]
-Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods of the study.")]
-Redo = Annotated[list[str] | None, typer.Option(metavar="METHOD", help="Compute this method and its tables again.")]
 
 
 def run(
@@ -79,23 +70,7 @@ def plan(
     print(*aligned(lines), "", estimate, sep="\n")
 
 
-def results(
-    study: Annotated[str | None, typer.Argument(help="A study's name or file. Default: the last one run.")] = None,
-    catalog: Catalog = DEFAULT_CATALOG,
-    format: Annotated[Literal["table", "csv", "json", "latex"], typer.Option(case_sensitive=False)] = "table",
-    history: Annotated[bool, typer.Option("--history", help="Also show results that later runs superseded.")] = False,
-) -> None:
-    """Print a study's results: the mean and standard deviation of each metric."""
-    from milpipe.catalog.files import CatalogFiles
-    from milpipe.catalog.formats import FORMATS
-    from milpipe.catalog.summary import study_summary
-
-    is_file = study is not None and (Path(study).is_file() or Path(study).suffix.lower() in (".yaml", ".yml"))
-    name = Path(str(study)).stem if is_file else study
-    print(FORMATS[format](study_summary(CatalogFiles(catalog), name, history)), end="")
-
-
-def _request(study: str, catalog: Path, store: Path | None, *names: list[str] | None) -> dict[str, Any]:
+def _request(study: str, catalog: str, store: str | None, *names: list[str] | None) -> dict[str, Any]:
     """The arguments that `Plan` and the flow share."""
     lists = ([name.strip() for text in given or [] for name in text.split(",") if name.strip()] for given in names)
     places = {"study": study, "catalog": str(catalog), "store": store and str(store)}

@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from platform import python_version
-from typing import Any
-
-import numpy as np
 
 from milpipe.catalog.files import Row
-from milpipe.catalog.summary import measure_results
+from milpipe.engine.fold_rows import fold_context, held_out_columns, result_row
 from milpipe.engine.prepared import Prepared
 from milpipe.engine.stored import StoredGeometry, StoredTable, View
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import Outcome, Request, evaluate_fold
+from milpipe.experiments.nested_cv import refit_fold, search_fold
 from milpipe.kernels.threads import blas
 from milpipe.keys import derive_seed
-from milpipe.learners.context import Context
 from milpipe.selection.protocol import Protocol
-from milpipe.selection.split import HELD_OUT, outer_split
+from milpipe.selection.split import outer_split
 
 
 @dataclass(frozen=True)
@@ -49,58 +45,25 @@ def fold_task(job: FoldJob, tile_seconds: list[float]) -> list[Row]:
 
 
 def _evaluate(job: FoldJob, shared: Row) -> list[Row]:
-    prepared, dataset, fold = job.prepared, job.cells[0]["dataset"], job.prepared.folds[job.position]
-    inner, positive, ids, instance_positive = prepared.arrays(
-        f"inner.{job.position}", "positive", "ids", "instance_positive"
+    dataset, fold = job.cells[0]["dataset"], job.prepared.folds[job.position]
+    (inner,) = job.prepared.arrays(f"inner.{job.position}")
+    split = outer_split(inner)
+    context = fold_context(
+        job.prepared, StoredGeometry(View(job.prepared, fold.view), split.train, fold.spread, job.tables)
     )
-    train, test = outer_split(inner)
-    geometry = StoredGeometry(View(prepared, fold.view), train, fold.spread, job.tables)
-    signs = np.where(inner == HELD_OUT, 0.0, np.where(positive, 1.0, -1.0))
-    outcomes = evaluate_fold(
-        job.method,
-        (job.protocol.seed, dataset),
-        Context(geometry, signs, np.array(prepared.about["classes"]), np.ones(len(signs))),
-        inner,
-        [Request(cell["metric"], cell["repetition"]) for cell in job.cells],
-        seed=derive_seed(job.protocol.seed, dataset, fold.repeat, fold.number, "fit"),
-        pooled=job.protocol.aggregate == "pooled",
-        score_instances=instance_positive is not None,
-    )
-    shared |= {
-        "bag_ids": ids[test].tolist(),
-        "is_positive": positive[test],
-        "bag_sizes": geometry.bags.sizes[test],
-        "instance_is_positive": None if instance_positive is None else instance_positive[geometry.bags.rows_of(test)],
-        "positive_label": str(prepared.about["classes"][1]),
-        "data_fingerprint": prepared.about["fingerprint"],
-        "versions": _versions(),
-    }
-    return [_row(cell | shared, outcome) for cell, outcome in zip(job.cells, outcomes, strict=True)]
-
-
-def _row(known: Row, outcome: Outcome) -> Row:
-    refit = outcome.refit
-    row: Row = known | {
-        "params": _json(refit.params),
-        "converged": refit.converged,
-        "predicts_one_class": len(np.unique(refit.decisions.predicted)) < len(np.unique(known["is_positive"])),
-        "scores": refit.decisions.scores,
-        "predicted": refit.decisions.predicted,
-        "instance_scores": refit.instance_scores,
-        "candidates": _json(outcome.candidates),
-        "inner_scores": outcome.inner_scores,
-        "search_seconds": outcome.search_seconds,
-        "fit_seconds": refit.seconds,
-        "seed": refit.seed,
-    }
-    row["value"] = measure_results(row["metric"], [row], "bag")
-    if refit.instance_scores is not None:
-        row["instance_value"] = measure_results(row["metric"], [row], "instance")
-    return row
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+    seed = derive_seed(job.protocol.seed, dataset, fold.repeat, fold.number, "fit")
+    search = search_fold(job.method, dataset, job.protocol, context, inner, seed)
+    shared |= held_out_columns(job.prepared, split.test) | {"versions": _versions()}
+    refits, rows = {}, []
+    for cell in job.cells:
+        choice = search.choices[cell["metric"]]
+        same = (repr(choice.params), cell["repetition"])
+        if same not in refits:
+            score_instances = shared["instance_is_positive"] is not None
+            own_seed = derive_seed(seed, cell["repetition"])
+            refits[same] = refit_fold(job.method, choice, context, split, own_seed, score_instances)
+        rows.append(result_row(cell | shared, search, refits[same]))
+    return rows
 
 
 @cache

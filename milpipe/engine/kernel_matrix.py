@@ -12,8 +12,8 @@ from distributed import KilledWorker, as_completed
 
 from milpipe.bags import Bags
 from milpipe.engine.cluster import connect, worker_count
-from milpipe.engine.preparation import fingerprint, snapshot
 from milpipe.engine.progress import progress
+from milpipe.engine.snapshots import fingerprint, snapshot
 from milpipe.engine.stored import stored_bags
 from milpipe.engine.tiles import Place, TileArray, tile_step
 from milpipe.errors import InputError

@@ -126,6 +126,8 @@ class Plan:
         shared = digest(RESULT_VERSION, prepared.about["fingerprint"], source.title, method.key, settings)
         about = {
             "study": self.study.name,
+            "kind": "cv",
+            "method_name": method.name,
             "definition": _definition(source, method, protocol),
             "protocol": json.dumps(protocol.model_dump(exclude={"metrics"})),
         }

@@ -2,29 +2,23 @@
 
 import hashlib
 import json
-import shutil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from milpipe.atomic import replacing
 from milpipe.bags import Bags
-from milpipe.data.dataset import Dataset
 from milpipe.data.labels import class_position, positive_position, two_classes
 from milpipe.data.scaling import BagScaler, scaled_on_reading
 from milpipe.data.source import DataSource
-from milpipe.data.zarr_dataset import open_dataset, row_blocks, save_dataset
 from milpipe.engine.prepared import VERSION, FoldFacts, Prepared
+from milpipe.engine.snapshots import fingerprint, snapshot
 from milpipe.errors import InputError
 from milpipe.kernels.points import origin_of
 from milpipe.keys import digest
+from milpipe.locations import replacing
 from milpipe.selection.folds import Fold, nested_folds
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import outer_split
-
-_VALUES_PER_BLOCK = 2**22
 
 
 def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
@@ -60,33 +54,6 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
         np.savez_compressed(file, about=np.frombuffer(json.dumps(about, default=str).encode(), np.uint8), **arrays)
 
 
-def fingerprint(bags: Bags) -> tuple[str, float]:
-    """A key for the bags' contents, and roughly how many features per instance the kernels must multiply."""
-    hashed, non_zeros = hashlib.sha256(bags.offsets.tobytes()), 0
-    for _, block in row_blocks(bags, _rows_per_block(bags)):
-        for part in (block.data, block.indices, block.indptr) if sparse.issparse(block) else (block,):
-            hashed.update(np.ascontiguousarray(part, dtype=np.float64).data)
-        non_zeros += block.nnz if sparse.issparse(block) else int(np.count_nonzero(block))
-    return digest(hashed.hexdigest(), bags.n_features, bags.ids.astype(str).tolist()), non_zeros / bags.n_instances
-
-
-def snapshot(bags: Bags, path: Path) -> None:
-    """Store the bags for the workers, unless a sound copy is there."""
-    if not snapshot_is_sound(path):
-        shutil.rmtree(path, ignore_errors=True)
-        save_dataset(Dataset(bags), path)
-
-
-def snapshot_is_sound(path: Path) -> bool:
-    try:
-        bags = open_dataset(path).bags
-        for _ in row_blocks(bags, _rows_per_block(bags)):
-            pass
-    except InputError:
-        return False
-    return True
-
-
 def _fit_views(bags: Bags, features: str, folds: list[Fold], scale: str, arrays: dict[str, Any]) -> list[FoldFacts]:
     """Fit each fold's scaling, and add it and the fold to `arrays`. Only `scale: dataset` looks at test bags."""
     everything = np.arange(len(bags))
@@ -119,10 +86,6 @@ def _instance_positive(instance_y: np.ndarray | None, classes: np.ndarray, posit
         if len(own) != 2:
             raise InputError(f"Instance labels must be binary; they are {own[:5].tolist()}.") from None
         return instance_y == own[positive_position(own, None, "instance labels spelt like the bag labels")]
-
-
-def _rows_per_block(bags: Bags) -> int:
-    return 2**16 if bags.is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
 
 
 def _hash(values: Any) -> str:

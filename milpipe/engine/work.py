@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from milpipe.engine.fold_task import FoldJob
-from milpipe.engine.preparation import prepare, snapshot_is_sound
+from milpipe.engine.preparation import prepare
 from milpipe.engine.prepared import Prepared
+from milpipe.engine.snapshots import snapshot_is_sound
 from milpipe.engine.stored import StoredTable, View
 from milpipe.engine.tiles import FORMAT_VERSION, Place, TileArray, strip_step, tile_step
 from milpipe.errors import InputError

@@ -2,25 +2,31 @@
 
 import random
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from milpipe.experiments.method import StudyMethod
-from milpipe.keys import derive_seed
-from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
 from milpipe.selection.candidates import Candidate
+from milpipe.selection.protocol import Protocol
 from milpipe.selection.search import first_best, inner_scores
-from milpipe.selection.split import Decisions, Split, inner_splits, outer_split
+from milpipe.selection.split import Decisions, Split, inner_splits
 
 
-class Request(NamedTuple):
-    """One result of a fold: parameters chosen by `metric`, refitted with the seed of `repetition`."""
+class Choice(NamedTuple):
+    """What one metric picked, and what it gave each candidate."""
 
-    metric: str
-    repetition: int
+    params: Candidate
+    inner_scores: np.ndarray | None
+
+
+class Search(NamedTuple):
+    """Small, since it travels between tasks. `choices` is by metric."""
+
+    candidates: list[Candidate]
+    choices: dict[str, Choice]
+    seconds: float
 
 
 class Refit(NamedTuple):
@@ -32,56 +38,34 @@ class Refit(NamedTuple):
     seconds: float
 
 
-class Outcome(NamedTuple):
-    refit: Refit
-    candidates: list[Candidate]
-    inner_scores: np.ndarray | None
-    search_seconds: float
-
-
-def evaluate_fold(
-    method: StudyMethod,
-    candidate_seed: tuple[object, ...],
-    context: Context,
-    inner_folds: np.ndarray,
-    requests: list[Request],
-    *,
-    seed: int,
-    pooled: bool,
-    score_instances: bool,
-) -> Iterator[Outcome]:
-    """An outcome for each request. One search serves them all, and a lone candidate needs none."""
+def search_fold(
+    method: StudyMethod, dataset: str, protocol: Protocol, context: Context, inner_folds: np.ndarray, seed: int
+) -> Search:
+    """One search serves every metric and repetition, and a lone candidate needs none."""
     began = time.perf_counter()
     learner = method.learner()
-    candidates = method.candidates(learner, *candidate_seed)
+    candidates = method.candidates(learner, protocol.seed, dataset)
     seeded = method.seed_parameters(candidates[0])
     candidates = learner.resolve(context, candidates)
-    splits, searched = inner_splits(inner_folds), None
+    choices = dict.fromkeys(protocol.metrics, Choice(candidates[0], None))
     if len(candidates) > 1:
         _seed_global_generators(seed)
+        splits = inner_splits(inner_folds)
         searched = learner.configured(dict.fromkeys(seeded, seed)).cross_validate(context, candidates, splits)
         _require_finite(searched)
-    search_seconds = time.perf_counter() - began
-
-    refits: dict[tuple[int, int], Refit] = {}
-    for metric, repetition in requests:
-        scores = None if searched is None else inner_scores(metric, context.signs > 0, searched, splits, pooled)
-        best = 0 if scores is None else first_best(scores)
-        if (best, repetition) not in refits:
-            own_seed = derive_seed(seed, repetition)
-            params = candidates[best] | dict.fromkeys(seeded, own_seed)
-            refits[best, repetition] = _refit(
-                learner, params, own_seed, context, outer_split(inner_folds), score_instances
-            )
-        yield Outcome(refits[best, repetition], candidates, scores, search_seconds)
+        for metric in protocol.metrics:
+            scores = inner_scores(metric, context.signs > 0, searched, splits, protocol.aggregate == "pooled")
+            choices[metric] = Choice(candidates[first_best(scores)], scores)
+    return Search(candidates, choices, time.perf_counter() - began)
 
 
-def _refit(
-    learner: Learner, params: Candidate, seed: int, context: Context, split: Split, score_instances: bool
+def refit_fold(
+    method: StudyMethod, choice: Choice, context: Context, split: Split, seed: int, score_instances: bool
 ) -> Refit:
     began = time.perf_counter()
     _seed_global_generators(seed)
-    model, decisions = learner.configured(params).train(context, split)
+    params = choice.params | dict.fromkeys(method.seed_parameters(choice.params), seed)
+    model, decisions = method.learner().configured(params).train(context, split)
     _require_finite(decisions)
     seconds = time.perf_counter() - began
     instance_scores = model.instance_scores(context.geometry.bags[split.test]) if score_instances else None

@@ -30,6 +30,10 @@ class MeanTable(Table):
     coef0: float = 1.0
     graph_weighted: bool = False
 
+    @property
+    def is_mean(self) -> bool:
+        return not self.graph_weighted
+
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Weighted:
         cloud = Cloud.of(bags, origin if self.kind == "rbf" else None)
         if self.kind == "linear":  # the mean of products is the product of means

@@ -64,6 +64,8 @@ def _average_precision(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
 RANKING_METRICS = ("auc", "average_precision")
 """These look at the order of the scores alone, not at the predictions."""
 
+LOWER_IS_BETTER = ("mae", "rmse")
+
 METRICS: dict[str, Callable[[np.ndarray, Decisions], np.ndarray]] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,

@@ -1,0 +1,3 @@
+"""`milpipe deploy`."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""`milpipe fit`, `predict` and `score`."""
+
+COMMANDS = ()

@@ -1,0 +1,17 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_CATALOG = "milpipe-results"
+StudyName = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+Catalog = Annotated[str, typer.Option(metavar="DIR", help="The folder of results, or an s3:// URL.")]
+Store = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Where to keep kernel tables. Default: inside the catalog.")
+]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a LocalCluster.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="LocalCluster processes. Default: one per core.")]
+Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these datasets of the study.")]
+Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods of the study.")]
+Redo = Annotated[list[str] | None, typer.Option(metavar="METHOD", help="Compute this method and its tables again.")]

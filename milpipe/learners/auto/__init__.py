@@ -1,0 +1,1 @@
+"""`auto`: a portfolio of views of the bags, combined from their out-of-fold predictions."""

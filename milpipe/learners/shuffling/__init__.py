@@ -1,0 +1,1 @@
+"""SMILe, and the other methods that resample bags."""
