@@ -53,6 +53,7 @@ RESULTS = pa.schema(
         ("estimates", pa.list_(pa.float64())),
         ("curve_queries", pa.list_(pa.int32())),
         ("curve_values", pa.list_(pa.float64())),
+        ("curve_instance_values", pa.list_(pa.float64())),
         ("details", pa.string()),
         ("candidates", pa.string()),
         ("inner_scores", pa.list_(pa.float64())),
