@@ -1,4 +1,4 @@
-"""The error that reports a user's mistake."""
+"""The errors that report a user's mistake."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """A mistake in data, a study or an argument. Commands print the message without a traceback."""
+
+
+class Unavailable(InputError):
+    """A dataset that the registry knows cannot be had here: it has no known source, or its download failed."""
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from milpipe.errors import InputError
+from milpipe.errors import InputError, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class RemoteFile:
                 return content
             reason = f"what arrived does not have the checksum {self.checksum}, and was discarded"
             break
-        raise InputError(
+        raise Unavailable(
             f"Could not download {url}: {reason}. Get the file another way and save it as "
             f"{cache_folder() / self.name}, or as {self.name} in a folder that MILPIPE_DATA names."
         )

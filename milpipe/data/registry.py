@@ -12,7 +12,7 @@ import yaml
 
 from milpipe.data.download import RemoteFile
 from milpipe.data.generators import GENERATORS, configure
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import InputError, Unavailable, unknown_name
 
 if TYPE_CHECKING:
     from milpipe.data.dataset import Dataset
@@ -47,7 +47,7 @@ class Entry:
         if self.bundled:
             return [_FOLDER / self.bundled]
         if not self.files:
-            raise InputError(f"Dataset '{self.name}' has no known source. If you have a copy, give its path.")
+            raise Unavailable(f"Dataset '{self.name}' has no known source. If you have a copy, give its path.")
         return [file.fetch() for file in self.files]
 
 
