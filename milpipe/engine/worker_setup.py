@@ -1,4 +1,4 @@
-"""Run by each worker of our own local cluster as it starts: it imports and compiles while Prefect starts."""
+"""Run by each of our workers as it starts: it imports and compiles while the driver is still busy."""
 
 import signal
 import threading
@@ -24,5 +24,5 @@ def dask_setup(worker: Any) -> None:
         lambda: solve(KernelRows(np.eye(2)), svm_problem([1, -1], 1.0)),
     ]
     # Half of the workers start from the other end, and each finds the others' machine code on disk.
-    order = parts[::-1] if worker.name % 2 else parts
+    order = parts[::-1] if str(worker.name)[-1] in "13579" else parts
     threading.Thread(target=lambda: [part() for part in order], daemon=True).start()

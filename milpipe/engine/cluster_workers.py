@@ -1,0 +1,43 @@
+"""Dask workers as milpipe wants them, the same on a laptop, in a batch job and in a container."""
+
+import os
+from typing import Any
+
+from distributed import Nanny
+
+# Dask serves status pages even without a dashboard, with no authentication and by default on every interface.
+NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+SETTINGS = {
+    # Dask's own setting makes the allocator hand every tile back to the system, to be paged in again for the next.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 * 2**20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    "distributed.scheduler.allowed-failures": 1,  # after that the sweep retries a task itself, alone
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Tasks hand over no data that could be spilled, so a paused worker would wait for ever.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+}
+
+
+def worker_specs(n_workers: int, memory: int | None, n_gpus: int, **options: Any) -> list[dict[str, Any]]:
+    """Single-threaded workers of `memory` bytes each. The first `n_gpus` have a GPU to themselves."""
+    shared = options | {
+        "nthreads": 1,
+        "memory_limit": memory,
+        **NO_DASHBOARD,
+        "preload": ["milpipe.engine.worker_setup"],
+    }
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [gpu.strip() for gpu in visible.split(",")][:n_gpus] if visible else map(str, range(n_gpus))
+    own = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {"GPU": 1}} for gpu in gpus]
+    return [{"cls": Nanny, "options": shared | extra} for extra in (own + [{}] * n_workers)[:n_workers]]
+
+
+def visible_gpus(device: str) -> int:
+    if device == "cpu":
+        return 0
+    from milpipe.kernels.cuda import gpu_count
+
+    return int(gpu_count())
