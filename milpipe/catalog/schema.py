@@ -1,6 +1,13 @@
 """The catalog's two kinds of row. docs/catalog.md describes the columns."""
 
+from typing import Any
+
 import pyarrow as pa
+
+Row = dict[str, Any]
+
+P_VALUE = "p_value"
+"""The metric of an MMD test, which describes a dataset and is never ranked with methods."""
 
 FORMAT_VERSION = 1
 _METADATA = {"milpipe.catalog": str(FORMAT_VERSION)}
