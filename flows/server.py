@@ -1,10 +1,15 @@
 """The temporary Prefect server that a run uses when no other is configured."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+# Its input ends when this process does, even by kill -9.
+_WATCHDOG = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
 
 
 @contextmanager
@@ -16,12 +21,29 @@ def prefect_api() -> Iterator[None]:
         return
     from prefect.server.api.server import SubprocessASGIServer
 
-    server = SubprocessASGIServer()
-    try:
+    class WatchedServer(SubprocessASGIServer):
+        def _run_uvicorn_command(self) -> subprocess.Popen[bytes]:
+            process = super()._run_uvicorn_command()
+            stack.enter_context(ending_with_us(process.pid))
+            return process
+
+    with ExitStack() as stack:
+        server = WatchedServer()
+        stack.callback(server.stop)
         settings.home.mkdir(parents=True, exist_ok=True)
         with FileLock(settings.home / "milpipe-start.lock"):  # two first starts would race in the database's migration
             server.start()
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield
-    finally:
-        server.stop()
+
+
+@contextmanager
+def ending_with_us(pid: int) -> Iterator[None]:
+    """End another process if this one dies inside the block."""
+    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(pid)]
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **silent) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()

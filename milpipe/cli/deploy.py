@@ -1,3 +1,73 @@
-"""`milpipe deploy`."""
+"""`milpipe deploy` and `worker`."""
 
-COMMANDS = ()
+import logging
+import os
+import socket
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import typer
+
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Store, StudyName, Workers
+from milpipe.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def deploy(
+    study: StudyName,
+    cron: Annotated[str, typer.Option(metavar="EXPR", help='When to run, such as "0 2 * * *" for 02:00 daily.')],
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="Of --cron, such as Europe/Berlin.")] = "UTC",
+    pool: Annotated[str, typer.Option(metavar="NAME", help="A work pool. The default is made if missing.")] = "milpipe",
+    name: Annotated[str | None, typer.Option(help="The deployment's name. Default: the study's.")] = None,
+    catalog: Catalog = DEFAULT_CATALOG,
+    store: Store = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where kernels are computed.")] = "cpu",
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Per local worker, such as 4GB.")] = None,
+) -> None:
+    """Schedule a study on the Prefect server at PREFECT_API_URL. Deploying it again updates the schedule."""
+    from milpipe.flows.deployment import run_parameters, schedule_study
+
+    parameters = run_parameters(study, catalog, store, cluster, workers, device, memory)
+    deployed = schedule_study(parameters, cron, timezone, pool, name)
+    print(f"Deployed {deployed.name}. Next run: {deployed.next_run:%Y-%m-%d %H:%M} {timezone}.")
+    print(f"Results go to {parameters['catalog']}.")
+    if not deployed.has_worker:
+        log.warning("Nothing runs until the pool has a worker: prefect worker start --pool %s", pool)
+
+
+def worker(
+    cluster: Annotated[str, typer.Argument(help="A scheduler's address, or a cluster file with `address` and `tls`.")],
+    workers: Annotated[int | None, typer.Option(min=1, max=1024, help="Processes. Default: one per core.")] = None,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Per process, such as 4GB. Default: an equal share.")
+    ] = None,
+    gpus: Annotated[int, typer.Option(min=0, help="How many of the processes get a GPU each.")] = 0,
+    name: Annotated[str | None, typer.Option(help="The processes are called NAME-0, NAME-1 and so on.")] = None,
+    interface: Annotated[str | None, typer.Option(help="Default: the network that leads to the scheduler.")] = None,
+    local_directory: Annotated[str | None, typer.Option(metavar="DIR", help="For temporary files.")] = None,
+    death_timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for the scheduler.")] = 60,
+    nthreads: Annotated[int, typer.Option(min=1, max=1, hidden=True)] = 1,  # dask-jobqueue always passes it
+) -> None:
+    """Start Dask workers with milpipe's settings for a running scheduler. They end when it does."""
+    from milpipe.engine.cluster_file import RunningScheduler, read_cluster, worker_bytes
+    from milpipe.engine.cluster_workers import run_workers, share_of_this_computer, worker_specs
+
+    scheduler = read_cluster(cluster)
+    if not isinstance(scheduler, RunningScheduler):
+        raise InputError(
+            f"A {scheduler.kind} cluster starts its own workers. Give {cluster} to `milpipe run --cluster`."
+        )
+    n_workers, memory = share_of_this_computer(workers)
+    if gpus > n_workers:
+        raise InputError(f"Each GPU needs a worker, but there are {gpus} --gpus and only {n_workers} --workers.")
+    memory = worker_bytes(memory_limit) if memory_limit else memory
+    options = {"interface": interface, "local_directory": local_directory, "death_timeout": death_timeout}
+    name = name or f"{socket.gethostname()}-{os.getpid()}"
+    with suppress(KeyboardInterrupt):
+        run_workers(scheduler, name, worker_specs(n_workers, memory, gpus, **options))
+
+
+COMMANDS = (deploy, worker)

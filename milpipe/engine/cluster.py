@@ -1,16 +1,18 @@
-"""Dask clusters: one of our own on this computer, or the user's by its address."""
+"""Dask clusters: one of our own on this computer, or the one that `--cluster` names."""
 
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Scheduler, SpecCluster
 
+from milpipe.engine.cluster_batch import batch_cluster
+from milpipe.engine.cluster_file import BatchCluster, Cluster, KubernetesCluster, read_cluster
+from milpipe.engine.cluster_kubernetes import kubernetes_cluster
 from milpipe.engine.cluster_workers import NO_DASHBOARD, SETTINGS, visible_gpus, worker_specs
-from milpipe.errors import InputError
 
 
 def worker_count(workers: int | None, n_tasks: int) -> int:
@@ -33,15 +35,26 @@ def local_cluster(n_workers: int, device: str = "cpu", memory: int | None = None
 
 
 @contextmanager
-def connect(address: str | None, n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Client]:
-    """A client of the scheduler at `address` or, with None, of a new local cluster."""
-    if address is None:
+def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Client]:
+    """A client of the scheduler at an address, of a cluster file's cluster or, with None, of a new local cluster.
+
+    `n_workers` and `memory`, in bytes per worker, apply to a local cluster alone.
+    """
+    if cluster is None:
         with local_cluster(n_workers, device, memory) as started, connect(started(), n_workers) as client:
             yield client
-        return
+    else:
+        with _opened(read_cluster(cluster), device) as client:
+            yield client
+
+
+def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
+    if isinstance(cluster, BatchCluster):
+        return batch_cluster(cluster, device)
+    if isinstance(cluster, KubernetesCluster):
+        return kubernetes_cluster(cluster, device)
     try:
-        client = Client(address, set_as_default=False, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address!r}: {error}") from error
-    with client:
-        yield client
+        return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=10)
+    except OSError as error:
+        hint = " Or does it not accept these TLS files?" * bool(cluster.tls)
+        raise ConnectionError(f"No Dask scheduler answers at {cluster.address}.{hint}") from error

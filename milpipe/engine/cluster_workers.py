@@ -1,9 +1,16 @@
 """Dask workers as milpipe wants them, the same on a laptop, in a batch job and in a container."""
 
+import asyncio
 import os
+from contextlib import AsyncExitStack
 from typing import Any
 
+import dask
+from dask.system import CPU_COUNT
 from distributed import Nanny
+from distributed.system import MEMORY_LIMIT
+
+from milpipe.engine.cluster_file import RunningScheduler
 
 # Dask serves status pages even without a dashboard, with no authentication and by default on every interface.
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -35,9 +42,35 @@ def worker_specs(n_workers: int, memory: int | None, n_gpus: int, **options: Any
     return [{"cls": Nanny, "options": shared | extra} for extra in (own + [{}] * n_workers)[:n_workers]]
 
 
+def share_of_this_computer(n_workers: int | None) -> tuple[int, int]:
+    """A number of workers, by default one per core, and the bytes that each can have."""
+    n_workers = n_workers or CPU_COUNT
+    return n_workers, MEMORY_LIMIT // n_workers
+
+
 def visible_gpus(device: str) -> int:
     if device == "cpu":
         return 0
     from milpipe.kernels.cuda import gpu_count
 
     return int(gpu_count())
+
+
+def run_workers(scheduler: RunningScheduler, name: str, specs: list[dict[str, Any]]) -> None:
+    """Work for a scheduler until it closes. The workers are called `name-0`, `name-1` and so on."""
+    security = scheduler.security()
+
+    async def work() -> None:
+        nannies = [
+            Nanny(scheduler.address, name=f"{name}-{number}", security=security, **spec["options"])
+            for number, spec in enumerate(specs)
+        ]
+        async with AsyncExitStack() as stack:
+            await asyncio.gather(*map(stack.enter_async_context, nannies))
+            await asyncio.gather(*(nanny.finished() for nanny in nannies))
+
+    try:
+        with dask.config.set(SETTINGS):
+            asyncio.run(work())
+    except (RuntimeError, OSError) as error:
+        raise ConnectionError(f"Workers could not join {scheduler.address}: {error.__cause__ or error}") from error
