@@ -4,6 +4,7 @@ version: 1
 
 families:
   musk:
+    domain: molecules
     citation: >-
       T. G. Dietterich, R. H. Lathrop and T. Lozano-Pérez (1997). Solving the multiple instance problem with axis-
       parallel rectangles. Artificial Intelligence 89(1–2), 31–71.
@@ -12,6 +13,7 @@ families:
       musk1: {title: Musk version 1, bags: 92, instances: 476, positives: 47, bundled: musk1.npz}
       musk2: {title: Musk version 2, bags: 102, instances: 6598, positives: 39, bundled: musk2.npz}
   animals:
+    domain: images
     citation: >-
       S. Andrews, I. Tsochantaridis and T. Hofmann (2003). Support vector machines for multiple-instance learning.
       Advances in Neural Information Processing Systems, 561–568.
@@ -23,6 +25,7 @@ families:
       fox: {title: Corel fox, instances: 1320, files: [fox/fox.data, fox/fox.names]}
       tiger: {title: Corel tiger, instances: 1220, files: [tiger/tiger.data, tiger/tiger.names]}
   scenes:
+    domain: images
     citation: >-
       O. Maron and A. L. Ratan (1998). Multiple-instance learning for natural scene classification. International
       Conference on Machine Learning, 341–349.
@@ -34,6 +37,7 @@ families:
       flower: {title: Corel flower scenes}
       mountain: {title: Corel mountain scenes}
   sival:
+    domain: images
     citation: >-
       R. Rahmani, S. A. Goldman, H. Zhang, J. Krettek and J. E. Fritts (2005). Localized content based image
       retrieval. ACM SIGMM Workshop on Multimedia Information Retrieval, 227–236. Instance labels: B. Settles, M.
@@ -100,6 +104,7 @@ families:
         instances: 3778
         parameters: {positive: WoodRollingPin, negative: TranslucentBowl}
   newsgroups:
+    domain: text
     citation: >-
       Z.-H. Zhou, Y.-Y. Sun and Y.-F. Li (2009). Multi-instance learning by treating instances as non-i.i.d. samples.
       International Conference on Machine Learning. After B. Settles, M. Craven and S. Ray (2008). Multiple-instance
@@ -168,6 +173,7 @@ families:
         positives: 49
         files: [newsgroups20/talk_religion_misc.mat]
   ohsumed:
+    domain: text
     citation: >-
       S. Andrews, I. Tsochantaridis and T. Hofmann (2003). Support vector machines for multiple-instance learning.
       Advances in Neural Information Processing Systems, 561–568. Documents: Hersh et al. (1994), the OHSUMED
@@ -188,6 +194,7 @@ families:
         positives: 200
         files: [ohsumed2/trec_2_200x200_matlab.mat]
   birdsong:
+    domain: audio
     citation: >-
       F. Briggs, X. Z. Fern and R. Raich (2012). Rank-loss support instance machines for MIML instance annotation. ACM
       SIGKDD Conference on Knowledge Discovery and Data Mining, 534–542.
@@ -211,6 +218,7 @@ families:
       birdsong12: {title: Western Tanager, positives: 45, parameters: {species: 13}}
       birdsong13: {title: Winter Wren, positives: 109, parameters: {species: 2}}
   trx:
+    domain: proteins
     citation: >-
       C. Wang, S. D. Scott, J. Zhang, Q. Tao, D. E. Fomenko and V. N. Gladyshev (2004). A study in modeling low-
       conservation protein superfamilies. Technical report, University of Nebraska. Q. Tao, S. D. Scott, N. V.

@@ -27,6 +27,7 @@ class Entry:
     name: str
     title: str
     family: str
+    domain: str
     citation: str
     counts: dict[str, int]
     recipe: str = "file"

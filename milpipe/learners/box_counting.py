@@ -1,18 +1,22 @@
 """An SVM on the box-counting kernel."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.errors import InputError
+from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.boxes import BoxCounter, GridBag
 from milpipe.kernels.geometry import Geometry
-from milpipe.learners.embedding import EmbeddingSVC, Rows
+from milpipe.kernels.lasting import lasting
+from milpipe.learners.context import Context
+from milpipe.learners.embedding import EmbeddingSVC, Rows, VectorExpansion
 from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.selection.split import Decisions, Split
+
+GRIDS = ("train", "all")
 
 
 class Counted(NamedTuple):
@@ -56,10 +60,15 @@ class BoxSVC(EmbeddingSVC):
     root : float, default 50
     step : float, optional
         The grid's spacing, such as 1 for integer features. By default each feature's range has 1,000 steps.
+    grid : {"train", "all"}, default "train"
+        In a study, "all" spans the grid over the held-out bags as well, without their labels, as `scale: dataset`
+        does for scaling. All splits then share one set of counts. It makes no difference to `fit`.
     epsilon, delta : float, default 0.1 and 0.01
         Each count is within a factor 1 ± epsilon, with probability at least 1 − delta. epsilon is from 0.001 up.
     seed : int, default 0
         With the two bags themselves, it seeds each estimate.
+    score_instances : bool, default True
+        False spares a study on data with instance labels a count for each test instance and training bag.
 
     The other parameters are those of `EmbeddingSVC`.
     """
@@ -67,12 +76,18 @@ class BoxSVC(EmbeddingSVC):
     kernel: str = "linear"
     root: float = 50
     step: float | None = None
+    grid: str = "train"
     epsilon: float = 0.1
     delta: float = 0.01
     seed: int = 0
+    score_instances: bool = True
+
+    def train(self, context: Context, split: Split) -> tuple[VectorExpansion, Decisions]:
+        model, decisions = super().train(context, split)
+        return replace(model, scores_instances=self.score_instances), decisions
 
     def embedding_key(self) -> Hashable:
-        return self._counting, self.root
+        return self._counting, self.grid, self.root
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         counter, prototypes, log_ratios, is_known = self._counted(geometry, train)
@@ -103,6 +118,10 @@ class BoxSVC(EmbeddingSVC):
         super().check_params()
         check_positive("root", self.root)
         check_positive("step", 1 if self.step is None else self.step)
+        if self.grid not in GRIDS:
+            raise unknown_name("grid", self.grid, GRIDS)
+        if not isinstance(self.score_instances, bool):
+            raise InputError(f"score_instances must be true or false; got {self.score_instances!r}.")
         check_positive("epsilon", self.epsilon, below=1)
         check_positive("delta", self.delta, below=1)
         check_whole_number("seed", self.seed, least=0)
@@ -113,20 +132,26 @@ class BoxSVC(EmbeddingSVC):
         return super().search_space() | {"root": [50, 10, 250, 1250]}
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        fits_per_grid = 24  # in the default search
-        per_pair = 1e-4 + 1e-7 * sizes.mean() * (n_features + sizes.mean())
-        return float(len(sizes) ** 2 / 2 * per_pair / fits_per_grid)
+        fits_per_grid = 24 if self.grid == "train" else 260  # in the default search; in ten folds of five candidates
+        per_pair = 6e-5 + 7e-8 * sizes.mean() * (n_features + sizes.mean())
+        return float(len(sizes) ** 2 / 2 * per_pair / fits_per_grid) + super().seconds_per_fit(sizes, n_features)
 
     @property
     def _counting(self) -> tuple[float | None, float, float, int]:
         return self.step, float(self.epsilon), float(self.delta), int(self.seed)
 
     def _counted(self, geometry: Geometry, train: np.ndarray) -> Counted:
-        def count() -> Counted:
-            bags = geometry.bags[train]
-            counter = BoxCounter.spanning(bags, *self._counting)
-            prototypes, log_ratios = counter.place(bags), np.zeros((len(geometry.bags), len(train)))
-            log_ratios[train] = counter.log_ratios(prototypes, prototypes)
-            return Counted(counter, prototypes, log_ratios, np.isin(np.arange(len(geometry.bags)), train))
+        if self.grid == "train":
+            return self._on_grid_of(geometry, train)
+        counter, placed, log_ratios, is_known = self._on_grid_of(lasting(geometry), np.arange(len(geometry.bags)))
+        return Counted(counter, [placed[position] for position in train], log_ratios.take(train, axis=1), is_known)
 
-        return geometry.remembered((BoxCounter, self._counting, train.tobytes()), count)
+    def _on_grid_of(self, geometry: Geometry, spanned: np.ndarray) -> Counted:
+        def count() -> Counted:
+            bags = geometry.bags[spanned]
+            counter = BoxCounter.spanning(bags, *self._counting)
+            prototypes, log_ratios = counter.place(bags), np.zeros((len(geometry.bags), len(spanned)))
+            log_ratios[spanned] = counter.log_ratios(prototypes, prototypes)
+            return Counted(counter, prototypes, log_ratios, np.isin(np.arange(len(geometry.bags)), spanned))
+
+        return geometry.remembered((BoxCounter, self._counting, spanned.tobytes()), count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from milpipe.kernels.gaussian import gaussian
 from milpipe.kernels.geometry import Geometry, Tile
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.points import Points, bag_runs, evenly_spaced
-from milpipe.learners.base import Model
 from milpipe.learners.context import Context
 from milpipe.learners.kernel_svc import solve_for_bags
 from milpipe.learners.svm import SVMLearner
@@ -53,14 +52,26 @@ class VectorExpansion:
     coef: np.ndarray
     bias: float
     converged: bool
+    scores_instances: bool = True
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
         support = Points(self.support)
         vectors = (Points(self.embedding(batch) - self.centre) for batch in in_batches(self.embedding, bags))
         return np.concatenate([self.kernel.expansion(points, support, self.coef) for points in vectors]) + self.bias
 
-    def instance_scores(self, bags: Bags) -> np.ndarray:
-        return self.bag_scores(bags.singletons())
+    def instance_scores(self, bags: Bags) -> np.ndarray | None:
+        return self.bag_scores(bags.singletons()) if self.scores_instances else None
+
+
+@dataclass(eq=False)
+class _Compared:
+    """The vectors' inner products, and the squared distances that all values of `gamma2` share."""
+
+    products: np.ndarray
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        return Tile.square(self.products, np.empty(0)).squared_distances()
 
 
 class EmbeddingLearner(SVMLearner):
@@ -159,9 +170,10 @@ class EmbeddingSVC(EmbeddingLearner):
         variance = -np.expm1(-2 * float(self.gamma2) * spread) if self.kernel == "rbf" else spread
         return 10 / variance if variance > 1e-280 else 1.0
 
-    def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
+    def train(self, context: Context, split: Split) -> tuple[VectorExpansion, Decisions]:
         geometry, train = context.geometry, split.train
-        (solution,) = solve_for_bags(self, context, self._gram(self.products(geometry, train)), train, [float(self.C)])
+        gram = self._gram(_Compared(self.products(geometry, train)))
+        (solution,) = solve_for_bags(self, context, gram, train, [float(self.C)])
         used = support_of(solution.coef)
         support, coef = self.centred(geometry, train[used], train), solution.coef[used]
         if self.kernel == "linear":
@@ -180,8 +192,9 @@ class EmbeddingSVC(EmbeddingLearner):
         for paths in sharing.values():
             by_split = paths[0][0].products_by_split(context.geometry, splits)
             for (train, test), products in zip(splits, by_split, strict=True):
+                compared = _Compared(products)
                 for learner, positions, costs in paths:
-                    found = solve_for_bags(learner, context, learner._gram(products), train, costs)
+                    found = solve_for_bags(learner, context, learner._gram(compared), train, costs)
                     scores[np.ix_(np.array(positions), test)] = [
                         solution.fitted[test] + solution.bias for solution in found
                     ]
@@ -190,7 +203,5 @@ class EmbeddingSVC(EmbeddingLearner):
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 1e-4 + 1e-8 * len(sizes) ** 2
 
-    def _gram(self, products: np.ndarray) -> np.ndarray:
-        if self.kernel == "linear":
-            return products
-        return gaussian(Tile.square(products, np.empty(0)).squared_distances(), float(self.gamma2))
+    def _gram(self, compared: _Compared) -> np.ndarray:
+        return compared.products if self.kernel == "linear" else gaussian(compared.distances, float(self.gamma2))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from milpipe.bags import offsets_from_sizes
+from milpipe.compiled import compiled
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.points import as_dense, evenly_spaced
 from milpipe.learners.instance_pool import Fit, Side, Summary, Training
@@ -66,7 +68,7 @@ class KeyInstanceSVM(InstanceSVM):
 
     def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
         side, (negatives, weights) = training.positive, self.negative_points(training.negative)
-        proposals = [side.witnesses(line) for line in self._coordinates(side, rows)]
+        proposals = np.array([side.witnesses(line) for line in self._coordinates(side, rows)])
         diagonal = self.instance_kernel().diagonal(side.pool.points)
         multiple = auto_multiple("positive_cost", self.positive_cost)
         ratio = multiple * self.examples_per_bag(training.negative.sizes) if multiple else float(self.positive_cost)
@@ -78,7 +80,7 @@ class KeyInstanceSVM(InstanceSVM):
             while len(values) < self.max_rounds:
                 pull = rows.combine(negatives, mixture.alpha[side.n_bags :])
                 known = np.vstack([proposals, mixture.selections[1:]])
-                strengths = [mixer.strength_of(mixture.alpha, keys, pull[keys]) for keys in known]
+                strengths = mixer.strengths_of(mixture.alpha, known, pull[known])
                 selection = _swept(side, rows, mixture.alpha, known[np.argmax(strengths)], pull, diagonal)
                 mixture = mixer.extended(mixture, selection)
                 values.append(mixture.value)
@@ -133,13 +135,43 @@ def _swept(
     side: Side, rows: KernelRows, alpha: np.ndarray, keys: np.ndarray, pull: np.ndarray, diagonal: np.ndarray
 ) -> np.ndarray:
     """Replace each bag's key in turn by the instance that makes ‖Σ α φ(key) − Σ α φ(negative)‖ largest."""
-    keys, ends = keys.copy(), np.cumsum(side.sizes)
+    keys, bag = keys.copy(), 0
     field = rows.combine(keys, alpha[: side.n_bags]) - pull
-    for bag in np.flatnonzero((alpha[: side.n_bags] > 0) & (side.sizes > 1)):
-        choices, old = side.instances[ends[bag] - side.sizes[bag] : ends[bag]], rows.row(keys[bag])
-        best = choices[np.argmax(2 * field[choices] + alpha[bag] * (diagonal[choices] - 2 * old[choices]))]
+    offsets = offsets_from_sizes(side.sizes)
+    while True:
+        bag, wanted = _sweep_from(bag, rows.rows, rows.slot, side.instances, offsets, alpha, diagonal, keys, field)
+        if bag == side.n_bags:
+            return keys
+        rows.require(np.array([keys[bag], wanted]))
+
+
+@compiled
+def _sweep_from(
+    first: int,
+    rows: np.ndarray,
+    slot: np.ndarray,
+    instances: np.ndarray,
+    offsets: np.ndarray,
+    alpha: np.ndarray,
+    diagonal: np.ndarray,
+    keys: np.ndarray,
+    field: np.ndarray,
+) -> tuple[int, int]:
+    """Update `keys` and `field` from bag `first` on, until a row is missing; return that bag and that point."""
+    for bag in range(first, len(keys)):
+        if alpha[bag] <= 0 or offsets[bag + 1] - offsets[bag] == 1:
+            continue
+        if slot[keys[bag]] < 0:
+            return bag, keys[bag]
+        old, best, highest = rows[slot[keys[bag]]], keys[bag], -np.inf
+        for point in instances[offsets[bag] : offsets[bag + 1]]:
+            gain = 2 * field[point] + alpha[bag] * (diagonal[point] - 2 * old[point])
+            if gain > highest:
+                best, highest = point, gain
         if best != keys[bag]:
-            field -= alpha[bag] * old
-            field += alpha[bag] * rows.row(best)
-            keys[bag] = best
-    return keys
+            if slot[best] < 0:
+                return bag, best
+            new, keys[bag] = rows[slot[best]], best
+            for point in range(len(field)):
+                field[point] += alpha[bag] * (new[point] - old[point])
+    return len(keys), 0

@@ -10,6 +10,7 @@ from milpipe.bags import Bags
 from milpipe.kernels.gaussian import gaussian
 from milpipe.kernels.geometry import Geometry, HasSpread
 from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
+from milpipe.kernels.lasting import lasting
 from milpipe.kernels.tables import Layer
 from milpipe.learners.context import Context
 from milpipe.learners.embedding import EmbeddingLearner, EmbeddingSVC, Rows
@@ -17,7 +18,7 @@ from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
-_HELD_ENTRIES = 2**26  # of YARDS's layers at one time
+_HELD_ENTRIES = 150_000_000  # of YARDS's layers at one time: 1.2 GB
 
 
 def similarities(layer: Layer, values: np.ndarray, gamma: float) -> np.ndarray:
@@ -50,6 +51,9 @@ class PrototypeLearner(EmbeddingLearner):
     def layer(self, gamma: float) -> Layer:
         return Layer(NearestTable())
 
+    def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
+        return geometry.values(layer)
+
     def gamma_for(self, geometry: HasSpread, candidate: Candidate) -> float:
         gamma = candidate.get("gamma", self.gamma)
         multiple = auto_multiple("gamma", gamma)
@@ -60,7 +64,7 @@ class PrototypeLearner(EmbeddingLearner):
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         layer = self.layer(float(self.gamma))
-        values = geometry.values(layer)[np.ix_(np.arange(len(geometry.bags))[rows], geometry.bags.rows_of(train))]
+        values = self.values(geometry, layer)[rows].take(geometry.bags.rows_of(train), axis=1)
         return similarities(layer, values, float(self.gamma))
 
     def embedding(self, geometry: Geometry, train: np.ndarray) -> Similarities:
@@ -110,6 +114,9 @@ class YARDS(MILES):
     def layer(self, gamma: float) -> Layer:
         return Layer(MeanSimilarityTable(), gamma)
 
+    def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
+        return lasting(geometry).values(layer)
+
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         resolved: dict[int, Candidate] = {}
         for positions, some in self._held_together(context.geometry, candidates):
@@ -135,6 +142,6 @@ class YARDS(MILES):
         gammas = sorted(set(wanted))
         step = max(1, _HELD_ENTRIES // (len(geometry.bags) * geometry.bags.n_instances))
         for held in (gammas[start : start + step] for start in range(0, len(gammas), step)):
-            geometry.hold(MeanSimilarityTable(), held)
+            lasting(geometry).hold(MeanSimilarityTable(), held)
             positions = [position for position, gamma in enumerate(wanted) if gamma in held]
             yield positions, [candidates[position] for position in positions]

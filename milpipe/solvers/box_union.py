@@ -42,6 +42,37 @@ def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
 
     Coordinate j runs from 0 to `top[j]`, and all three arrays are int16 and C-ordered.
     """
+    # A coordinate on which all points agree multiplies the count by a known factor. In sparse data most do.
+    varies = np.zeros(len(top), np.bool_)
+    for points in (a, b):
+        for i in range(len(points)):
+            for j in range(len(top)):
+                varies[j] |= points[i, j] != a[0, j]
+    varying, varying_top, n_varying = np.empty(len(top), np.int64), np.empty_like(top), 0
+    log_factor, factor = 0.0, 1.0
+    for j in range(len(top)):
+        if varies[j]:
+            varying[n_varying], varying_top[n_varying] = j, top[j]
+            n_varying += 1
+        else:
+            factor *= (a[0, j] + 1.0) * (top[j] + 1.0 - a[0, j])
+            if factor > 1e290:
+                log_factor, factor = log_factor + math.log(factor), 1.0
+    a, b = _columns(a, varying[:n_varying]), _columns(b, varying[:n_varying])
+    return log_factor + math.log(factor) + _log_estimate(a, b, varying_top[:n_varying], epsilon, delta, seed)
+
+
+@compiled
+def _columns(points: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    taken = np.empty((len(points), len(columns)), np.int16)
+    for i in range(len(points)):
+        for k in range(len(columns)):
+            taken[i, k] = points[i, columns[k]]
+    return taken
+
+
+@compiled
+def _log_estimate(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float, delta: float, seed: int) -> float:
     cumulative, log_total = _family_sizes(a, b, top)
     if len(cumulative) == 1:
         return log_total

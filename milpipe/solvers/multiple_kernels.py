@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milpipe.compiled import compiled
 from milpipe.solvers.problem import Solution, svm_problem
 from milpipe.solvers.rows import KernelRows, RowCache
 
@@ -71,17 +72,20 @@ class SelectionMixer:
             return mixture._replace(selections=selections, beta=np.append(mixture.beta, 0.0))
         return best
 
-    def strength_of(self, alpha: np.ndarray, keys: np.ndarray, pull: np.ndarray) -> float:
-        """αᵀQα for the selection `keys`, less the negatives' own part. `pull` is their Σ α K at the keys."""
-        own = alpha[: self._n_keys]
-        return float(own @ (self._kernel.products(keys, keys, own) - 2 * pull))
+    def strengths_of(self, alpha: np.ndarray, selections: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        """αᵀQα for each selection, less the negatives' own part. `pulls` is their Σ α K at the selected points."""
+        used = np.flatnonzero(alpha[: self._n_keys])
+        keys, own, strengths = selections.take(used, axis=1), alpha[used], -2 * pulls[:, used] @ alpha[used]
+        for part, slots in self._kernel.batches(keys.ravel()):
+            _add_own_products(self._kernel.rows, slots, part.start, keys, own, strengths)
+        return strengths
 
     def _strengths(self, mixture: Mixture) -> np.ndarray:
         """αᵀQᵗα for each selection. The part that they share follows from the value."""
         alpha, (points, places) = mixture.alpha, np.unique(mixture.selections, return_inverse=True)
         used = np.flatnonzero(alpha[self._n_keys :])
         pulls = self._kernel.products(points, self._negatives[used], alpha[self._n_keys + used])[places]
-        parts = np.array([self.strength_of(alpha, *pair) for pair in zip(mixture.selections, pulls, strict=True)])
+        parts = self.strengths_of(alpha, mixture.selections, pulls)
         return np.maximum(parts + 2 * mixture.value - self._ridge @ alpha**2 - mixture.beta @ parts, 0)
 
     def _at(self, selections: np.ndarray, beta: np.ndarray) -> Mixture:
@@ -136,3 +140,16 @@ class SelectionMixer:
         rows[:, : self._n_keys] = -to_keys
         rows[np.arange(len(examples)), examples] += self._ridge[examples]
         return rows
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _add_own_products(
+    rows: np.ndarray, slots: np.ndarray, first: int, keys: np.ndarray, alpha: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to each selection's αᵀKα the terms of the rows at `slots`: those of `keys.ravel()`, from `first` on."""
+    for k in range(len(slots)):
+        selection, i = divmod(first + k, len(alpha))
+        row, columns, total = rows[slots[k]], keys[selection], 0.0
+        for j in range(i):
+            total += alpha[j] * row[np.uintp(columns[j])]
+        out[selection] += alpha[i] * (2 * total + alpha[i] * row[columns[i]])

@@ -70,6 +70,16 @@ def test_counts_beyond_the_range_of_doubles():
     assert log_estimate(a, b, top) == pytest.approx(np.logaddexp.reduce([log_holding(x, y) for x in a for y in b]))
 
 
+def test_coordinates_on_which_all_points_agree_are_counted_exactly():
+    extra, top = np.array([[1, 3], [1, 3]]), [2, 2, 3, 3]
+    a, b = np.hstack([A, extra]), np.hstack([B, extra])
+    shared = (meeting(a, top) & meeting(b, top)).sum()
+    assert log_estimate(a, b, top) - log_estimate(A, B, top[:2]) == pytest.approx(np.log(shared / 11))
+    assert np.exp(log_estimate(a[:1], a[:1], top)) == pytest.approx(meeting(a[:1], top).sum())
+    zeros = np.zeros((2, 3000))
+    assert log_estimate(zeros, zeros, np.full(3000, 30_000)) == pytest.approx(3000 * np.log(30_001))
+
+
 def test_a_value_depends_on_its_two_bags_alone(random_bags):
     listed, _ = random_bags(0, 8)
     counter = BoxCounter.spanning(Bags.from_list(listed), None, 0.1, 0.01, 0)

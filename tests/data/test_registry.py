@@ -14,6 +14,8 @@ from milpipe import BagScaler, InputError, load_dataset
 from milpipe.data import registry
 from milpipe.data.download import RemoteFile, cache_folder
 from milpipe.data.recipes import build
+from milpipe.data.source import DataSource
+from milpipe.errors import Unavailable
 from milpipe.kernels import SetKernel
 
 PUBLISHED = [name for name, entry in registry.entries().items() if entry.family not in ("sival", "scenes")]
@@ -73,6 +75,13 @@ def test_musk_is_bundled(monkeypatch):
 def test_a_name_that_cannot_load(name, message):
     with pytest.raises(InputError, match=message):
         load_dataset(name)
+
+
+def test_a_dataset_without_a_source_is_unavailable_in_a_study_too():
+    source = DataSource(name="flower")
+    for attempt in (source.files, source.load):
+        with pytest.raises(Unavailable, match="no known source"):
+            attempt()
 
 
 def test_a_sival_pair_from_a_file_in_the_documented_layout(tmp_path):
@@ -138,7 +147,7 @@ def test_a_file_is_downloaded_once_despite_a_dropped_connection(checksum, replie
 )
 def test_a_failed_download_leaves_nothing(sent, message, replies):
     replies += sent
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(Unavailable, match=message):
         FILE.fetch()
     assert not cache_folder().exists()
 
