@@ -16,6 +16,7 @@ Matrix: TypeAlias = Any
 """A 2-D NumPy array or a SciPy CSR array."""
 
 LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
+_ROWS_READ_TOGETHER = 1024
 
 
 class Bags:
@@ -31,7 +32,8 @@ class Bags:
     ids : array of shape (n_bags,), optional
         The bags' names. Default: their positions.
 
-    `bags[i]` is a 2-D array; a slice, a mask or an index array gives a `Bags` in memory.
+    `bags[i]` is a 2-D array; a slice, a mask or an index array gives a `Bags` in memory. `select` leaves
+    bags that are on disk there.
     """
 
     def __init__(self, instances: Any, offsets: ArrayLike, ids: ArrayLike | None = None) -> None:
@@ -117,14 +119,11 @@ class Bags:
         if isinstance(which, int | np.integer):
             position = range(len(self))[which]
             return self.read_rows(self.offsets[position], self.offsets[position + 1])
-        chosen = np.arange(len(self))[which]
-        if len(chosen) == 0:
-            raise InputError("The selection holds no bags.")
+        chosen = self._positions(which)
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
         if self.on_disk or len(runs) == 1:
             parts = [self.read_rows(self.offsets[run[0]], self.offsets[run[-1] + 1]) for run in runs]
-            stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
-            instances = parts[0] if len(parts) == 1 else stack(parts)
+            instances = _stacked(parts)
         else:
             instances = self.instances[self.rows_of(chosen)]
         return Bags(instances, offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
@@ -132,6 +131,13 @@ class Bags:
     def __repr__(self) -> str:
         kind = ("sparse" if self.is_sparse else "dense") + (", on disk" if self.on_disk else "")
         return f"Bags({len(self)} bags, {self.n_instances} instances, {self.n_features} features, {kind})"
+
+    def select(self, which: slice | ArrayLike) -> Bags:
+        """The bags that a slice, a mask or an index array picks. Bags on disk stay there."""
+        if not self.on_disk:
+            return self[which]
+        rows = _SelectedRows(self, self._positions(which))
+        return Bags(rows, rows.offsets, self.ids[rows.positions])
 
     def rows_of(self, positions: np.ndarray) -> np.ndarray:
         """Row numbers of the instances of the bags at `positions`, in that order."""
@@ -145,6 +151,14 @@ class Bags:
             rows = _as_matrix(rows)
             self._check_values(rows, first_row=start)
         return rows
+
+    def read_at(self, rows: np.ndarray) -> Matrix:
+        """The rows with these numbers, in that order and in memory."""
+        if not self.on_disk:
+            return self.instances[rows]
+        wanted, places = np.unique(rows, return_inverse=True)
+        windows = np.split(wanted, np.flatnonzero(np.diff(wanted // _ROWS_READ_TOGETHER)) + 1)
+        return _stacked([self.read_rows(near[0], near[-1] + 1)[near - near[0]] for near in windows])[places]
 
     def load(self) -> Bags:
         """These bags in memory."""
@@ -162,6 +176,12 @@ class Bags:
         """Cut one value per instance into one array per bag."""
         return np.split(per_instance, self.offsets[1:-1])
 
+    def _positions(self, which: Any) -> np.ndarray:
+        positions = np.arange(len(self))[which]
+        if len(positions) == 0:
+            raise InputError("The selection holds no bags.")
+        return positions
+
     def _check_values(self, rows: Matrix, first_row: int) -> None:
         values = rows.data if sparse.issparse(rows) else rows
         if values.size == 0 or (float(values.min()) > -LARGEST_FEATURE and float(values.max()) < LARGEST_FEATURE):
@@ -175,6 +195,25 @@ class Bags:
             f"Bag '{self.ids[bag]}' holds {found} (instance {row - self.offsets[bag]}, feature {entries.col[first]}, "
             f"counting from 0). Features must be finite numbers below {LARGEST_FEATURE:g} in size."
         )
+
+
+class _SelectedRows:
+    """Row slices of some of the bags on disk."""
+
+    def __init__(self, bags: Bags, positions: np.ndarray) -> None:
+        self.bags, self.positions, self.offsets = bags, positions, offsets_from_sizes(bags.sizes[positions])
+        self.shape, self.dtype = (int(self.offsets[-1]), bags.n_features), bags.instances.dtype
+
+    def __getitem__(self, span: slice) -> Matrix:
+        start, stop, _ = span.indices(self.shape[0])
+        if stop <= start:
+            return self.bags.read_rows(0, 0)
+        first, last = np.searchsorted(self.offsets, [start, stop - 1], side="right") - 1
+        shifts = self.bags.offsets[self.positions[first : last + 1]] - self.offsets[first : last + 1]
+        breaks = np.flatnonzero(np.diff(shifts)) + 1
+        edges = pairwise([start, *self.offsets[first + breaks], stop])
+        pieces = zip(edges, shifts[[0, *breaks]], strict=True)
+        return _stacked([self.bags.read_rows(top + shift, bottom + shift) for (top, bottom), shift in pieces])
 
 
 BagsLike: TypeAlias = Bags | Iterable[Any]
@@ -195,6 +234,12 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
 
 def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _stacked(parts: list[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def _is_plain(instances: Any) -> bool:

@@ -86,6 +86,10 @@ class BagKernel(BaseEstimator):
     def gram(self, geometry: Geometry) -> np.ndarray:
         return self.finish(Tile.square(geometry.values(self.layer()), geometry.bags.sizes))
 
+    def retained(self, geometry: Geometry, positions: np.ndarray) -> Any:
+        """What a fitted model keeps of these bags, to give to `between` as `other`. It has their length."""
+        return geometry.bags[positions].copy()
+
     def between(self, bags: Bags, other: Bags, origin: np.ndarray | None) -> np.ndarray:
         return self.finish(cross_tile(self.layer(), bags, other, origin))
 

@@ -95,7 +95,7 @@ class SampledGeometry(Geometry):
     """For choosing defaults only, where the whole matrix is not wanted."""
 
     def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
-        some = self.bags[positions]
+        some = self.bags.select(positions)
         return layer.table.between(some, some, self.origin, [layer.gamma])[0]
 
 

@@ -70,8 +70,7 @@ class MeanSimilarityTable(InstanceTable):
     stored = False  # a layer per γ, each as large as the data
 
     def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
-        n = len(columns.points)
-        alone = Weighted(Cloud(columns.points, columns.counts, np.arange(n + 1)), np.ones(n))
+        alone = Weighted.singly(columns.points)
         return MeanTable().compute(Weighted(rows, rows.normalised(rows.counts)), alone, gammas)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:

@@ -20,6 +20,12 @@ class Weighted(NamedTuple):
     cloud: Cloud
     weights: np.ndarray
 
+    @classmethod
+    def singly(cls, points: Points) -> "Weighted":
+        """Each point as a bag of its own."""
+        n = len(points)
+        return cls(Cloud(points, np.ones(n, np.int64), np.arange(n + 1)), np.ones(n))
+
 
 @dataclass(frozen=True)
 class MeanTable(Table):

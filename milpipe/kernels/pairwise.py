@@ -7,17 +7,23 @@ from milpipe.compiled import compiled
 from milpipe.kernels.points import Points
 
 TILE = 256  # a tile of doubles fits the L2 cache
-_CANCELLED = 1e-4  # a squared distance below this share of the squared norms is recomputed from the differences
+CANCELLED = 1e-4  # a squared distance below this share of the squared norms is recomputed from the differences
+_CANCELLED_IN_FLOAT32 = 2e-2
 
 Rows = slice | np.ndarray
 
 
 class Pairwise:
-    """Tiles of `a` × `b`. Squared distances have a relative error below about 1e-10, and are 0 for equal points."""
+    """Tiles of `a` × `b`. Squared distances are 0 for equal points.
+
+    Their relative error is below about 1e-10, or 1e-5 if `a` allows float32.
+    """
 
     def __init__(self, a: Points, b: Points) -> None:
         self.a_norms, self.b_norms = a.squared_norms, b.squared_norms
         self.is_sparse = a.is_sparse or b.is_sparse
+        single = a.single and a.fits_float32 and b.fits_float32
+        self._cancelled = _CANCELLED_IN_FLOAT32 if single else CANCELLED
         if self.is_sparse:
             self.a, self.b = _csr_parts(a.matrix), _csr_parts(b.matrix)
             self._b_by_feature = _csr_parts(b.matrix.T)
@@ -25,8 +31,9 @@ class Pairwise:
             self.a, self.b = a.matrix, b.matrix
             shared = a.matrix.any(axis=0) & b.matrix.any(axis=0)
             features = slice(None) if shared.all() else np.flatnonzero(shared)
-            self._left = np.ascontiguousarray(a.matrix[:, features])
-            self._right = self._left if b is a else np.ascontiguousarray(b.matrix[:, features])
+            dtype = np.float32 if single else None
+            self._left = np.ascontiguousarray(a.matrix[:, features], dtype)
+            self._right = self._left if b is a else np.ascontiguousarray(b.matrix[:, features], dtype)
         self._row_numbers = np.arange(len(a))
 
     def products(self, rows: Rows, columns: slice) -> np.ndarray:
@@ -35,11 +42,11 @@ class Pairwise:
             return _sparse_products(
                 self.a, np.ascontiguousarray(self._row_numbers[rows]), self._b_by_feature, start, stop
             )
-        return self._left[rows] @ self._right[columns].T
+        return (self._left[rows] @ self._right[columns].T).astype(np.float64, copy=False)
 
     def squared_distances(self, rows: Rows, columns: slice) -> np.ndarray:
         tile = self.products(rows, columns)
-        doubtful = _products_to_distances(tile, self.a_norms[rows], self.b_norms[columns])
+        doubtful = _products_to_distances(tile, self.a_norms[rows], self.b_norms[columns], self._cancelled)
         if len(doubtful):
             recompute = _recompute_sparse if self.is_sparse else _recompute_dense
             recompute(tile, doubtful, self.a, self._row_numbers[rows], self.b, columns.start or 0)
@@ -72,7 +79,7 @@ def _sparse_products(a: tuple, rows: np.ndarray, b_by_feature: tuple, start: int
 
 
 @compiled
-def _products_to_distances(tile: np.ndarray, a_norms: np.ndarray, b_norms: np.ndarray) -> np.ndarray:
+def _products_to_distances(tile: np.ndarray, a_norms: np.ndarray, b_norms: np.ndarray, share: float) -> np.ndarray:
     """Convert in place. Entries lost to cancellation become -1; return the rows that have any."""
     doubtful, n_doubtful = np.empty(len(tile), np.int64), 0
     for i in range(len(tile)):
@@ -80,7 +87,7 @@ def _products_to_distances(tile: np.ndarray, a_norms: np.ndarray, b_norms: np.nd
         for j in range(len(row)):
             norms = a_norm + b_norms[j]
             distance = norms - 2 * row[j]
-            cancelled = distance < _CANCELLED * norms
+            cancelled = distance < share * norms
             row[j] = -1.0 if cancelled else distance
             lost += cancelled
         doubtful[n_doubtful] = i

@@ -14,9 +14,13 @@ _ORIGIN_SAMPLE = 128
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Float64 rows, measured from a common origin, in CSR if few are non-zero."""
+    """Float64 rows, measured from a common origin, in CSR if few are non-zero.
+
+    `single` allows products in float32, which are twice as fast.
+    """
 
     matrix: Matrix
+    single: bool = False
 
     @classmethod
     def of(cls, instances: Matrix, origin: np.ndarray | None) -> "Points":
@@ -38,6 +42,16 @@ class Points:
         if self.is_sparse:
             return np.asarray(self.matrix.power(2).sum(axis=1))
         return np.einsum("ij,ij->i", self.matrix, self.matrix)
+
+    @property
+    def fits_float32(self) -> bool:
+        return not self.is_sparse and bool(1e-20 < self.squared_norms.max() < 1e30)
+
+    def projected(self, directions: np.ndarray) -> np.ndarray:
+        """The products with the columns of `directions`."""
+        if self.single and self.fits_float32:
+            return self.matrix.astype(np.float32) @ directions.astype(np.float32)
+        return np.ascontiguousarray(self.matrix @ directions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +104,17 @@ def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:
     """
     if bags.is_sparse:
         return None
-    instances = bags[positions[evenly_spaced(len(positions), 32)]].instances
-    sample = instances[evenly_spaced(len(instances), _ORIGIN_SAMPLE)]
+    sample = sampled_instances(bags, positions[evenly_spaced(len(positions), 32)], _ORIGIN_SAMPLE)
     origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     return origin if origin.any() else None
+
+
+def sampled_instances(bags: Bags, positions: np.ndarray, at_most: int) -> Matrix:
+    """Evenly spaced instances of the bags at `positions`. No others are read."""
+    offsets = offsets_from_sizes(bags.sizes[positions])
+    rows = evenly_spaced(offsets[-1], at_most)
+    owners = np.searchsorted(offsets, rows, side="right") - 1
+    return bags.read_at(rows - offsets[owners] + bags.offsets[positions[owners]])
 
 
 def evenly_spaced(n: int, at_most: int) -> np.ndarray:
