@@ -32,6 +32,8 @@ class Dataset:
         The user's own partition: "train" and "test", or a fold's name for each bag.
     positive : label
         The positive class, where it was named.
+    target : {"binary", "multiclass", "multilabel", "regression"}
+        What the labels are, where that was named.
     label_names : tuple of str
         The names of the columns of a 2-D `y`.
     instance_ids : array of shape (n_instances,)
@@ -54,6 +56,7 @@ class Dataset:
     instance_ids: np.ndarray | None = None
     coordinates: np.ndarray | None = None
     columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    target: str | None = None
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():

@@ -9,8 +9,8 @@ from milpipe.errors import InputError
 _NEGATIVE_AND_POSITIVE = (("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true"), ("negative", "positive"))
 
 
-def two_classes(y: Any, n_bags: int) -> np.ndarray:
-    """The two labels of `y`, sorted."""
+def one_label_each(y: Any, n_bags: int) -> np.ndarray:
+    """`y` as an array, with none missing."""
     if y is None:
         raise InputError("The bags have no labels.")
     labels = np.asarray(y)
@@ -19,12 +19,17 @@ def two_classes(y: Any, n_bags: int) -> np.ndarray:
     for position, label in enumerate(labels.tolist()):
         if label is None or label != label:
             raise InputError(f"The label of bag {position} (counting from 0) is missing.")
-    classes = np.unique(labels)
+    return labels
+
+
+def two_classes(y: Any, n_bags: int) -> np.ndarray:
+    """The two labels of `y`, sorted."""
+    classes = np.unique(one_label_each(y, n_bags))
     if len(classes) == 1:
         raise InputError(f"There is a single class: every bag is labelled {classes.tolist()[0]!r}. Two are needed.")
     if len(classes) > 2:
         shown = ", ".join(map(repr, classes[:5].tolist())) + (", …" if len(classes) > 5 else "")
-        raise InputError(f"There are {len(classes)} classes ({shown}); only binary labels are supported.")
+        raise InputError(f"There are {len(classes)} classes ({shown}), where two are needed.")
     return classes
 
 
@@ -33,7 +38,8 @@ def class_position(classes: np.ndarray, label: Any) -> int:
     exact = [position for position, known in enumerate(classes.tolist()) if known == label]
     loose = [position for position, known in enumerate(classes.tolist()) if _spelling(known) == _spelling(label)]
     if len(exact or loose) != 1:
-        raise InputError(f"There is no class {label!r}: the labels are {' and '.join(map(repr, classes.tolist()))}.")
+        *others, last = [*map(repr, classes[:20].tolist()), *["more"] * (len(classes) > 20)]
+        raise InputError(f"There is no class {label!r}: the labels are {', '.join(others)} and {last}.")
     return (exact or loose)[0]
 
 

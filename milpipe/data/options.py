@@ -2,7 +2,7 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
@@ -16,6 +16,7 @@ def _as_sequence(value: Any) -> Any:
 
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
+TargetKind = Literal["binary", "multiclass", "multilabel", "regression"]
 Format = Literal["csv", "parquet", "xlsx", "c45", "arff", "mat", "sparse", "npz", "zarr", "folder"]
 
 
@@ -28,6 +29,11 @@ class ReadOptions(Section):
     bag: str | None = Field(default=None, description="Column that names each row's bag.")
     label: Columns = Field(default=(), description="Column of bag labels; several for a multi-label task.")
     positive: bool | int | float | str | None = Field(default=None, description="The label of the positive class.")
+    target: TargetKind | None = Field(
+        default=None,
+        exclude_if=lambda kind: kind is None,  # so that it is no part of a key unless given
+        description="binary, multiclass, multilabel or regression, where the labels do not tell.",
+    )
     group: str | None = Field(default=None, description="Column whose bags must share a fold: a patient, a scaffold.")
     split: str | None = Field(default=None, description="Column of train/test marks or fold names.")
     instance: str | None = Field(default=None, description="Column of instance ids.")
@@ -59,6 +65,14 @@ class ReadOptions(Section):
     @classmethod
     def _plain_label(cls, label: Any) -> Any:
         return label.item() if getattr(label, "ndim", None) == 0 else label  # as taken from an array of labels
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _known_target(cls, kind: Any) -> Any:
+        spelt = kind and "".join(filter(str.isalpha, str(kind).lower()))
+        if kind is not None and spelt not in get_args(TargetKind):
+            raise ValueError(f"choose from {', '.join(get_args(TargetKind))}. To name a column, use 'label'")
+        return spelt
 
     @field_validator("separator")
     @classmethod

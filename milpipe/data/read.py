@@ -23,7 +23,17 @@ from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 
 _COLUMN_OPTIONS = ("bag", "group", "split", "instance", "instance_label", "coordinates")
-_GENERAL_OPTIONS = ("label", "positive", "features", "ignore", "labels", "skip_unmatched", "format", "encoding")
+_GENERAL_OPTIONS = (
+    "label",
+    "positive",
+    "target",
+    "features",
+    "ignore",
+    "labels",
+    "skip_unmatched",
+    "format",
+    "encoding",
+)
 
 # Per format: its reader, imported on first use, and the options it takes besides the general ones.
 _READERS = {
@@ -49,6 +59,8 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         Columns, by name in any letter case or by number from 1. Obvious names need not be given.
     positive : label, optional
         The positive class.
+    target : {"binary", "multiclass", "multilabel", "regression"}, optional
+        What the labels are, where they do not tell.
     features, ignore : str or list of str, optional
         Names or globs of the columns that are, or are not, features.
     labels : path, data frame, Series or dict, optional
@@ -188,7 +200,9 @@ def _finish(found: Table | Dataset, options: ReadOptions, labels: LabelTable | N
         dataset = select_features(dataset, options.features, options.ignore)
     if labels is not None:
         dataset = labels.attach(dataset, options.skip_unmatched)
-    return dataset if options.positive is None else replace(dataset, positive=options.positive)
+    return replace(
+        dataset, **{name: value for name, value in options.given().items() if name in ("positive", "target")}
+    )
 
 
 def _from_table(table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:

@@ -7,45 +7,51 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.data.labels import class_position, positive_position, two_classes
 from milpipe.data.scaling import BagScaler, scaled_on_reading
 from milpipe.data.source import DataSource
+from milpipe.data.targets import Target, check_class_weight, instance_truth
 from milpipe.engine.prepared import VERSION, FoldFacts, Prepared
 from milpipe.engine.snapshots import fingerprint, snapshot
 from milpipe.errors import InputError
 from milpipe.kernels.points import origin_of
 from milpipe.keys import digest
 from milpipe.locations import replacing
-from milpipe.selection.folds import Fold, nested_folds
+from milpipe.selection.folds import Fold, nested_folds, refuse_lone_classes
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import outer_split
 
 
 def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
     dataset = source.load()
-    bags, labels = dataset.bags, dataset.require_labels()
+    bags = dataset.bags
+    dataset.require_labels()
     try:
-        if labels.ndim > 1:
-            raise InputError(f"It has {labels.shape[1]} label columns. Pick one with `label:`.")
-        classes = two_classes(labels, len(bags))
-        position = positive_position(classes, dataset.positive, "`positive:`")
-        positive = labels == classes[position]
-        instance_positive = _instance_positive(dataset.instance_y, classes, position)
-        folds = nested_folds(source.title, positive, dataset.groups, dataset.split, protocol)
+        target = Target.of_dataset(dataset, "`{}:`")
+        truth = target.encode(dataset.y, len(bags))
+        refuse_lone_classes(target, truth)
+        check_class_weight(target, protocol.class_weight)
+        instance_positive = instance_truth(target, dataset.instance_y)
+        folds = nested_folds(source.title, truth, dataset.groups, dataset.split, protocol, target.kind)
     except InputError as error:
         raise InputError(f"Dataset {source.title}: {error}") from error
 
     features, filled = fingerprint(bags)
-    arrays = {"positive": positive, "sizes": bags.sizes, "ids": bags.ids.astype(str)}
+    binary, class_names = target.kind == "binary", target.classes.tolist()
+    arrays = {"positive" if binary else "truth": truth, "sizes": bags.sizes, "ids": bags.ids.astype(str)}
     if instance_positive is not None:
         arrays["instance_positive"] = instance_positive
+    if dataset.groups is not None:
+        arrays["groups"] = np.unique(dataset.groups, return_inverse=True)[1]
     facts = _fit_views(bags, features, folds, protocol.scale, arrays)
-    class_names = classes[[1 - position, position]].tolist()
+    labels = (_hash(truth), _hash(arrays.get("instance_positive", [])) if binary else target.kind)
     about = {
         "version": VERSION,
         "features": features,
-        "fingerprint": digest(features, class_names, _hash(positive), _hash(arrays.get("instance_positive", []))),
+        "fingerprint": digest(features, class_names, *labels),
+        "target": target.kind,
         "classes": class_names,
+        "n_outputs": len(np.atleast_2d(truth)),
+        "class_weight": protocol.class_weight,
         "filled_features": filled,
         "folds": facts,
     }
@@ -73,19 +79,6 @@ def _fit_views(bags: Bags, features: str, folds: list[Fold], scale: str, arrays:
         spread = float((own.var_ / view["scale"] ** 2).sum())
         facts.append(FoldFacts(fold.repeat, fold.number, digest(_hash(fold.inner)), key, spread))
     return facts
-
-
-def _instance_positive(instance_y: np.ndarray | None, classes: np.ndarray, position: int) -> np.ndarray | None:
-    """Instance labels are spelt like the bags', or else in an obvious way such as 0 and 1."""
-    if instance_y is None:
-        return None
-    own = np.unique(instance_y)
-    try:
-        return np.isin(instance_y, [label for label in own if class_position(classes, label) == position])
-    except InputError:
-        if len(own) != 2:
-            raise InputError(f"Instance labels must be binary; they are {own[:5].tolist()}.") from None
-        return instance_y == own[positive_position(own, None, "instance labels spelt like the bag labels")]
 
 
 def _hash(values: Any) -> str:

@@ -7,7 +7,10 @@ import numpy as np
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
-PREDICTION_COLUMNS = ("is_positive", "scores", "predicted", "instance_is_positive", "instance_scores")
+PREDICTION_COLUMNS = (
+    *("target", "scores", "is_positive", "predicted", "threshold", "instance_is_positive", "instance_scores"),
+    *("classes", "truth", "estimates"),
+)
 """All that `measure_results` reads."""
 
 
@@ -17,6 +20,24 @@ def measure_results(metric: str, results: list[dict[str, Any]], level: str) -> f
     def joined(column: str) -> np.ndarray:
         return np.concatenate([result[column] for result in results])
 
-    if level == "bag":
+    if level != "bag":
+        above = [np.asarray(result["instance_scores"]) > (result.get("threshold") or 0) for result in results]
+        decisions = Decisions(joined("instance_scores"), np.concatenate(above))
+        return float(measure(metric, joined("instance_is_positive"), decisions))
+    target = results[0].get("target") or "binary"
+    if target == "binary":
         return float(measure(metric, joined("is_positive"), Decisions(joined("scores"), joined("predicted"))))
-    return float(measure(metric, joined("instance_is_positive"), Decisions.at_zero(joined("instance_scores"))))
+    truth, estimates, scores = joined("truth"), joined("estimates"), joined("scores")
+    if target != "regression":
+        n_outputs = len(results[0]["classes"])
+        scores = scores.reshape(-1, n_outputs).T
+        truth, estimates = (
+            column == np.arange(n_outputs)[:, None] if target == "multiclass" else column.reshape(-1, n_outputs).T > 0
+            for column in (truth, estimates)
+        )
+    return float(measure(metric, truth, Decisions(scores, estimates), target))
+
+
+def as_column(target: str, truth: np.ndarray) -> np.ndarray:
+    """Labels or predictions as results store them: the class's position, the value, or bags × labels flattened."""
+    return (truth.argmax(axis=0) if target == "multiclass" else truth.T.ravel()).astype(np.float64)

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 
+from milpipe.data.columns import listing
+from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.keys import derive_seed
 from milpipe.selection.protocol import Protocol
-from milpipe.selection.split import HELD_OUT, inner_splits
+from milpipe.selection.split import HELD_OUT, Split, inner_splits
+
+_MOST_VALUE_BINS = 10
 
 
 class Fold(NamedTuple):
@@ -21,55 +25,139 @@ class Fold(NamedTuple):
 
 
 def nested_folds(
-    name: str, positive: np.ndarray, groups: np.ndarray | None, split: np.ndarray | None, protocol: Protocol
+    name: str,
+    truth: np.ndarray,
+    groups: np.ndarray | None,
+    split: np.ndarray | None,
+    protocol: Protocol,
+    target: str = "binary",
+    exact: bool = True,
 ) -> list[Fold]:
-    """All outer folds of the dataset `name`. With the user's `split`, repeats redraw only the inner folds."""
-    folds = []
+    """All outer folds of the dataset `name`. With the user's `split`, repeats redraw only the inner folds.
+
+    Unless the numbers of folds are to be `exact`, they are lowered to what the rarer class can fill.
+    """
+    folds, everything = [], np.arange(truth.shape[-1])
     for repeat in range(protocol.folds.repeats):
         if split is None:
+            if exact:
+                _require_enough(target, truth, groups, protocol, "outer")
             seed = derive_seed(protocol.seed, name, repeat)
-            numbers = _partition(positive, groups, protocol.folds.outer, seed, protocol, "outer")
+            numbers = _partition(target, truth, groups, everything, protocol.folds.outer, seed, exact)
             tests = [numbers == number for number in np.unique(numbers)]
         else:
             tests = _given_tests(split, groups)
         for number, test in enumerate(tests):
-            inner, train = np.full(len(positive), HELD_OUT), ~test
+            if exact:
+                _require_enough(target, truth[..., ~test], None if groups is None else groups[~test], protocol, "inner")
             seed = derive_seed(protocol.seed, name, repeat, number)
-            own_groups = None if groups is None else groups[train]
-            inner[train] = _partition(positive[train], own_groups, protocol.folds.inner, seed, protocol, "inner")
-            if any(len(np.unique(positive[part.train])) < 2 for part in inner_splits(inner)):
-                raise InputError(f"Fold {number} leaves a single class to train on: one class lies in too few groups.")
+            inner = fold_numbers(target, truth, groups, everything[~test], protocol.folds.inner, seed, exact)
             folds.append(Fold(repeat, number, inner))
     return folds
 
 
-def _partition(
-    positive: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int, protocol: Protocol, level: str
+def inner_folds(
+    target: str, truth: np.ndarray, groups: np.ndarray | None, train: np.ndarray, n_folds: int, seed: int
+) -> list[Split]:
+    """Splits of the bags at `train`; fewer than `n_folds` if the rarer class cannot fill them."""
+    return inner_splits(fold_numbers(target, truth, groups, train, n_folds, seed))
+
+
+def fold_numbers(
+    target: str,
+    truth: np.ndarray,
+    groups: np.ndarray | None,
+    train: np.ndarray,
+    n_folds: int,
+    seed: int,
+    exact: bool = False,
 ) -> np.ndarray:
-    units, unit = (np.arange(len(positive)), "bags") if groups is None else (groups, "groups")
-    n_units = len(np.unique(units))
-    counts = {"positive": len(np.unique(units[positive])), "negative": len(np.unique(units[~positive]))}
-    rare = min(counts, key=lambda label: counts[label])
-    # Metrics averaged over folds need both classes in each. Pooled ones allow any number of folds, up to leave-one-out.
-    if n_units < n_folds or counts[rare] < (2 if protocol.aggregate == "pooled" else n_folds):
-        holder = "the dataset has" if level == "outer" else "a training fold has"
+    """The fold of each bag at `train`, and `HELD_OUT` for the others."""
+    numbers = _partition(target, truth, groups, train, n_folds, seed, exact)
+    if target == "binary" and any(len(np.unique(truth[part.train])) < 2 for part in inner_splits(numbers)):
+        raise InputError("A fold leaves a single class to train on: one class lies in too few groups.")
+    return numbers
+
+
+def refuse_lone_classes(target: Target, truth: np.ndarray) -> None:
+    """A class with one bag cannot be both learnt and tested, and is most often a typing mistake."""
+    if target.kind == "multiclass" and len(lone := target.classes[truth.sum(axis=1) == 1]):
         raise InputError(
-            f"Too few {unit} for {n_folds} {level} folds: {holder} {n_units} {unit}, {counts[rare]} of them {rare}. "
-            f"Lower `folds: {{{level}: …}}`"
-            + (", or set `aggregate: pooled`." if protocol.aggregate == "folds" else ".")
+            f"Each class needs two bags, and these have one: {listing(lone, most=6)}. Correct or remove them. If the "
+            "labels are quantities, each must be a plain number."
         )
-    splitter = StratifiedGroupKFold if groups is not None else StratifiedKFold
-    if max(positive.sum(), (~positive).sum()) < n_folds:  # nothing is left to stratify
-        parts = KFold(n_folds, shuffle=True, random_state=seed).split(np.arange(n_units))
+
+
+def _partition(
+    target: str, truth: np.ndarray, groups: np.ndarray | None, among: np.ndarray, n_folds: int, seed: int, exact: bool
+) -> np.ndarray:
+    numbers = np.full(truth.shape[-1], HELD_OUT)
+    truth, groups = truth[..., among], None if groups is None else groups[among]
+    census = _Census.of(target, truth, groups)
+    if not exact:
+        n_folds = min(n_folds, census.n_rare)
+        if n_folds < 2:
+            raise InputError(f"Too few {census.unit} to cross-validate: a training set has {census}.")
+    strata = _strata(target, truth, n_folds)
+    if np.unique(strata, return_counts=True)[1].max() < n_folds:  # nothing is left to stratify
+        units = np.arange(len(among)) if groups is None else groups
+        parts = KFold(n_folds, shuffle=True, random_state=seed).split(np.arange(census.n_units))
         tests = [np.isin(units, np.unique(units)[test]) for _, test in parts]
     else:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class, allowed above
-            parts = splitter(n_folds, shuffle=True, random_state=seed).split(positive, positive, groups)
-            tests = [test for _, test in parts]
-    numbers = np.empty(len(positive), np.int64)
+        splitter = StratifiedGroupKFold if groups is not None else StratifiedKFold
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class, which is allowed
+            tests = [
+                test for _, test in splitter(n_folds, shuffle=True, random_state=seed).split(among, strata, groups)
+            ]
     for number, test in enumerate(tests):
-        numbers[test] = number
+        numbers[among[test]] = number
     return numbers
+
+
+def _strata(target: str, truth: np.ndarray, n_folds: int) -> np.ndarray:
+    """What each fold gets its share of: a bag's class, its rarest label, or the quantile of its value."""
+    if target == "multiclass":
+        return truth.argmax(axis=0)
+    if target == "multilabel":
+        rarest_first = truth[np.argsort(truth.sum(axis=1), kind="stable")]
+        return np.where(truth.any(axis=0), rarest_first.argmax(axis=0), -1)
+    if target == "regression":
+        n_bins = min(_MOST_VALUE_BINS, max(1, len(truth) // n_folds))
+        return np.argsort(np.argsort(truth, kind="stable")) * n_bins // len(truth)
+    return truth
+
+
+class _Census(NamedTuple):
+    """How many bags or groups there are, and how many hold the rarer of two classes. Other targets have none."""
+
+    unit: str
+    n_units: int
+    rare: str | None
+    n_rare: int
+
+    @classmethod
+    def of(cls, target: str, truth: np.ndarray, groups: np.ndarray | None) -> "_Census":
+        units, unit = (np.arange(truth.shape[-1]), "bags") if groups is None else (groups, "groups")
+        n_units = len(np.unique(units))
+        if target != "binary":
+            return cls(unit, n_units, None, n_units)
+        counts = {"positive": len(np.unique(units[truth])), "negative": len(np.unique(units[~truth]))}
+        rare = min(counts, key=lambda label: counts[label])
+        return cls(unit, n_units, rare, counts[rare])
+
+    def __str__(self) -> str:
+        return f"{self.n_units} {self.unit}" + (f", {self.n_rare} of them {self.rare}" if self.rare else "")
+
+
+def _require_enough(target: str, truth: np.ndarray, groups: np.ndarray | None, protocol: Protocol, level: str) -> None:
+    census, n_folds = _Census.of(target, truth, groups), getattr(protocol.folds, level)
+    # Metrics averaged over folds need both classes in each. Pooled ones allow any number of folds, up to leave-one-out.
+    if census.n_units < n_folds or census.n_rare < (2 if protocol.aggregate == "pooled" else n_folds):
+        holder = "the dataset has" if level == "outer" else "a training fold has"
+        raise InputError(
+            f"Too few {census.unit} for {n_folds} {level} folds: {holder} {census}. Lower `folds: {{{level}: …}}`"
+            + (", or set `aggregate: pooled`." if protocol.aggregate == "folds" and census.rare else ".")
+        )
 
 
 def _given_tests(split: np.ndarray, groups: np.ndarray | None) -> list[np.ndarray]:

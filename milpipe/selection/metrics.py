@@ -1,42 +1,44 @@
-"""Binary metrics, for many candidates at once. A metric that the labels leave undefined is NaN."""
+"""Metrics, for many candidates at once. A metric that the labels leave undefined is NaN."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from milpipe.selection.split import Decisions
 
+Metric = Callable[[np.ndarray, Decisions], np.ndarray]
 
-def measure(metric: str, truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    """`metric` along the last axis of `decisions`, against the booleans `truth`."""
+
+def measure(metric: str, truth: np.ndarray, decisions: Decisions, target: str = "binary") -> np.ndarray:
+    """`metric` along the last axis of `decisions`, against `truth` as `Target.encode` gives it.
+
+    For many classes or labels it is the mean of the binary metric over those that define it, except that exclusive
+    classes have their own accuracy, balanced accuracy and MCC.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(METRICS[metric](truth, decisions))
+        return np.asarray(METRICS_OF[target][metric](truth, decisions))
 
 
 def _counts(truth: np.ndarray, decisions: Decisions) -> tuple[np.ndarray, ...]:
     """True positives, false positives, false negatives, true negatives."""
     hits = (decisions.predicted & truth).sum(axis=-1, dtype=np.float64)
     alarms = decisions.predicted.sum(axis=-1) - hits
-    return hits, alarms, truth.sum() - hits, (~truth).sum() - alarms
+    return hits, alarms, truth.sum(axis=-1) - hits, (~truth).sum(axis=-1) - alarms
 
 
-def _accuracy(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    return (decisions.predicted == truth).mean(axis=-1)
+FROM_COUNTS: dict[str, Callable[..., np.ndarray]] = {
+    "accuracy": lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn),
+    "balanced_accuracy": lambda tp, fp, fn, tn: (tp / (tp + fn) + tn / (tn + fp)) / 2,
+    "f1": lambda tp, fp, fn, tn: np.where(tp + fn > 0, 2 * tp / (2 * tp + fp + fn), np.nan),
+    "mcc": lambda tp, fp, fn, tn: (
+        (tp * tn - fp * fn) / np.sqrt(np.maximum((tp + fp) * (tn + fn), 1) * (tp + fn) * (tn + fp))
+    ),
+}
 
 
-def _balanced_accuracy(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    tp, fp, fn, tn = _counts(truth, decisions)
-    return (tp / (tp + fn) + tn / (tn + fp)) / 2
-
-
-def _f1(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    tp, fp, fn, _ = _counts(truth, decisions)
-    return 2 * tp / (2 * tp + fp + fn) if truth.any() else tp * np.nan
-
-
-def _mcc(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    tp, fp, fn, tn = _counts(truth, decisions)
-    return (tp * tn - fp * fn) / np.sqrt(np.maximum((tp + fp) * (tn + fn), 1) * (tp + fn) * (tn + fp))
+def _by_counts(name: str, truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    return FROM_COUNTS[name](*_counts(truth, decisions))
 
 
 def _ranked(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,16 +63,60 @@ def _average_precision(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
     return (labels * precision).sum(axis=-1) / truth.sum()
 
 
+def _defined_mean(values: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    return np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
+
+
+def _macro(metric: Metric, truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    by_output = [metric(row, Decisions(*(part[..., at, :] for part in decisions))) for at, row in enumerate(truth)]
+    return _defined_mean(np.stack(by_output, axis=-1))
+
+
+def _class_accuracy(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    return _counts(truth, decisions)[0].sum(axis=-1) / truth.shape[-1]
+
+
+def _mean_recall(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    return _defined_mean(_counts(truth, decisions)[0] / truth.sum(axis=-1))
+
+
+def _class_mcc(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    """Gorodkin's correlation between the one-hot rows."""
+    tp, fp, fn, tn = _counts(truth, decisions)
+    variances = np.maximum(((tp + fp) * (tn + fn)).sum(axis=-1), 1) * ((tp + fn) * (tn + fp)).sum(axis=-1)
+    return (tp * tn - fp * fn).sum(axis=-1) / np.sqrt(variances)
+
+
+def _squared_error(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
+    return ((decisions.predicted - truth) ** 2).mean(axis=-1)
+
+
 RANKING_METRICS = ("auc", "average_precision")
 """These look at the order of the scores alone, not at the predictions."""
 
 LOWER_IS_BETTER = ("mae", "rmse")
 
-METRICS: dict[str, Callable[[np.ndarray, Decisions], np.ndarray]] = {
-    "accuracy": _accuracy,
-    "balanced_accuracy": _balanced_accuracy,
+METRICS: dict[str, Metric] = {
+    "accuracy": partial(_by_counts, "accuracy"),
+    "balanced_accuracy": partial(_by_counts, "balanced_accuracy"),
     "auc": _auc,
     "average_precision": _average_precision,
-    "f1": _f1,
-    "mcc": _mcc,
+    "f1": partial(_by_counts, "f1"),
+    "mcc": partial(_by_counts, "mcc"),
+}
+"""Those of a binary target."""
+
+_MACRO: dict[str, Metric] = {name: partial(_macro, metric) for name, metric in METRICS.items()}
+METRICS_OF: dict[str, dict[str, Metric]] = {
+    "binary": METRICS,
+    "multiclass": _MACRO | {"accuracy": _class_accuracy, "balanced_accuracy": _mean_recall, "mcc": _class_mcc},
+    "multilabel": _MACRO,
+    "regression": {
+        "r2": lambda truth, decisions: (
+            1 - _squared_error(truth, decisions) / (truth.var() if np.ptp(truth) else np.nan)
+        ),
+        "mae": lambda truth, decisions: np.abs(decisions.predicted - truth).mean(axis=-1),
+        "rmse": lambda truth, decisions: np.sqrt(_squared_error(truth, decisions)),
+    },
 }

@@ -4,11 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from milpipe.errors import unknown_name
+from milpipe.errors import InputError, unknown_name
+from milpipe.parameters import check_positive
 from milpipe.sections import Section
-from milpipe.selection.metrics import METRICS
+from milpipe.selection.metrics import METRICS_OF
 
 MAX_REPEATS = 1_000
+_DEFAULT_METRICS = {"classes": ("accuracy", "auc"), "values": ("r2", "mae")}
+_ALIASES = {"macro_f1": "f1", "f1_macro": "f1", "roc_auc": "auc", "r²": "r2", "r^2": "r2"}
 
 
 class Folds(Section):
@@ -23,10 +26,22 @@ class Protocol(Section):
     subject = "study"
 
     folds: Folds = Folds()
-    metrics: Annotated[tuple[str, ...], Field(min_length=1)] = ("accuracy", "auc")
+    metrics: Annotated[tuple[str, ...], Field(min_length=1)] = _DEFAULT_METRICS["classes"]
     scale: Literal["train", "dataset", "none"] = "train"
     aggregate: Literal["folds", "pooled"] = "folds"
     seed: int = 0
+    # At their defaults these are left out of dumps, and so of keys.
+    class_weight: Literal["balanced"] | dict[str, float] | None = Field(None, exclude_if=lambda given: given is None)
+    threshold: Literal["zero", "tuned"] = Field("zero", exclude_if=lambda given: given == "zero")
+
+    def metrics_for(self, target: str) -> tuple[str, ...]:
+        """The metrics that apply to a target or, if none does, its defaults."""
+        defaults = _DEFAULT_METRICS["values" if target == "regression" else "classes"]
+        return tuple(name for name in self.metrics if name in METRICS_OF[target]) or defaults
+
+    def result_settings(self) -> dict[str, Any]:
+        """The settings beyond `scale`, `aggregate` and `seed` that change a result."""
+        return self.model_dump(include={"class_weight", "threshold"})
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -38,12 +53,24 @@ class Protocol(Section):
     def _known_metrics(cls, metrics: Any) -> tuple[str, ...]:
         listed = metrics if isinstance(metrics, list | tuple) else str(metrics).split(",")
         names = ["_".join(str(name).lower().replace("-", " ").split()) for name in listed]
+        names, known = [_ALIASES.get(name, name) for name in names], METRICS_OF["binary"] | METRICS_OF["regression"]
         for name in names:
-            if name not in METRICS:
-                raise unknown_name("metric", name, METRICS)
+            if name not in known:
+                raise unknown_name("metric", name, known)
         return tuple(dict.fromkeys(names))
 
-    @field_validator("scale", "aggregate", mode="before")
+    @field_validator("class_weight", mode="before")
+    @classmethod
+    def _class_weights(cls, weights: Any) -> Any:
+        if isinstance(weights, dict):
+            for label, weight in weights.items():
+                check_positive(f"The weight of class {label!r}", weight)
+            return {str(label): weight for label, weight in weights.items()}
+        if weights is not None and str(weights).lower() != "balanced":
+            raise InputError(f"class_weight must be 'balanced' or a mapping of labels to weights; got {weights!r}.")
+        return weights and "balanced"
+
+    @field_validator("scale", "aggregate", "threshold", mode="before")
     @classmethod
     def _any_case(cls, choice: Any) -> Any:
         return choice.lower() if isinstance(choice, str) else choice

@@ -13,7 +13,10 @@ class Split(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """Scores, higher for more positive, and whether each bag is predicted positive. Bags run along the last axis."""
+    """Scores, higher for more positive, and whether each bag is predicted positive. Bags run along the last axis.
+
+    Many classes or labels have a row each, on the axis before that. In regression, both fields hold the estimates.
+    """
 
     scores: np.ndarray
     predicted: np.ndarray
@@ -22,8 +25,21 @@ class Decisions(NamedTuple):
     def at_zero(cls, scores: np.ndarray) -> "Decisions":
         return cls(scores, scores > 0)
 
+    @classmethod
+    def of(cls, target: str, scores: np.ndarray, threshold: float | np.ndarray | None = None) -> "Decisions":
+        """What the scores imply. `threshold` has one value for each row."""
+        if target == "regression":
+            return cls(scores, scores)
+        if target == "multiclass":
+            return cls(scores, scores.argmax(axis=-2)[..., None, :] == np.arange(scores.shape[-2])[:, None])
+        return cls(scores, scores > (0 if threshold is None else np.asarray(threshold)[..., None]))
+
     def at(self, positions: np.ndarray) -> "Decisions":
         return Decisions(self.scores[..., positions], self.predicted[..., positions])
+
+    def all_alike(self) -> bool:
+        """Whether every bag gets the same prediction."""
+        return bool((self.predicted == self.predicted[..., :1]).all())
 
 
 HELD_OUT = -1
