@@ -12,6 +12,12 @@ VARIANTS = {name: (name, {}) for name in METHODS} | {
     "NSK-poly": ("NSK", {"instance_kernel": "poly", "normalization": "featurespace", "degree": 2}),
     "NSK-cvxopt": ("NSK", {"solver": "cvxopt"}),
     "MI-SVM-linear": ("MI-SVM", {"kernel": "linear"}),
+    "NSK+SMILe5": ("NSK+SMILe5", {}),
+    "Level-2+SMILe50%": ("Level-2+SMILe50%", {}),
+    "MI-SVM_I+SMILe5": ("MI-SVM_I+SMILe5", {}),
+    "MILES+SMILe5": ("MILES+SMILe5", {}),
+    "NSK+Bagging3": ("NSK+Bagging3", {}),
+    "SIL+Bagging3": ("SIL+Bagging3", {}),
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +11,7 @@ from pydantic import Field
 from milpipe.errors import InputError
 from milpipe.experiments.user_code import UserCode
 from milpipe.keys import derive_seed, digest
-from milpipe.learners.registry import METHODS, canonical_name, make_method
+from milpipe.learners.registry import BASE_PREFIX, METHODS, WRAPPERS, canonical_name, lineage, make_method
 from milpipe.sections import Section
 from milpipe.selection.candidates import MAX_CANDIDATES, Candidate, Range, candidates_from, parse_space
 from milpipe.selection.protocol import MAX_REPEATS
@@ -55,8 +55,11 @@ class StudyMethod:
             raise InputError(f"{name} has {key!r} in both params and search. Keep one.")
         if "pos_label" in entry.params | entry.search:
             raise InputError("In a study, name the positive class with the dataset's `positive:`, not with pos_label.")
-        wrapped = parse_space(entry.search).get("estimator", [entry.params.get("estimator")])
-        named = [name, *wrapped] if isinstance(wrapped, list) else [name]
+        *wrappers, base = lineage(name, entry.params)
+        if wrappers and "base" in entry.search:
+            raise InputError(f"The base of {name} cannot be searched. List one method for each base.")
+        inner = parse_space(entry.search).get("estimator", [entry.params.get("estimator")])
+        named = [base, *inner] if isinstance(inner, list) else [base]
         paths = tuple(path for path in named if isinstance(path, str) and "." in path)
         code = UserCode.find(paths, root) if paths else None
         return cls(
@@ -64,9 +67,16 @@ class StudyMethod:
         )
 
     @property
+    def base_name(self) -> str:
+        """The method within all wrappers: NSK for NSK+SMILe25, and for NSK itself."""
+        return lineage(self.name, self.params)[-1]
+
+    @property
     def key(self) -> str:
         """Covers all that decides this method's candidates and fits."""
-        version = METHODS[self.name].version if self.name in METHODS else USER_METHOD_VERSION
+        listed = (METHODS.get(name) or WRAPPERS.get(name) for name in lineage(self.name, self.params))
+        versions = [entry.version if entry else USER_METHOD_VERSION for entry in listed]
+        version = versions if len(versions) > 1 else versions[0]
         return digest(self.name, version, self.code and self.code.fingerprint, self.params, self.search, self.trials)
 
     def learner(self) -> Learner:
@@ -76,17 +86,20 @@ class StudyMethod:
         params = self.params
         if self.code:
             self.code.activate()
-        if self.name not in METHODS:
+        if self.base_name not in METHODS:
             axes = parse_space(self.search)  # a constructor may need a value for what is only searched
             params = params | {name: axis.low if isinstance(axis, Range) else axis[0] for name, axis in axes.items()}
         made = make_method(self.name, **params)
+        if self.base_name not in METHODS and (base := self._base(made)):
+            made.base = base.learner()  # so that a user's class is built afresh for each fit, as it is alone
         return made if isinstance(made, Learner) else ExternalLearner(self.name, params)
 
     def candidates(self, learner: Learner, *seed_parts: Any) -> list[Candidate]:
         """The learner's default search, less what `params` fixes, and with `search` in place of its own values."""
-        given = {name.removeprefix("kernel__") for name in self.params | self.search}
+        given = {name.removeprefix(BASE_PREFIX).removeprefix("kernel__") for name in self.params | self.search}
         space = {name: values for name, values in learner.search_space().items() if name not in given} | self.search
-        return candidates_from(space, learner.rung_parameters(), self.trials, derive_seed(*seed_parts, self.name))
+        seed = derive_seed(*seed_parts, self.base_name)  # a wrapper draws the candidates of its base
+        return candidates_from(space, learner.rung_parameters(), self.trials, seed)
 
     def check(self) -> None:
         """Refuse unknown parameters and impossible values, without any data."""
@@ -104,5 +117,14 @@ class StudyMethod:
         """The parameters through which the study seeds this method: those called random_state, unless given."""
         made = make_method(self.name, **self.params | candidate)
         names = made.get_params() if hasattr(made, "get_params") else vars(made)
+        if base := self._base(made):
+            names = ["random_state", *(BASE_PREFIX + name for name in base.seed_parameters(made.route(candidate)[1]))]
         given = self.params | self.search
         return [name for name in names if name.rpartition("__")[2] == "random_state" and name not in given]
+
+    def _base(self, made: Any) -> StudyMethod | None:
+        """For a wrapper, which `made` then is: its base, with the parameters and the search that reach it."""
+        if self.name == self.base_name:
+            return None
+        name = self.name.rpartition("+")[0] or canonical_name(self.params.get("base", self.base_name))
+        return replace(self, name=name, params=made.route(self.params)[1], search=made.route(self.search)[1])

@@ -11,20 +11,25 @@ from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Points
 from milpipe.kernels.threads import map_tiles
-from milpipe.solvers.rows import Fill, KernelRows, RowCache, rows_in_cache
+from milpipe.solvers.rows import Fill, KernelRows, RowCache, add_rows, rows_in_cache
 
 _TILE_ENTRIES = TILE * TILE
+_MOST_TABULATED = 2**22  # entries in the rows of all mixtures
 
 
 class InstanceRows:
     """Kernel rows among `points`, followed by one more point for each row of `mixtures`: that mix in feature space.
 
     `reused` says that several bandwidths will be asked for. Distances are then kept, if a cache can hold them all.
+    `all_mixtures` says that every mixture's row will be. If few, they are then made at once, however much they overlap.
     """
 
-    def __init__(self, points: Points, mixtures: sparse.csr_array | None = None, reused: bool = False) -> None:
+    def __init__(
+        self, points: Points, mixtures: sparse.csr_array | None = None, reused: bool = False, all_mixtures: bool = False
+    ) -> None:
         self._pairs, self._n_points, self._mixtures = Pairwise(points, points), len(points), mixtures
-        self._reused = reused and rows_in_cache(len(points)) == len(points)
+        is_small = rows_in_cache(len(points)) == len(points)
+        self._reused, self._all_mixtures = reused and is_small, all_mixtures and is_small
         self._raw: RowCache | None = None
         self._latest: tuple[InstanceKernel, RowCache] | None = None
 
@@ -40,8 +45,11 @@ class InstanceRows:
         if self._raw is not None:
             fill = partial(_fill_from_raw, kernel, self._raw)
         if self._mixtures is not None:
-            fill = partial(_fill_with_mixtures, fill, self._mixtures)
             n += self._mixtures.shape[0]
+            if self._all_mixtures and n * self._mixtures.shape[0] <= _MOST_TABULATED:
+                fill = partial(_fill_with_table, fill, _mixture_rows(fill, self._mixtures))
+            else:
+                fill = partial(_fill_with_mixtures, fill, self._mixtures)
         cache = cache or RowCache(fill, n)
         cache.reset(fill)
         self._latest = kernel, cache
@@ -91,7 +99,42 @@ def _fill_with_mixtures(
             members = shares.col[part].astype(np.int64)
             fill(members, scratch, np.arange(len(members)))
             _add_shares(scratch, shares.data[part], targets[shares.row[part]], rows)
-    _mix_columns(rows, slots, mixtures.data, mixtures.indices.astype(np.uintp), mixtures.indptr.astype(np.int64), n)
+    _mix_columns(rows, slots, *_parts(mixtures), n)
+
+
+def _mixture_rows(fill: Fill, mixtures: sparse.csr_array) -> np.ndarray:
+    """The rows of all mixtures, from one row for each point that is in any."""
+    (n_mixtures, n), holders = mixtures.shape, mixtures.tocsc()
+    members = np.flatnonzero(np.diff(holders.indptr))
+    table, scratch = np.zeros((n_mixtures, n + n_mixtures)), np.empty((min(len(members), TILE // 2), n))
+    for start in range(0, len(members), TILE // 2):
+        part = members[start : start + TILE // 2]
+        fill(part, scratch, np.arange(len(part)))
+        _add_mixed(scratch, *_parts(holders[:, part].tocsr()), table)
+    _mix_columns(table, np.flatnonzero(np.diff(mixtures.indptr)), *_parts(mixtures), n)
+    return table
+
+
+def _fill_with_table(fill: Fill, table: np.ndarray, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+    n = table.shape[1] - len(table)
+    is_plain = points < n
+    if is_plain.any():
+        fill(points[is_plain], rows, slots[is_plain])
+        rows[slots[is_plain], n:] = table[:, points[is_plain]].T
+    rows[slots[~is_plain]] = table[points[~is_plain] - n]
+
+
+def _parts(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return matrix.data, matrix.indices.astype(np.uintp), matrix.indptr.astype(np.int64)
+
+
+@compiled
+def _add_mixed(
+    source: np.ndarray, shares: np.ndarray, members: np.ndarray, starts: np.ndarray, out: np.ndarray
+) -> None:
+    for k in range(len(out)):
+        own = slice(starts[k], starts[k + 1])
+        add_rows(out[k, : source.shape[1]], source, members[own], shares[own])
 
 
 @compiled(fastmath={"contract"})

@@ -47,6 +47,10 @@ class AlternatingSVM(InstanceSVM):
     def first_guess(self, training: Training) -> Problem:
         return self.positive_examples(training)
 
+    def has_settled(self, objectives: list[float]) -> bool:
+        """Whether to stop after rounds with these objectives, though no statement has come up again."""
+        return False
+
     def check_params(self) -> None:
         super().check_params()
         check_whole_number("max_rounds", self.max_rounds, least=1)
@@ -86,7 +90,7 @@ class AlternatingSVM(InstanceSVM):
             guess = self.relabelled(training, fit.scores)
             problem, state = negatives.followed_by(guess), _fingerprint(guess)
             objectives.append(float(fit.coef @ solution.fitted[fit.points] / 2 + cost * problem.loss(fit.scores)))
-            if state in seen or len(objectives) == self.max_rounds:
+            if state in seen or len(objectives) == self.max_rounds or self.has_settled(objectives):
                 return fit._replace(objectives=tuple(objectives))
             seen.add(state)
             start = carried_over(rows, solution, fit.points, problem.scaled(cost))

@@ -3,13 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from milpipe.learners.instance_pool import Side
+from milpipe.learners.instance_pool import Side, Training
 from milpipe.solvers.problem import Problem, svm_problem
 
 
 def instances(side: Side, signs: ArrayLike, cost: ArrayLike) -> Problem:
     """Every instance, with a slack of its own. `signs` and `cost` are numbers, or one for each of `side.points`."""
     return svm_problem(np.full(len(side.points), signs), side.mass * cost, points=side.points)
+
+
+def instances_at_bag_cost(training: Training, side: Side, sign: int) -> Problem:
+    """Every instance, at a cost such that a bag of its class's average size costs 1 / bags."""
+    return instances(side, sign, side.n_bags / (training.n_bags * side.n_instances))
 
 
 def negatives_sharing_slack(side: Side, cost: float) -> Problem:

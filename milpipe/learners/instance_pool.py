@@ -13,6 +13,7 @@ from milpipe.compiled import compiled
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.instance_rows import InstanceRows
 from milpipe.kernels.points import Points, evenly_spaced
+from milpipe.learners.shuffling.indexed_bags import IndexedBags
 from milpipe.solvers.problem import support_of
 
 Summary = Literal["centroid", "mean"] | None
@@ -62,21 +63,30 @@ class InstancePool:
     """The distinct instances of some bags, followed by each bag's summary. Folds and rounds pick examples here.
 
     Instance `i` of the bags is point `point_of[i]`, and `counts[bag, point]` says how often a bag holds a point.
+    `summarised` marks the only bags whose means in feature space will be used, and says that all of those will.
     """
 
-    def __init__(self, bags: Bags, origin: np.ndarray | None, summary: Summary, reused: bool) -> None:
+    def __init__(
+        self,
+        bags: Bags,
+        origin: np.ndarray | None,
+        summary: Summary,
+        reused: bool,
+        summarised: np.ndarray | None = None,
+    ) -> None:
         self.bags, self.origin, self.offsets, self.sizes = bags, origin, bags.offsets, bags.sizes
-        matrix, self.point_of = _distinct_rows(Points.of(bags.load().instances, origin).matrix)
+        matrix, self.point_of = distinct_instances(bags, origin)
         self.n_distinct = matrix.shape[0]
-        ones = np.ones(bags.n_instances)
-        self.counts = sparse.csr_array((ones, self.point_of, bags.offsets), (len(bags), self.n_distinct), copy=True)
-        self.counts.sum_duplicates()
+        self.counts = point_counts(self.point_of, bags.offsets, self.n_distinct)
         means = self.counts.copy()
         means.data /= np.repeat(self.sizes, np.diff(means.indptr))
         if summary == "centroid":
             matrix = (sparse.vstack if sparse.issparse(matrix) else np.concatenate)([matrix, means @ matrix])
+        elif summarised is not None:
+            means.data *= np.repeat(summarised, np.diff(means.indptr))
+            means.eliminate_zeros()
         self.points, self._means = Points(matrix), means if summary == "mean" else None
-        self.rows = InstanceRows(self.points, self._means, reused)
+        self.rows = InstanceRows(self.points, self._means, reused, all_mixtures=summarised is not None)
 
     def bag_scores(self, fit: Fit, pooling: str) -> np.ndarray:
         return pooled(fit.scores[self.point_of], self.offsets, pooling)
@@ -150,6 +160,23 @@ class Training(NamedTuple):
     @property
     def n_instances(self) -> int:
         return self.negative.n_instances + self.positive.n_instances
+
+
+def distinct_instances(bags: Bags, origin: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
+    """The distinct instances, measured from `origin`, and each instance's place among them."""
+    if not isinstance(bags, IndexedBags):
+        return _distinct_rows(Points.of(bags.load().instances, origin).matrix)
+    rows, place = np.unique(bags.rows, return_inverse=True)
+    instances = bags.source if len(rows) == bags.source.shape[0] else bags.source[rows]
+    matrix, point_of = _distinct_rows(Points.of(instances, origin).matrix)
+    return matrix, point_of[place]
+
+
+def point_counts(points: np.ndarray, offsets: np.ndarray, n_points: int) -> sparse.csr_array:
+    """How often each bag holds each point, given the point of each instance."""
+    counts = sparse.csr_array((np.ones(len(points)), points, offsets), (len(offsets) - 1, n_points), copy=True)
+    counts.sum_duplicates()
+    return counts
 
 
 def _distinct_rows(matrix: Matrix) -> tuple[Matrix, np.ndarray]:

@@ -10,6 +10,7 @@ from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.learners.base import Model
 from milpipe.learners.context import Context
 from milpipe.learners.instance_pool import Fit, InstancePool, Summary, Training
+from milpipe.learners.shuffling.indexed_bags import IndexedBags
 from milpipe.learners.svm import SOLVERS, SVMLearner
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
@@ -56,6 +57,8 @@ class InstanceSVM(SVMLearner):
 
     needs_positive: ClassVar[bool] = True
     solves_per_fit: ClassVar[float] = 1.0
+    starts_from_summaries: ClassVar[bool] = False
+    """Whether it needs the summaries of all positive bags, and of no others."""
 
     # What a method states.
 
@@ -154,7 +157,9 @@ class InstanceSVM(SVMLearner):
     def _pool(self, context: Context, positions: np.ndarray, reused: bool) -> InstancePool:
         geometry = context.geometry
         origin = geometry.origin if self.instance_kernel().uses_distances else None
-        return InstancePool(geometry.bags[positions], origin, self.summary(), reused)
+        bags = geometry.bags.subset(positions) if isinstance(geometry.bags, IndexedBags) else geometry.bags[positions]
+        summarised = context.signs[positions] > 0 if self.starts_from_summaries else None
+        return InstancePool(bags, origin, self.summary(), reused, summarised)
 
     def _training(self, context: Context, pool: InstancePool, in_pool: np.ndarray, train: np.ndarray) -> Training:
         return Training.of(pool, in_pool, context.signs[train], context.weights(train, self.class_weight))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
+import re
 from typing import Any, NamedTuple
 
 from milpipe.errors import InputError, unknown_name
@@ -37,11 +38,11 @@ METHODS = {
     "Pooled": Method("learners.pooled.PooledClassifier", 1, "SVM, or any classifier, on bags' means and extremes"),
     "SIL": Method("learners.sil.SIL", 1, "SVM, or any classifier, on instances that take their bag's label"),
     "mi-SVM": Method("learners.label_svm.MiSVM", 1, "Instance SVM that relabels the instances of positive bags"),
-    "MI-SVM": Method("learners.witness_svm.MISVM", 2, "Instance SVM that picks one witness in each positive bag"),
-    "MI-SVM_I": Method("learners.witness_svm.MISVMI", 1, "MI-SVM with a slack for each negative instance"),
-    "MICA": Method("learners.witness_svm.MICA", 1, "Instance SVM on a convex mix of each positive bag"),
+    "MI-SVM": Method("learners.witness_svm.MISVM", 3, "Instance SVM that picks one witness in each positive bag"),
+    "MI-SVM_I": Method("learners.witness_svm.MISVMI", 2, "MI-SVM with a slack for each negative instance"),
+    "MICA": Method("learners.witness_svm.MICA", 2, "Instance SVM on a convex mix of each positive bag"),
     "MissSVM": Method(
-        "learners.witness_svm.MissSVM", 1, "Witnesses, with the rest of positive bags as unlabelled data"
+        "learners.witness_svm.MissSVM", 2, "Witnesses, with the rest of positive bags as unlabelled data"
     ),
     "sMIL": Method(
         "learners.sparse_mil.SparseMIL", 1, "Convex instance SVM that bounds each positive bag's mean score"
@@ -85,6 +86,59 @@ METHODS = {
     "auto": Method("learners.auto.classifier.AutoMILClassifier", 1, "Tries many views of the bags and combines them"),
 }
 
+
+class Suffix(NamedTuple):
+    """A wrapper that names put around any method, as in `pattern`. The number goes to its parameter `count`."""
+
+    path: str
+    version: int
+    summary: str
+    pattern: str
+    count: str
+
+
+WRAPPERS = {
+    "SMILe": Suffix(
+        "learners.shuffling.smile.SMILe",
+        1,
+        "Any method with 25 shuffled bags, or with a share: BASE+SMILe50%",
+        "BASE+SMILe25",
+        "n_positive",
+    ),
+    "Bagging": Suffix(
+        "learners.shuffling.bagging.Bagging",
+        1,
+        "Mean score of any method on 10 bootstrap samples of the bags",
+        "BASE+Bagging10",
+        "n_members",
+    ),
+}
+BASE_PREFIX = "base__"
+DEFAULT_BASE = "NSK"
+
+
+class Wrapped(NamedTuple):
+    """The parts of a name such as NSK+SMILe25."""
+
+    base: str
+    wrapper: str
+    count: int | str
+
+    @classmethod
+    def parse(cls, name: str) -> Wrapped | None:
+        base, plus, suffix = (part.strip() for part in name.rpartition("+"))
+        if not plus:
+            return None
+        parts = re.fullmatch(r"([a-z]+)\s*(\d{1,9})\s*(%?)", suffix, re.IGNORECASE | re.ASCII)
+        wrapper = next((known for known in WRAPPERS if parts and known.lower() == parts[1].lower()), None)
+        if not (base and parts and wrapper) or (parts[3] and wrapper != "SMILe") or name.count("+") > len(WRAPPERS):
+            raise InputError(
+                f"Unknown method {name!r}. A method, a plus, a wrapper and a count make such a name: "
+                "NSK+SMILe25, NSK+SMILe50% or NSK+Bagging10."
+            )
+        return cls(canonical_name(base), wrapper, f"{int(parts[2])}%" if parts[3] else int(parts[2]))
+
+
 # What `milpipe.learners` exports beside the classes above.
 OTHER_CLASSES = (
     "learners.active.ActiveLearner",
@@ -105,6 +159,8 @@ _TWINS = (("MI-SVM", "mi-SVM"), ("MIGraph", "miGraph"))
 
 def canonical_name(name: str) -> str:
     """The registry's spelling of a name. A dotted path stays as it is."""
+    if wrapped := Wrapped.parse(name):
+        return "{}+{}{}".format(*wrapped)
     if name in METHODS or "." in name:
         return name
     for twins in _TWINS:
@@ -120,10 +176,21 @@ def canonical_name(name: str) -> str:
     raise unknown_name("method", name, METHODS)
 
 
+def lineage(name: str, params: dict[str, Any]) -> list[str]:
+    """The wrappers of a method, outermost first, and then the method that they are around. Imports nothing."""
+    if wrapped := Wrapped.parse(name):
+        of_base = {key.removeprefix(BASE_PREFIX): value for key, value in params.items() if key != "base"}
+        return [wrapped.wrapper, *lineage(wrapped.base, of_base)]
+    if name == "MI-Ensemble" and isinstance(base := params.get("base", DEFAULT_BASE), str):
+        return [name, *lineage(canonical_name(base), {})]
+    return [name]
+
+
 def method_class(name: str) -> Any:
     name = canonical_name(name)
+    listed = WRAPPERS[wrapped.wrapper] if (wrapped := Wrapped.parse(name)) else METHODS.get(name)
     try:
-        found = pkgutil.resolve_name(f"milpipe.{METHODS[name].path}" if name in METHODS else name)
+        found = pkgutil.resolve_name(f"milpipe.{listed.path}" if listed else name)
     except Exception as error:  # importing runs the user's code
         raise InputError(f"Cannot load {name!r}: {type(error).__name__}: {error}") from error
     if not inspect.isclass(found):
@@ -134,12 +201,24 @@ def method_class(name: str) -> Any:
 def make_method(name: str, **params: Any) -> Any:
     """An unfitted estimator, by its name in study files or by the dotted path of an estimator or a `BagKernel`.
 
-    A kernel is put into a `KernelSVC`, and `params` may name the parameters of either.
+    A kernel is put into a `KernelSVC`, and `params` may name the parameters of either. So they may for a wrapper,
+    such as NSK+SMILe25, and its base.
     """
     from milpipe.kernels import BagKernel
     from milpipe.learners import KernelSVC
+    from milpipe.learners.shuffling.wrapper import Wrapper
 
     found = method_class(name)
+    if issubclass(found, Wrapper):
+        own, of_base = found.route(params)
+        if wrapped := Wrapped.parse(name):
+            if "base" in own:
+                raise InputError(f"The name {name} gives the base. Leave out the parameter `base`.")
+            own = {"base": wrapped.base, WRAPPERS[wrapped.wrapper].count: wrapped.count} | own
+        base = own.get("base", DEFAULT_BASE)
+        if isinstance(base, str):
+            return construct(found, own | {"base": make_method(base, **of_base)}, name)
+        return construct(found, own, name).set_params(**{BASE_PREFIX + key: value for key, value in of_base.items()})
     if issubclass(found, BagKernel):
         own, of_kernel = KernelSVC.route(params)
         return KernelSVC(construct(found, of_kernel, name, also=KernelSVC.own_parameters()), **own)

@@ -14,7 +14,7 @@ from milpipe.learners.instance_svm import InstanceSVM
 from milpipe.solvers.problem import Problem
 
 STARTS = ("mean", "centroid")
-_MOST_FOR_MEANS = 8000  # instances; about as many as the row cache holds whole
+_MOST_FOR_MEANS = 8000  # distinct instances; about as many as the row cache holds whole
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -26,8 +26,8 @@ class WitnessSVM(AlternatingSVM):
     start : {"mean", "centroid"}, default "mean"
         Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
         linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
-        and stay so, even on data that is easy to separate. Beyond 8,000 instances, the first witnesses come from
-        the means of a sample of the bags.
+        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses
+        come from the means of a sample of the bags.
 
     The other parameters are those of `AlternatingSVM`.
     """
@@ -35,6 +35,7 @@ class WitnessSVM(AlternatingSVM):
     start: str = "mean"
 
     solves_per_fit: ClassVar[float] = 1.0  # few examples ever become support vectors
+    starts_from_summaries: ClassVar[bool] = True
 
     def check_params(self) -> None:
         super().check_params()
@@ -55,7 +56,7 @@ class WitnessSVM(AlternatingSVM):
 
     def first_guess(self, training: Training) -> Problem:
         """A mean's kernel row costs a row for each of its instances, which is too dear to compute again and again."""
-        if self.summary() == "centroid" or training.n_instances <= _MOST_FOR_MEANS:
+        if self.summary() == "centroid" or sum(len(side.points) for side in training) <= _MOST_FOR_MEANS:
             return self.positive_examples(training)
         kernel, sample = self.instance_kernel(), training.sampled(_MOST_FOR_MEANS / 2 / training.n_instances)
         pool, cost = sample.positive.pool, self.suitable_cost(sample.negative.sizes, sample.positive.sizes)
@@ -65,7 +66,9 @@ class WitnessSVM(AlternatingSVM):
         return self.relabelled(training, scores + model.bias)
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
-        return examples.one_per_bag(training.positive, training.positive.witnesses(scores), self.witness_cost(training))
+        # Several instances of a bag often sit on the margin. They tie, whatever the solver's last digits say.
+        tied = np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
+        return examples.one_per_bag(training.positive, training.positive.witnesses(tied), self.witness_cost(training))
 
 
 class MISVM(WitnessSVM):
@@ -93,8 +96,7 @@ class MISVMI(WitnessSVM):
     """
 
     def negative_examples(self, training: Training) -> Problem:
-        negative = training.negative
-        return examples.instances(negative, -1, negative.n_bags / (training.n_bags * negative.n_instances))
+        return examples.instances_at_bag_cost(training, training.negative, -1)
 
 
 class MICA(WitnessSVM):
@@ -127,9 +129,7 @@ class MissSVM(MICA):
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         signs = np.sign(scores[training.positive.points])
-        # Several instances of a bag often sit on the margin. They tie, whatever the solver's last digits say.
-        tied = np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
-        return super().relabelled(training, tied).followed_by(self._unlabelled(training, signs))
+        return super().relabelled(training, scores).followed_by(self._unlabelled(training, signs))
 
     def _unlabelled(self, training: Training, signs: np.ndarray) -> Problem:
         """Each instance once per label. Its cost goes to the label `signs`, or half to each where that is zero."""

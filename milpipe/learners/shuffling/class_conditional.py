@@ -1,0 +1,124 @@
+"""CC-NSK: the normalised set kernel with infinitely many shuffled bags."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from milpipe.kernels import SetKernel
+from milpipe.kernels.geometry import HasSpread
+from milpipe.kernels.tables import Layer
+from milpipe.learners.context import Context
+from milpipe.learners.kernel_svc import BagExpansion
+from milpipe.learners.svm import SVMLearner
+from milpipe.parameters import auto_multiple
+from milpipe.selection.candidates import Candidate, chains
+from milpipe.selection.split import Decisions, Split
+
+
+class _Means(NamedTuple):
+    """The two classes' mean instances in feature space, positive first.
+
+    `shares` makes them of the bags, `products` holds each against each bag, and `costs` is at C = 1.
+    """
+
+    shares: np.ndarray
+    products: np.ndarray
+    costs: np.ndarray
+
+    @property
+    def gram(self) -> np.ndarray:
+        return self.products @ self.shares.T
+
+    @property
+    def distance(self) -> float:
+        """Squared, and 0 where it is lost in rounding."""
+        gram = self.gram
+        distance = float(gram[0, 0] + gram[1, 1] - 2 * gram[0, 1])
+        return distance if distance > 1e-14 * abs(gram.trace()) else 0.0
+
+    def solved(self, cost: float) -> tuple[float, float]:
+        """The coefficient of both means, and the bias. A mean whose coefficient is free lies on its margin."""
+        (positive, negative), gram, distance = cost * self.costs, self.gram, self.distance
+        alpha = min(2 / distance if distance else np.inf, positive, negative)
+        on_margin = 1 - alpha * (gram[0, 0] - gram[0, 1]), -1 - alpha * (gram[0, 1] - gram[1, 1])
+        is_free = np.array([positive, negative]) > alpha * (1 + 1e-12)
+        return alpha, float(on_margin[is_free.argmax()] if is_free.sum() == 1 else np.mean(on_margin))
+
+    def scores(self, cost: float, bags: np.ndarray) -> np.ndarray:
+        alpha, bias = self.solved(cost)
+        return alpha * (self.products[0, bags] - self.products[1, bags]) + bias
+
+
+@dataclass(eq=False, repr=False)
+class CCNSK(SVMLearner):
+    """The class-conditional NSK (Doran 2015, section 8.6.3): an SVM on two points, each class's mean instance.
+
+    It has a closed form, and needs only the table of NSK. An instance is scored as a bag of one.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        A class costs C times its share of the bags. "auto" is ten times the least C that puts both on their margins.
+    gamma, instance_kernel, degree, coef0 : as for `SetKernel`
+    class_weight, pos_label : as for `KernelSVC`
+    """
+
+    C: float | str = "auto"
+    gamma: float | str = "auto"
+    _: KW_ONLY
+    instance_kernel: str = "rbf"
+    degree: int = 3
+    coef0: float = 1.0
+    class_weight: Any = None
+    pos_label: Any = None
+
+    @property
+    def _kernel(self) -> SetKernel:
+        return SetKernel(self.gamma, instance_kernel=self.instance_kernel, degree=self.degree, coef0=self.coef0)
+
+    def check_params(self) -> None:
+        auto_multiple("C", self.C)
+        self._kernel.check_params()
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return self._kernel.search_space()  # a larger C changes nothing, and a smaller one only moves the threshold
+
+    def rung_parameters(self) -> set[str]:
+        return {"gamma"}
+
+    def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
+        kernels = (self.configured(others)._kernel for others, _ in chains(candidates, along="C"))
+        return [kernel.with_instance_bandwidth(geometry).layer() for kernel in kernels]
+
+    def resolved_bandwidths(self, context: Context) -> Candidate:
+        return {"gamma": self._kernel.resolved(context.geometry).gamma} if isinstance(self.gamma, str) else {}
+
+    def default_cost(self, context: Context) -> float:
+        means = self.configured({"class_weight": None})._means(context, context.geometry.reference)
+        return 20 / (means.distance * means.costs.min()) if means.distance else 1.0
+
+    def train(self, context: Context, split: Split) -> tuple[BagExpansion, Decisions]:
+        geometry, means = context.geometry, self._means(context, split.train)
+        alpha, bias = means.solved(float(self.C))
+        coef = alpha * (means.shares[0] - means.shares[1])[split.train]
+        model = BagExpansion.of(self._kernel, geometry, split.train, coef, bias, converged=True)
+        return model, Decisions.at_zero(means.scores(float(self.C), split.test))
+
+    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        scores = np.zeros((len(candidates), len(context.signs)))
+        for learner, positions, costs in self.cost_paths(candidates):
+            for train, test in splits:
+                means = learner._means(context, train)
+                scores[np.ix_(np.array(positions), test)] = [means.scores(cost, test) for cost in costs]
+        return Decisions.at_zero(scores)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return 1e-4 + 1e-9 * len(sizes) ** 2
+
+    def _means(self, context: Context, train: np.ndarray) -> _Means:
+        geometry, side = context.geometry, (context.signs[train] < 0).astype(np.intp)
+        weights, shares = context.weights(train, self.class_weight), np.zeros((2, len(context.signs)))
+        shares[side, train] = weights * geometry.bags.sizes[train]
+        shares /= shares.sum(axis=1, keepdims=True)
+        return _Means(shares, shares @ self._kernel.gram(geometry), np.bincount(side, weights) / len(train))

@@ -1,0 +1,145 @@
+"""SMILe: any method, trained with further bags that are drawn from each class's instances."""
+
+import copy
+import math
+import re
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from milpipe.errors import InputError, unknown_name
+from milpipe.learners.base import Model
+from milpipe.learners.context import Context
+from milpipe.learners.external import ExternalLearner
+from milpipe.learners.kernel_svc import KernelSVC, solve_for_bags
+from milpipe.learners.registry import method_class
+from milpipe.learners.shuffling.draws import AddedBags, Sized, draw_bags
+from milpipe.learners.shuffling.extended import cross_validate_with, extended, with_added
+from milpipe.learners.shuffling.weight_rows import DrawnRows, is_weighted_sum
+from milpipe.learners.shuffling.wrapper import MOST_ADDED, Wrapper
+from milpipe.parameters import check_whole_number
+from milpipe.selection.candidates import Candidate
+from milpipe.selection.split import Decisions, Split
+
+NEGATIVE_SIZES = ("same", "average")
+_SHARE = re.compile(r"(\d{1,4}(?:\.\d+)?)\s*%")
+
+
+@dataclass(eq=False, repr=False)
+class SMILe(Sized, Wrapper):
+    """Shuffled multiple-instance learning (Doran and Ray 2013; Doran 2015, chapter 8).
+
+    The instances of the positive training bags are pooled, and new positive bags are drawn from that pool, large enough
+    to hold a positive instance with probability 1 − `noise`. New negative bags are drawn likewise.
+
+    Parameters
+    ----------
+    base : estimator, BagKernel, method name or dotted path, default "NSK"
+        `set_params` and searches reach its parameters by their own names, or as `base__name`.
+    n_positive : int or str, default 25
+        The number of shuffled positive bags, or a share of the positive training bags such as "50%".
+    n_negative : int or str, default "auto"
+        Likewise. "auto" is none for a method that learns from single instances, which they tell nothing new, and
+        otherwise the same as `n_positive`. Set it to 0 if negative bags may be mislabelled.
+    share_cap : int or None, default 40
+        The most bags that a share stands for.
+    noise, positive_share, label_noise
+        Set the size of shuffled bags; see `shuffled_size`.
+    size : int, optional
+        That size, outright.
+    negative_size : {"same", "average"}, default "same"
+        Shuffled negative bags are as large as positive ones, or as the average negative bag.
+    pos_label : label, optional
+        The positive class. Needed unless the labels make it obvious, or the base names it.
+    random_state : int or None, default 0
+    """
+
+    n_positive: int | str = 25
+    n_negative: int | str = "auto"
+    _: KW_ONLY
+    share_cap: int | None = 40
+    noise: float = 0.1
+    positive_share: float | None = None
+    label_noise: float = 0.0
+    size: int | None = None
+    negative_size: str = "same"
+
+    needs_positive: ClassVar[bool] = True
+    _many_fits = False
+
+    def for_many_fits(self) -> Self:
+        """A copy for fit after fit on few bags of one context, as in active learning. It keeps a table to that end."""
+        changed = copy.copy(self)
+        changed._many_fits = True
+        return changed
+
+    def draw(self, context: Context, train: np.ndarray) -> AddedBags:
+        """The shuffled bags of a split. They depend on the seed and on the bags at `train` alone."""
+        positive, negative = train[context.signs[train] > 0], train[context.signs[train] < 0]
+        sizes, random = context.geometry.bags.sizes, np.random.default_rng(self.random_state)
+        size = self.size_for(sizes[positive])
+        negative_size = size if self.negative_size == "same" else int(sizes[negative].mean())
+        n_positive, n_negative = self._counts(len(positive), len(negative))
+        positives = draw_bags(context, positive, n_positive, size, random)
+        return AddedBags.joined([positives, draw_bags(context, negative, n_negative, negative_size, random)])
+
+    def check_own_params(self) -> None:
+        super().check_own_params()
+        self.check_size()
+        if self.share_cap is not None:
+            check_whole_number("share_cap", self.share_cap, least=0)
+        if self.negative_size not in NEGATIVE_SIZES:
+            raise unknown_name("negative_size", self.negative_size, NEGATIVE_SIZES)
+        self._counts(1, 1)
+
+    def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
+        base, added = self.learner, self.draw(context, split.train)
+        if not len(added.sizes):
+            return base.train(context, split)
+        rows = DrawnRows(context.geometry, [added], [], self._many_fits)
+        larger, (train, test) = extended(context, added, partial(rows, 0)), with_added(split, len(context.signs), added)
+        if type(base) is not KernelSVC or not is_weighted_sum((kernel := base.configured({}).kernel).layer()):
+            return base.train(larger, Split(train, test))
+        # Its own model would hold a copy of each support bag.
+        (solution,) = solve_for_bags(base, larger, kernel.gram(larger.geometry), train, [float(base.C)])
+        model = rows.expansion(kernel, larger.geometry, train, solution.coef, solution.bias, solution.converged)
+        return model, Decisions.at_zero(solution.fitted[test] + solution.bias)
+
+    def search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        base, draws = self.learner, [self.draw(context, split.train) for split in splits]
+        rows = DrawnRows(context.geometry, draws, base.layers(context.geometry, candidates), many_fits=False)
+        return cross_validate_with(base, context, candidates, splits, draws, rows)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        half = max(1, len(sizes) // 2)
+        added = np.full(sum(self._counts(half, half)), self.size_for(sizes))
+        summing = 5e-11 * float(added.sum()) * float(sizes.sum())
+        return 1.5 * self.learner.seconds_per_fit(sizes, n_features) + 2e-4 + summing
+
+    def _counts(self, n_positive: int, n_negative: int) -> tuple[int, int]:
+        """How many bags to draw, for training sets with this many of each class."""
+        negatives = self.n_negative
+        if negatives == "auto":
+            negatives = 0 if _learns_from_instances(self.learner) else self.n_positive
+        return self._count("n_positive", self.n_positive, n_positive), self._count("n_negative", negatives, n_negative)
+
+    def _count(self, name: str, wanted: Any, n_bags: int) -> int:
+        if isinstance(wanted, str) and (share := _SHARE.fullmatch(wanted.strip())):
+            count = math.ceil(float(share[1]) * n_bags / 100 - 1e-9)
+            return min(count, MOST_ADDED if self.share_cap is None else self.share_cap)
+        if isinstance(wanted, bool) or not hasattr(wanted, "__index__") or not 0 <= wanted <= MOST_ADDED:
+            raise InputError(
+                f"{name} must be a whole number from 0 to {MOST_ADDED:,}, or a share such as '50%'; got {wanted!r}."
+            )
+        return int(wanted)
+
+
+def _learns_from_instances(base: Any) -> bool:
+    """Those of ours treat the two classes differently. Someone else's is taken to, if it scores instances."""
+    if isinstance(base, Wrapper):
+        return _learns_from_instances(base.learner)
+    if isinstance(base, ExternalLearner):
+        return hasattr(method_class(base.path) if isinstance(base.path, str) else base.path, "instance_scores")
+    return bool(base.needs_positive)

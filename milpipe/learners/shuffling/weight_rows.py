@@ -1,0 +1,145 @@
+"""Shuffled bags under NSK, level-2 and miGraph: rows of weights over the distinct instances, in tables and models."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from milpipe.bags import Bags, Matrix
+from milpipe.kernels import BagKernel
+from milpipe.kernels.geometry import Geometry, Tile
+from milpipe.kernels.graph_weights import graph_weights
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.lasting import lasting
+from milpipe.kernels.mean_tables import MeanTable
+from milpipe.kernels.points import Cloud, Points, bag_runs
+from milpipe.kernels.tables import Layer, gammas_by_table
+from milpipe.learners.instance_pool import distinct_instances, point_counts
+from milpipe.learners.shuffling.draws import AddedBags
+from milpipe.learners.shuffling.weighted_sums import weighted_sums
+from milpipe.solvers.problem import support_of
+
+_MOST_KEPT = 2**24  # entries of an instance × bag table
+_ENTRIES_PER_BATCH = 2**22
+
+
+def is_weighted_sum(layer: Layer) -> bool:
+    return isinstance(layer.table, MeanTable) and layer.table.kind == "rbf"
+
+
+class Basis:
+    """The distinct instances of some bags, with those bags as rows of weights over them."""
+
+    def __init__(self, bags: Bags, origin: np.ndarray | None, graph_weighted: bool) -> None:
+        matrix, self._point_of = distinct_instances(bags, origin)
+        self.points, self._graph_weighted = Points(matrix), graph_weighted
+        self.plain = self.weights(np.arange(bags.n_instances), bags.offsets)
+        self._kept: tuple[float, np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, geometry: Geometry, layer: Layer) -> "Basis":
+        """Made once in a process, for all folds and repetitions on the same bags."""
+        assert isinstance(layer.table, MeanTable)
+        kept, graph_weighted = lasting(geometry), layer.table.graph_weighted
+        return kept.remembered((cls, graph_weighted), lambda: cls(kept.bags, kept.origin, graph_weighted))
+
+    def weights(self, rows: np.ndarray, offsets: np.ndarray) -> sparse.csr_array:
+        """For each bag of the instances `rows`, weights that sum to 1."""
+        weights = point_counts(self._point_of[rows], offsets, len(self.points))
+        if self._graph_weighted:
+            members = Points(self.points.matrix[weights.indices])
+            weights.data = graph_weights(Cloud(members, weights.data.astype(np.int64), weights.indptr.astype(np.int64)))
+        weights.data /= np.repeat(np.add.reduceat(weights.data, weights.indptr[:-1]), np.diff(weights.indptr))
+        return weights
+
+    def against_bags(self, gamma: float) -> np.ndarray:
+        """Each point against each bag. The latest such table is kept."""
+        kept = self._kept
+        if kept is None or kept[0] != gamma:
+            table = InstanceKernel("rbf", gamma).expansion(self.points, self.points, self.plain.T.tocsr())
+            kept = self._kept = gamma, np.ascontiguousarray(table)
+        return kept[1]
+
+
+class DrawnRows:
+    """The table rows of several draws of shuffled bags. The first that is asked for brings all draws and `layers`.
+
+    With `many_fits`, an instance × bag table is kept, after which a draw costs the pairs of its own instances only.
+    """
+
+    def __init__(self, geometry: Geometry, draws: list[AddedBags], layers: list[Layer], many_fits: bool) -> None:
+        self._geometry, self._draws, self._many_fits = geometry, draws, many_fits
+        self._planned = gammas_by_table(layers)
+        self._blocks: dict[Layer, list[np.ndarray]] = {}
+        self._weights: dict[object, list[sparse.csr_array]] = {}
+
+    def __call__(self, draw: int, layer: Layer) -> np.ndarray | None:
+        if not is_weighted_sum(layer):
+            return None
+        if layer not in self._blocks:
+            planned = self._planned.get(layer.table, ())
+            gammas = planned if layer.gamma in planned else (layer.gamma,)
+            blocks = self._computed(layer, gammas)
+            for place, gamma in enumerate(gammas):
+                self._blocks[Layer(layer.table, gamma)] = [block[place] for block in blocks]
+        return self._blocks[layer][draw]
+
+    def expansion(
+        self, kernel: BagKernel, geometry: Geometry, positions: np.ndarray, coef: np.ndarray, bias: float, done: bool
+    ) -> "WeightedExpansion":
+        """The model with these coefficients for the bags at `positions` of the first draw's extended geometry."""
+        layer, used = kernel.layer(), support_of(coef)
+        basis, support, coef = Basis.of(self._geometry, layer), positions[used], coef[used]
+        weights = sparse.vstack([basis.plain, self._weights[layer.table][0]], format="csr")
+        values, sizes = geometry.values(layer), geometry.bags.sizes
+        if kernel.finish(Tile.square(values, sizes)) is values:  # the kernel is the table, so the support adds up
+            weights = (np.bincount(support, coef, len(sizes)) @ weights)[:, None]
+            support, coef, held = support[:1], np.ones(1), support_of(weights[:, 0])
+        else:
+            weights = weights[support].T.tocsr()
+            held = np.flatnonzero(np.diff(weights.indptr))
+        sides = sizes[support], values.diagonal()[support]
+        points = basis.points.matrix[held]
+        return WeightedExpansion(kernel, points, weights[held], *sides, coef, bias, geometry.origin, done)
+
+    def _computed(self, layer: Layer, gammas: tuple[float, ...]) -> list[np.ndarray]:
+        basis = Basis.of(self._geometry, layer)
+        draws = self._weights[layer.table] = [basis.weights(draw.rows, draw.offsets) for draw in self._draws]
+        if not self._many_fits or len(gammas) > 1 or np.prod(basis.plain.shape) > _MOST_KEPT:
+            return weighted_sums(basis.points, basis.plain, draws, gammas)
+        table, within = basis.against_bags(layer.gamma), weighted_sums(basis.points, None, draws, gammas)
+        return [np.hstack([draw @ table, own[0]])[None] for draw, own in zip(draws, within, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedExpansion:
+    """Σ coefᵢ kernel(supportᵢ, bag) + bias, where support bag `i` is column `i` of `weights` over `points`.
+
+    `sizes` and `diagonal`, the table's value for a bag against itself, are the support bags'.
+    """
+
+    kernel: BagKernel
+    points: Matrix
+    weights: Matrix
+    sizes: np.ndarray
+    diagonal: np.ndarray
+    coef: np.ndarray
+    bias: float
+    origin: np.ndarray | None
+    converged: bool
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        runs = bag_runs(bags.offsets, _ENTRIES_PER_BATCH // max(len(self.coef), bags.n_features))
+        return np.concatenate([self._scores(bags[start:stop]) for start, stop in runs]) + self.bias
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self.bag_scores(bags.singletons())
+
+    def _scores(self, bags: Bags) -> np.ndarray:
+        table, gamma = self.kernel.layer()
+        cloud, shares = table.prepare(bags, self.origin)
+        by_point = InstanceKernel("rbf", gamma).expansion(cloud.points, Points(self.points), self.weights)
+        values = np.add.reduceat(by_point * shares[:, None], cloud.offsets[:-1], axis=0)
+        own_diagonal = partial(table.diagonal, bags, self.origin, gamma)
+        return self.kernel.finish(Tile(values, bags.sizes, self.sizes, own_diagonal, lambda: self.diagonal)) @ self.coef
