@@ -12,14 +12,19 @@ import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy, WorkPool, WorkPoolStatus
+from prefect.client.schemas.objects import (
+    ConcurrencyLimitConfig,
+    ConcurrencyLimitStrategy,
+    VersionInfo,
+    WorkPool,
+    WorkPoolStatus,
+)
 from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.server.schemas.schedules import CronSchedule
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
-from prefect.versioning import VersionType
 from prefect.workers.process import ProcessWorker
 
 from milpipe.engine.cluster_file import OnDemand, is_address, read_cluster, worker_bytes
@@ -94,14 +99,14 @@ def schedule_study(
         concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
         entrypoint_type=EntrypointType.MODULE_PATH,  # the default is a path relative to this folder
         version=version("milpipe"),
-        version_type=VersionType.SIMPLE,
     )
     try:
         with get_client(sync_client=True) as client:
             if name is None:
                 _refuse_namesake(client, deployment)
             work_pool = _work_pool(client, pool)
-        deployment.apply()
+        # Left alone, Prefect would describe whatever git repository this folder is in.
+        deployment.apply(version_info=VersionInfo(type="prefect:simple", version=version("milpipe")))
     except httpx.TransportError as error:
         raise ConnectionError(f"No Prefect server answers at {url}: {error}") from error
     except (httpx.HTTPStatusError, DeploymentApplyError) as error:

@@ -1,15 +1,13 @@
 """The temporary Prefect server that a run uses when no other is configured."""
 
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-# Its input ends when this process does, even by kill -9.
-_WATCHDOG = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
+from milpipe.flows.watchdog import ending_with_us
 
 
 @contextmanager
@@ -35,15 +33,3 @@ def prefect_api() -> Iterator[None]:
             server.start()
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield
-
-
-@contextmanager
-def ending_with_us(pid: int) -> Iterator[None]:
-    """End another process if this one dies inside the block."""
-    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(pid)]
-    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **silent) as watchdog:
-        try:
-            yield
-        finally:
-            watchdog.kill()

@@ -64,10 +64,10 @@ def worker(
     if gpus > n_workers:
         raise InputError(f"Each GPU needs a worker, but there are {gpus} --gpus and only {n_workers} --workers.")
     memory = worker_bytes(memory_limit) if memory_limit else memory
-    options = {"interface": interface, "local_directory": local_directory, "death_timeout": death_timeout}
+    options = {"local_directory": local_directory, "death_timeout": death_timeout}
     name = name or f"{socket.gethostname()}-{os.getpid()}"
     with suppress(KeyboardInterrupt):
-        run_workers(scheduler, name, worker_specs(n_workers, memory, gpus, **options))
+        run_workers(scheduler, name, interface, worker_specs(n_workers, memory, gpus, **options))
 
 
 COMMANDS = (deploy, worker)

@@ -14,6 +14,8 @@ from milpipe.engine.cluster_file import BatchCluster, Cluster, KubernetesCluster
 from milpipe.engine.cluster_kubernetes import kubernetes_cluster
 from milpipe.engine.cluster_workers import NO_DASHBOARD, SETTINGS, visible_gpus, worker_specs
 
+SECONDS_TO_CONNECT = 10
+
 
 def worker_count(workers: int | None, n_tasks: int) -> int:
     return workers or max(1, min(CPU_COUNT, n_tasks))
@@ -54,7 +56,7 @@ def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
     if isinstance(cluster, KubernetesCluster):
         return kubernetes_cluster(cluster, device)
     try:
-        return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=10)
+        return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=SECONDS_TO_CONNECT)
     except OSError as error:
         hint = " Or does it not accept these TLS files?" * bool(cluster.tls)
         raise ConnectionError(f"No Dask scheduler answers at {cluster.address}.{hint}") from error

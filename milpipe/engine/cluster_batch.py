@@ -120,14 +120,13 @@ class BatchJobs:
                 raise kind(f"`{job.submit_command}` did not take the job: {reason}") from error
             self._submitted[job.name] = job
 
-    def stop(self, job: str) -> None:
-        asyncio.run(self._submitted.pop(job).close())
+    def stop(self, jobs: set[str]) -> None:
+        for name in reversed(list(self._submitted)):  # those that wait go first, or they would start in the gaps
+            if name in jobs:
+                asyncio.run(self._submitted.pop(name).close())
 
     def stop_all(self) -> None:
-        for job in reversed(
-            list(self._submitted)
-        ):  # those that wait go first, or they would start in the others' place
-            self.stop(job)
+        self.stop(set(self._submitted))
 
     def last_words(self, job: str) -> str:
         for file in self.logs.glob(f"{job}-*.err"):

@@ -54,7 +54,7 @@ class RunningScheduler(_ClusterFile):
     @model_validator(mode="after")
     def _check_address(self) -> Self:
         try:
-            is_valid = self.address.startswith("inproc://") or 0 < get_address_host_port(self.address, True)[1] < 2**16
+            is_valid = self.address.startswith("inproc://") or 0 < get_address_host_port(self.address)[1] < 2**16
         except (ValueError, NotImplementedError):
             is_valid = False
         if not is_valid:

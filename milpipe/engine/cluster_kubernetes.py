@@ -111,15 +111,15 @@ class Pods:
         return {deployment.name for deployment in self._find("deployments", "worker")}
 
     def grow_to(self, n_jobs: int) -> None:
-        with _explained():
-            self.resource.patch({"spec": {"worker": {"replicas": n_jobs}}})
+        if n_jobs > self.resource.raw["spec"]["worker"]["replicas"]:  # the operator may still be adding pods
+            self._ask_for(n_jobs)
 
-    def stop(self, job: str) -> None:
-        # The operator cannot ask our scheduler which pod to drop. This way it finds the number right already.
+    def stop(self, jobs: set[str]) -> None:
+        # The operator cannot ask our scheduler which pods to drop. This way it finds the number right already.
         for deployment in self._find("deployments", "worker"):
-            if deployment.name == job:
+            if deployment.name in jobs:
                 _delete(deployment)
-        self.grow_to(len(self.current() - {job}))
+        self._ask_for(len(self.current() - jobs))
 
     def last_words(self, job: str) -> str:
         return f"The Deployment {job} was deleted."
@@ -133,6 +133,10 @@ class Pods:
                 reason = next(filter(None, waits), statuses[0].get("phase")) if statuses else "Is the operator running?"
                 raise InputError(f"The scheduler's pod was not ready after {SECONDS_TO_START} s. {reason}")
             time.sleep(1)
+
+    def _ask_for(self, n_pods: int) -> None:
+        with _explained():
+            self.resource.patch({"spec": {"worker": {"replicas": n_pods}}})
 
     def _find(self, kind: str, component: str) -> list[Any]:
         labels = {"dask.org/cluster-name": self.resource.name, "dask.org/component": component}

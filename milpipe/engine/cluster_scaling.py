@@ -30,7 +30,7 @@ class Jobs(Protocol):
 
     def grow_to(self, n_jobs: int) -> None: ...
 
-    def stop(self, job: str) -> None: ...
+    def stop(self, jobs: set[str]) -> None: ...
 
     def last_words(self, job: str) -> str:
         """Why a job may have ended."""
@@ -62,12 +62,12 @@ class Scaler:
         lost = {job for job in current if self.last_seen.get(job, now) < now - PATIENCE}
         waiting_first = sorted(current - lost, key=lambda job: (job in self.last_seen, self._last_busy[job]))
         surplus = waiting_first[: max(len(waiting_first) - wanted, 0)]
-        for job in lost.union(job for job in surplus if self._last_busy[job] < now - PATIENCE):
-            if names := [name for owner, name, _ in workers if owner == job]:
-                self.client.retire_workers(names=names, close_workers=False)
-            self.jobs.stop(job)
-            del self._last_busy[job]
-        if len(self._last_busy) < wanted:
+        if leaving := lost.union(job for job in surplus if self._last_busy[job] < now - PATIENCE):
+            if names := [name for job, name, _ in workers if job in leaving]:
+                self.client.retire_workers(names=names, close_workers=False)  # their results move to the others
+            self.jobs.stop(leaving)
+            self._last_busy = {job: self._last_busy[job] for job in current - leaving}
+        elif len(current) < wanted:
             try:
                 self.jobs.grow_to(wanted)
             finally:

@@ -8,7 +8,9 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 from distributed import Nanny
+from distributed.comm import get_address_host, unparse_host_port
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import get_ip
 
 from milpipe.engine.cluster_file import RunningScheduler
 
@@ -56,13 +58,16 @@ def visible_gpus(device: str) -> int:
     return int(gpu_count())
 
 
-def run_workers(scheduler: RunningScheduler, name: str, specs: list[dict[str, Any]]) -> None:
+def run_workers(scheduler: RunningScheduler, name: str, interface: str | None, specs: list[dict[str, Any]]) -> None:
     """Work for a scheduler until it closes. The workers are called `name-0`, `name-1` and so on."""
     security = scheduler.security()
 
     async def work() -> None:
+        # Told neither, a worker would listen on every interface.
+        host = None if interface else unparse_host_port(get_ip(get_address_host(scheduler.address)))
+        network = {"host": host, "interface": interface, "security": security}
         nannies = [
-            Nanny(scheduler.address, name=f"{name}-{number}", security=security, **spec["options"])
+            Nanny(scheduler.address, name=f"{name}-{number}", **network, **spec["options"])
             for number, spec in enumerate(specs)
         ]
         async with AsyncExitStack() as stack:
@@ -72,5 +77,5 @@ def run_workers(scheduler: RunningScheduler, name: str, specs: list[dict[str, An
     try:
         with dask.config.set(SETTINGS):
             asyncio.run(work())
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, ValueError) as error:
         raise ConnectionError(f"Workers could not join {scheduler.address}: {error.__cause__ or error}") from error

@@ -11,6 +11,7 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -91,6 +92,31 @@ class Service:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             return not self.health or direct.open(f"http://127.0.0.1:{self.port}{self.health}", timeout=30).read() or 1
         return False
+
+
+class Network:
+    """A network namespace with loopback alone, for programs that insist on listening on every interface."""
+
+    def __init__(self, **env):
+        if os.geteuid():
+            pytest.skip("A network namespace needs root")
+        self.env, self._name = env, f"milpipe-{uuid4().hex[:8]}"
+        self._netns = [program("ip", "apt-get install iproute2"), "netns"]
+        self.inside = [*self._netns, "exec", self._name]
+
+    def run(self, *command, cwd=None, stdin=None, **env):
+        command, env = [*self.inside, *map(str, command)], environment(**self.env | env)
+        return subprocess.run(command, env=env, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=900)
+
+    def __enter__(self):
+        subprocess.run([*self._netns, "add", self._name], check=True)
+        self.run(self._netns[0], "link", "set", "lo", "up").check_returncode()
+        # With 127.0.0.1 as the only address, glibc resolves no name for Slurm.
+        self.run(self._netns[0], "address", "add", "127.0.0.2/8", "dev", "lo").check_returncode()
+        return self
+
+    def __exit__(self, *_):
+        subprocess.run([*self._netns, "delete", self._name], check=True)
 
 
 @contextmanager

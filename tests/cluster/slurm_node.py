@@ -2,16 +2,15 @@
 
 import os
 import socket
-import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 
-from .services import Service, environment, program, wait_until
+from .services import Network, Service, program, wait_until
 
-INSTALL = "apt-get install slurmctld slurmd slurm-client munge iproute2"
+INSTALL = "apt-get install slurmctld slurmd slurm-client munge"
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -32,17 +31,7 @@ PartitionName=main Nodes=ALL Default=YES
 """
 
 
-class Node:
-    def __init__(self, namespace, folder):
-        self.inside = [program("ip", INSTALL), "netns", "exec", namespace]
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
-
-    def run(self, *command, cwd=None, **env):
-        command = [*self.inside, *map(str, command)]
-        return subprocess.run(
-            command, env=environment(**self.env, **env), cwd=cwd, capture_output=True, text=True, timeout=900
-        )
-
+class Node(Network):
     def jobs(self, states="all"):
         """The state of each job, by its id."""
         listed = self.run("squeue", "--noheader", "--format=%i %T", f"--states={states}")
@@ -55,19 +44,11 @@ class Node:
 
 @contextmanager
 def slurm_node():
-    munged, slurmctld, slurmd, ip = (program(name, INSTALL) for name in ("munged", "slurmctld", "slurmd", "ip"))
-    if os.geteuid():
-        pytest.skip("slurmd and its network namespace need root")
-    namespace = f"milpipe-slurm-{os.getpid()}"
+    munged, slurmctld, slurmd = (program(name, INSTALL) for name in ("munged", "slurmctld", "slurmd"))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="slurm-")))  # a socket's path must be short
         folder.chmod(0o755)
-        subprocess.run([ip, "netns", "add", namespace], check=True)
-        stack.callback(subprocess.run, [ip, "netns", "delete", namespace])
-        node = Node(namespace, folder)
-        node.run(ip, "link", "set", "lo", "up").check_returncode()
-        # With 127.0.0.1 as its only address, glibc resolves no name for Slurm.
-        node.run(ip, "address", "add", "127.0.0.2/8", "dev", "lo").check_returncode()
+        node = stack.enter_context(Node(SLURM_CONF=folder / "slurm.conf"))
         host = socket.gethostname().partition(".")[0]
         (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1")  # unused, but slurmd would look for a mount

@@ -2,13 +2,20 @@ import json
 import re
 import signal
 import stat
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from .services import BIN, MILPIPE, Service, wait_until
 
 DRIVER = Path(__file__).parents[2] / "infra/slurm/driver.sbatch"
+LISTENERS = """
+import psutil, sys
+links = [link for pid in sys.argv[1:] for link in psutil.Process(int(pid)).net_connections()]
+print(*(link.laddr.ip for link in links if link.status == "LISTEN"))
+"""
 
 
 @pytest.fixture
@@ -34,10 +41,10 @@ def test_a_sweep_grows_and_outlives_its_jobs(slurm, tmp_path, write_study, write
         assert "The scheduler is at tls://127.0.0.1:" in driver.log.read_text()
         [key] = tmp_path.glob("jobs/.keys-*/key.pem")
         assert (stat.S_IMODE(key.stat().st_mode), stat.S_IMODE(key.parent.stat().st_mode)) == (0o600, 0o700)
-        sockets = slurm.run("ss", "--listening", "--tcp", "--numeric", "--processes", "--no-header").stdout
-        assert {line.split()[3].partition(":")[0] for line in sockets.splitlines() if "slurm" not in line} == {
-            "127.0.0.1"
-        }
+        job = psutil.Process(int(next(tmp_path.glob("entered-*")).name.partition("-")[2])).parent()
+        ours = [psutil.Process(driver.process.pid), job, *job.children()]
+        listeners = slurm.run(sys.executable, "-c", LISTENERS, *(process.pid for process in ours)).stdout.split()
+        assert len(listeners) >= 6 and set(listeners) == {"127.0.0.1"}
 
         first_jobs = slurm.active()
         slurm.run("scancel", *first_jobs)  # as at their walltime
