@@ -1,6 +1,6 @@
 """The contract that every milpipe estimator keeps. Run it on your own with `check_estimator`.
 
-Each check takes an unfitted binary classifier of bags and raises `AssertionError` if it fails. An estimator whose
+Each check takes an unfitted classifier of bags and raises `AssertionError` if it fails. An estimator whose
 threshold cannot follow `class_weight` says so with the class attribute `class_weight_moves_threshold = False`.
 """
 
@@ -24,6 +24,8 @@ from milpipe.data.scaling import BagScaler
 from milpipe.kernels.geometry import Geometry
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
+from milpipe.learners.external import ExternalModel
+from milpipe.models.model_file import from_bytes, to_bytes
 from milpipe.selection.split import Split
 
 Check = Callable[[Any], None]
@@ -188,6 +190,35 @@ def check_instance_scores(estimator: Any) -> None:
         assert_array_equal(estimator.key_instances(bags), [np.argmax(found) for found in scores])
     shifted = [(np.arange(len(bag)) < (len(bag) + 1) // 2) & (label == 1) for bag, label in zip(bags, y, strict=True)]
     assert roc_auc_score(np.concatenate(shifted), np.concatenate(scores)) > 0.8
+
+
+@_check
+def check_many_classes_and_labels(estimator: Any) -> None:
+    if not isinstance(estimator, Learner):
+        return
+    bags, y = _task(n_positive=14, n_negative=7)
+    kinds = y * (1 + np.cumsum(y) % 2)  # half of the positive bags have their other two features shifted
+    bags = [bag[:, ::-1] if kind == 2 else bag for bag, kind in zip(bags, kinds, strict=True)]
+    names = np.array(["none", "b", "a"])[kinds]
+    scores = estimator.fit(bags, names).decision_function(bags)
+    assert_array_equal(estimator.predict(bags), estimator.classes_[scores.argmax(axis=1)])
+    assert roc_auc_score(names == "a", scores[:, 0]) > 0.8
+    labels = np.column_stack([kinds == 1, np.zeros(len(y))]).astype(int)
+    predicted = estimator.fit(bags, labels).predict(bags)
+    assert predicted.shape == labels.shape and not predicted[:, 1].any()
+
+
+@_check
+def check_saving(estimator: Any) -> None:
+    """What `milpipe fit` saves of it loads again, without pickle, and gives the same scores."""
+    (bags, y), other = _task(), Bags.from_list(_task(1)[0])
+    own = [f"{type(part).__module__}.{type(part).__name__}" for part in (estimator, *estimator.get_params().values())]
+    trust = [path for path in own if not path.startswith(("milpipe.", "sklearn.", "builtins."))]
+    estimator.fit(bags, y)
+    model = estimator.model_ if isinstance(estimator, Learner) else ExternalModel(estimator)
+    loaded = from_bytes(to_bytes(model, trust), trust)
+    assert_array_equal(loaded.bag_scores(other), model.bag_scores(other))
+    assert_array_equal(loaded.instance_scores(other), model.instance_scores(other))
 
 
 @_check

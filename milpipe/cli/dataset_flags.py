@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_origin
@@ -26,26 +27,55 @@ _GENERATE = typer.Option(
 
 
 def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Replace a command's `source: DataSource` parameter with the DATA argument and one flag per dataset key."""
+    """Replace a command's `source: DataSource` parameter with the DATA argument and one flag per dataset key.
+
+    DATA may be left out if the parameter may be None.
+    """
     signature = inspect.signature(command, eval_str=True)
+    optional = signature.parameters["source"].annotation is not DataSource
 
     @wraps(command)
-    def with_flags(*, source: str, generate: list[str] | None, **arguments: Any) -> Any:
-        keys = name_or_path(source, Path()) | {name: arguments.pop(name) for name in _FLAGS}
+    def with_flags(*, source: str | None, generate: list[str] | None, **arguments: Any) -> Any:
+        keys = {name: arguments.pop(name) for name in _FLAGS}
+        if source is None:
+            if given := [name for name, value in (keys | {"generate": generate}).items() if value]:
+                raise InputError(f"{flag(given[0])} says how to read DATA, and there is none.")
+            return command(source=None, **arguments)
+        keys |= name_or_path(source, Path())
         if "name" in keys:
             registry.one_dataset(source)
         keys["params"] = _params(generate or [])
         return command(source=parse_sources(keys, Path())[0], **arguments)
 
     data = Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a name from `milpipe data list`.")]
+    as_data: dict[str, Any] = {"annotation": data} | ({"default": None} if optional else {})
     own = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=data if name == "source" else parameter.annotation)
+        parameter.replace(kind=parameter.KEYWORD_ONLY, **as_data if name == "source" else {})
         for name, parameter in signature.parameters.items()
     ]
     parameters = [*own, _keyword("generate", list[str] | None, _GENERATE), *map(_parameter, _FLAGS)]
     with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
+
+
+def assignments(option: str, texts: list[str] | None, lists: bool = False) -> dict[str, Any]:
+    """NAME=VALUE flags, with values as in a study file. With `lists`, 1,10 is a list without its brackets."""
+    from ruamel.yaml import YAML, YAMLError
+
+    found = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if name in found:
+            raise InputError(f"{option} gives {name} twice.")
+        with suppress(YAMLError):
+            if equals and value:
+                found[name] = YAML(typ="safe", pure=True).load(
+                    f"[{value}]" if lists and value[0] not in "[{" else value
+                )
+        if name not in found:
+            raise InputError(f"{option} takes NAME=VALUE, with the value as in a study file; got {text!r}.")
+    return found
 
 
 def _params(assignments: list[str]) -> dict[str, str]:

@@ -1,3 +1,237 @@
 """`milpipe fit`, `predict` and `score`."""
 
-COMMANDS = ()
+import logging
+import math
+import re
+import sys
+from collections import UserString
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from milpipe.cli.dataset_flags import assignments, reads_dataset
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store
+from milpipe.data.source import DataSource
+from milpipe.errors import InputError
+from milpipe.locations import is_remote, location, replacing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from milpipe.models import FittedModel
+
+log = logging.getLogger(__name__)
+
+_TUNING, _WINNER = "Tuning", "Refitting a study's winner"
+_SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
+_ROWS_PER_WRITE = 2**14
+
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `milpipe fit` wrote.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
+Trust = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MODULE.CLASS", help="A class of your own that the model may hold. Its module is imported."),
+]
+
+
+def _tuning(help: str, **options: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel=_TUNING, show_default=False, **options)
+
+
+@reads_dataset
+def fit(
+    source: DataSource | None,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="From `milpipe methods`, or module.Class. Default: auto.")
+    ] = None,
+    param: Annotated[list[str] | None, _tuning("Fix a parameter. Repeat for more.", metavar="NAME=VALUE")] = None,
+    search: Annotated[list[str] | None, _tuning("Values to try, as in C=1,10,100.", metavar="NAME=VALUES")] = None,
+    trials: Annotated[int | None, _tuning("Try this many random candidates, not the whole grid.", min=1)] = None,
+    metric: Annotated[str | None, _tuning("What to tune for, such as f1, auc or mae.")] = None,
+    class_weight: Annotated[str | None, _tuning("'balanced', or weights as in active=5,inactive=1.")] = None,
+    threshold: Annotated[Literal["zero", "tuned"] | None, _tuning("Where scores turn positive.")] = None,
+    scale: Annotated[Literal["train", "dataset", "none"] | None, _tuning("As in a study. Default: train.")] = None,
+    folds: Annotated[int | None, _tuning("Outer folds of the estimate, or 0 for none. Default: 5.")] = None,
+    inner_folds: Annotated[int | None, _tuning("Folds of the search. Default: 5.", min=2)] = None,
+    seed: Annotated[int | None, _tuning("Draws the folds and seeds the method. Default: 0.")] = None,
+    study: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="STUDY", help="Take this finished study's best method.", rich_help_panel=_WINNER
+        ),
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="The study's dataset, if it has several.", rich_help_panel=_WINNER)
+    ] = None,
+    catalog: Catalog = DEFAULT_CATALOG,
+    store: Store = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=1024, help="Threads. Default: one per core.")] = None,
+    trust: Trust = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Tune and train a method, print a cross-validated estimate, and save the model."""
+    if study is None and (source is None or dataset):
+        raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
+    if study is not None and (method or param or search or trials):
+        raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
+    (place,) = _free_places([output], overwrite, source)
+    from milpipe.models import fit_model, fit_winner
+
+    given = {"class_weight": _class_weight(class_weight), "threshold": threshold, "scale": scale, "folds": folds}
+    given |= {"inner_folds": inner_folds, "seed": seed, "workers": workers, "metric": metric, "trust": trust}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if study is None:
+        entry = {"name": method or "auto", "params": assignments("--param", param), "trials": trials}
+        model = fit_model(source, entry | {"search": assignments("--search", search, lists=True)}, **options)
+    else:
+        model = fit_winner(study, dataset, catalog=catalog, store=store, data=source, **options)
+    model.save(place)
+    print(_account(model))
+    log.info("Saved %s.", output)
+
+
+@reads_dataset
+def predict(
+    model: ModelFile,
+    source: DataSource,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv or .parquet file. Default: stdout.")
+    ] = None,
+    key_instances: Annotated[
+        bool, typer.Option("--key-instances", help="Add each bag's highest-scoring instance.")
+    ] = False,
+    instances: Annotated[str | None, typer.Option(metavar="FILE", help="Also write every instance's score.")] = None,
+    trust: Trust = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a row for each bag: its id, prediction, score and probability."""
+    _free_places([name for name in (output, instances) if name], overwrite, source, model)
+    found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
+    if instances:
+        _write(found.by_instance(), instances)
+    _write(found.by_bag(key_instances), output)
+
+
+@reads_dataset
+def score(
+    model: ModelFile,
+    source: DataSource,
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metrics", "--metric", metavar="A,B", help="Default: the usual ones.")
+    ] = None,
+    resamples: Annotated[int, typer.Option(min=0, max=100_000, help="Bootstrap samples.")] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="Draws them.")] = 0,
+    style: Annotated[Literal["table", "csv", "json"], typer.Option("--as", help="How to print.")] = "table",
+    trust: Trust = None,
+) -> None:
+    """Evaluate a model on labelled data, with 95% bootstrap intervals by group."""
+    from milpipe.catalog.formats import as_csv, as_json
+    from milpipe.catalog.sheets import Sheet
+
+    names = [name for text in metrics or () for name in text.split(",")]
+    scores = _loaded(model, trust).score(source, names, resamples=resamples, seed=seed)
+    if style == "table":
+        body = [[metric, *(_figure(value, metric) for value in found)] for metric, found in scores.items()]
+        print(Sheet(["metric", "value", "low", "high"], body).text(), end="")
+    else:
+        rows = [{"metric": metric} | found._asdict() for metric, found in scores.items()]
+        print({"csv": as_csv, "json": as_json}[style](rows), end="")
+
+
+COMMANDS = (fit, predict, score)
+
+
+def _loaded(path: str, trust: list[str] | None) -> "FittedModel":
+    from milpipe.models import load_model
+
+    if trust:
+        sys.path.append(str(Path.cwd()))  # where `fit` found the user's module
+    return load_model(path, trust or ())
+
+
+def _free_places(names: list[str], overwrite: bool, source: DataSource | None, *inputs: str) -> list[Path]:
+    """Where the outputs go. Checked first, so that no work is lost to a wrong name, and no input to a slip."""
+    places = [location(name) for name in names]
+    read = [path for path in (source.path, source.labels, source.test) if path] if source else []
+    taken = [location(path).resolve() for path in (*read, *inputs)]
+    for name, place in zip(names, places, strict=True):
+        if place.resolve() in taken or place.is_dir():
+            raise InputError(f"{name} is a folder, an input or another output. Choose another name.")
+        if place.exists() and not overwrite:
+            raise InputError(f"{name} exists. Pass --overwrite to replace it.")
+        if not is_remote(place):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=place.parent).close()
+        taken.append(place.resolve())
+    return places
+
+
+def _class_weight(text: str | None) -> str | dict[str, Any] | None:
+    return assignments("--class-weight", text.split(",")) if text and "=" in text else text
+
+
+def _figure(value: float, metric: str) -> str:
+    from milpipe.catalog.formats import figure
+
+    return "undefined" if math.isnan(value) else figure(value, metric)
+
+
+def _account(model: "FittedModel") -> str:
+    from milpipe.catalog.sheets import Sheet
+
+    chosen = dict(model.params)
+    if model.threshold is not None and model.target.kind == "binary":
+        chosen["threshold"] = float(model.threshold)
+    settings = ", ".join(
+        f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in chosen.items() if k != "per_output"
+    )
+    parts = [model.method + f": {settings}" * bool(settings)]
+    if hasattr(model.model, "account"):
+        parts.append(model.model.account().rstrip())
+    if model.estimate:
+        body = [
+            [metric, _figure(value, metric) + ("" if math.isnan(std) else f" ± {_figure(std, metric)}")]
+            for metric, (value, std) in model.estimate.items()
+        ]
+        parts.append(Sheet(["metric", "held out"], body).text().rstrip())
+    return "\n\n".join(parts)
+
+
+def _write(table: "pa.Table", name: str | None) -> None:
+    if name is None:
+        sys.stdout.writelines(_csv_blocks(table))
+        return
+    with replacing(location(name)) as file:
+        if name.lower().endswith((".parquet", ".pq")):
+            from pyarrow import parquet
+
+            parquet.write_table(table, file)
+        else:
+            file.writelines(block.encode() for block in _csv_blocks(table))
+    log.info("Wrote %s rows to %s.", f"{len(table):,}", name)
+
+
+def _csv_blocks(table: "pa.Table") -> Iterator[str]:
+    from milpipe.catalog.formats import csv_lines
+
+    def cell(value: Any) -> Any:  # an id such as -7 is no formula, and must stay as it is
+        return UserString(value) if isinstance(value, str) and _SIGNED_NUMBER.fullmatch(value) else value
+
+    ids = table["bag"].unique().to_pylist()
+    if changed := [
+        name
+        for name in ids
+        if not name[:1].isalnum() and csv_lines([[cell(name)]]).lstrip('"').startswith(f"'{name[:1]}")
+    ]:
+        log.warning(
+            "Ids such as %r get a leading apostrophe, so that no spreadsheet runs them. A .parquet output keeps them "
+            "as they are.",
+            changed[0],
+        )
+    yield csv_lines([table.column_names])
+    for batch in table.to_batches(_ROWS_PER_WRITE):
+        yield csv_lines(zip(*(list(map(cell, column.to_pylist())) for column in batch.columns), strict=True))

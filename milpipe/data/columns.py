@@ -71,6 +71,15 @@ def lookup(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if fnmatchcase(_fold(name), _fold(pattern))]
 
 
+def same_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str | None]:
+    """For each wanted name, the column of that name or else the only one that differs from it in letter case."""
+    exact, wanted = set(names), list(wanted)
+    spare = exact.difference(wanted)
+    counts = Counter(map(_fold, spare))
+    loose = {_fold(name): name for name in spare if counts[_fold(name)] == 1}
+    return [name if name in exact else loose.pop(_fold(name), None) for name in wanted]
+
+
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold().replace(" ", "_")
 

@@ -16,6 +16,7 @@ from milpipe.data.dataset import Dataset
 from milpipe.data.files import format_of, label_table_of, naming
 from milpipe.data.label_table import LabelTable
 from milpipe.data.labels import class_position
+from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions, flag
 from milpipe.data.registry import knows, load_dataset
 from milpipe.data.select import append_test, select_features, select_labels
@@ -82,17 +83,18 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     return dataset
 
 
-def read_source(source: DataSource) -> Dataset:
-    """A study's dataset, with its test file appended."""
+def read_source(source: DataSource, layout: Layout | None = None) -> Dataset:
+    """A study's dataset, with its test file appended. `layout` is that of the model which it is read for."""
     options = source.without()
-    dataset = read_quietly(source.path or load_dataset(source.generator or source.title, **source.params), options)
+    found = source.path or load_dataset(source.generator or source.title, **source.params)
+    dataset = read_quietly(found, options, layout=layout)
     if source.test is not None:
         test = read_quietly(source.test, options)
         with naming(source.test):
             dataset = append_test(dataset, test)
     dataset = replace(dataset, name=source.title)
     _check_positive(dataset)
-    if source.path is not None:
+    if source.path is not None and layout is None:
         notices.report(dataset)
     return dataset
 
@@ -103,26 +105,26 @@ def _check_positive(dataset: Dataset) -> None:
         class_position(classes, dataset.positive)
 
 
-def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None) -> Dataset:
+def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None, layout: Layout | None = None) -> Dataset:
     """Read a path or a frame, or apply options to a `Dataset`, without reporting the columns used."""
     if not isinstance(source, str | PathLike):
-        labels = _label_table(options.labels if label_frame is None else label_frame, options, by_file=False)
+        labels = _label_table(options.labels if label_frame is None else label_frame, options, False, layout)
         options = _for_main_table(options, labels)
         if isinstance(source, Dataset):
             _check_options(options, (), "a dataset that loads by name")
             return _finish(source, options, labels)
         _check_options(options, _COLUMN_OPTIONS, "a data frame")
-        return _finish(_open_frame(source), options, labels)
+        return _finish(_open_frame(source), options, labels, layout)
     path = Path(source).expanduser()
     kind = format_of(path, options)
     table = label_table_of(path, options) if kind == "folder" else options.labels
-    labels = _label_table(table if label_frame is None else label_frame, options, by_file=kind == "folder")
+    labels = _label_table(table if label_frame is None else label_frame, options, kind == "folder", layout)
     with naming(path):
         if kind == "folder":
             dataset = _read_folder(path, options, labels)
         else:
             options = _for_main_table(options, labels)
-            dataset = _finish(_open(path, kind, options), options, labels)
+            dataset = _finish(_open(path, kind, options), options, labels, layout)
     return replace(dataset, name=dataset.name or path.stem)
 
 
@@ -157,13 +159,13 @@ def _read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None) 
     return _finish(read_folder(folder, options, labels), options.without("label") if labels else options, None)
 
 
-def _label_table(source: Any, options: ReadOptions, by_file: bool) -> LabelTable | None:
+def _label_table(source: Any, options: ReadOptions, by_file: bool, layout: Layout | None) -> LabelTable | None:
     if source is None:
         return None
     if not isinstance(source, Path):
         from milpipe.data.formats.arrow import open_label_frame
 
-        return LabelTable.read(open_label_frame(source), options, by_file)
+        return _read_labels(open_label_frame(source), options, by_file, layout)
     shared = ("encoding", "bag", "label", *(("sheet", "separator", "decimal") if by_file else ()))
     own = ReadOptions.parse({name: getattr(options, name) for name in shared})
     path = source.expanduser()
@@ -173,7 +175,11 @@ def _label_table(source: Any, options: ReadOptions, by_file: bool) -> LabelTable
             raise InputError("A label table is a CSV, TSV, Parquet or .xlsx file.")
         table = _open(path, "csv" if kind == "text" else kind, own)
         assert isinstance(table, Table)
-        return LabelTable.read(table, options, by_file)
+        return _read_labels(table, options, by_file, layout)
+
+
+def _read_labels(table: Table, options: ReadOptions, by_file: bool, layout: Layout | None) -> LabelTable:
+    return LabelTable.read(table, options if layout is None else layout.filled(options, table.names), by_file)
 
 
 def _for_main_table(options: ReadOptions, labels: LabelTable | None) -> ReadOptions:
@@ -187,11 +193,16 @@ def _check_options(options: ReadOptions, accepted: tuple[str, ...], what: str) -
         raise InputError(f"{', '.join(map(flag, useless))} cannot be used with {what}.")
 
 
-def _finish(found: Table | Dataset, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+def _finish(
+    found: Table | Dataset, options: ReadOptions, labels: LabelTable | None, layout: Layout | None = None
+) -> Dataset:
     """Apply the options to what a reader found."""
     choose_features = not isinstance(found, Table) or found.matrix is not None
     if isinstance(found, Table):
-        dataset = _from_table(found, options.without("features", "ignore") if choose_features else options, labels)
+        own = options.without("features", "ignore") if choose_features else options
+        if layout is not None:
+            own = layout.options_for(found, own, labels.roles if labels else ())
+        dataset = _from_table(found, own, labels)
     else:
         if options.instance_label:
             raise InputError("--instance-label cannot be used with a cell array; its last column is read as such.")

@@ -28,6 +28,12 @@ class Target:
     classes: np.ndarray
     marks: np.ndarray | None = None
 
+    def __str__(self) -> str:
+        if self.kind == "binary":
+            return f"positive class {self.classes.tolist()[1]!r}"
+        counted = {"multiclass": "classes", "multilabel": "labels"}.get(self.kind)
+        return f"{len(self.classes)} {counted}" if counted else self.kind
+
     @classmethod
     def of_dataset(cls, dataset: Dataset, spelling: str) -> Self:
         """The target that a dataset names, or else the only one that its labels can mean.

@@ -37,7 +37,7 @@ class BagExpansion:
     """Σ coefᵢ kernel(supportᵢ, bag) + bias. For many outputs, `coef` has a row and `bias` a value for each."""
 
     kernel: BagKernel
-    support: Bags
+    support: Any
     coef: np.ndarray
     bias: float | np.ndarray
     origin: np.ndarray | None
@@ -49,11 +49,11 @@ class BagExpansion:
     ) -> Self:
         """From a coefficient for each bag at `train`."""
         used = support_of(np.atleast_2d(coef).any(axis=0))
-        return cls(kernel, geometry.bags[train[used]].copy(), coef[..., used], bias, geometry.origin, converged)
+        return cls(kernel, kernel.retained(geometry, train[used]), coef[..., used], bias, geometry.origin, converged)
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
         step = max(1, _ENTRIES_PER_BATCH // len(self.support))
-        batches = (bags[start : start + step] for start in range(0, len(bags), step))
+        batches = (bags.select(slice(start, start + step)) for start in range(0, len(bags), step))
         products = [self.kernel.between(batch, self.support, self.origin) @ self.coef.T for batch in batches]
         return (np.concatenate(products) + self.bias).T
 

@@ -1,5 +1,6 @@
 """How a study evaluates its methods."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -74,3 +75,14 @@ class Protocol(Section):
     @classmethod
     def _any_case(cls, choice: Any) -> Any:
         return choice.lower() if isinstance(choice, str) else choice
+
+
+def metrics_of_target(names: Sequence[str], target: str) -> tuple[str, ...]:
+    """Metrics in their usual spelling, all of which must apply to the target."""
+    metrics = Protocol.parse({"metrics": list(names)}).metrics
+    for name in metrics:
+        if name not in METRICS_OF[target]:
+            raise InputError(
+                f"{name} does not apply to a {target} target. Choose from {', '.join(METRICS_OF[target])}."
+            )
+    return metrics

@@ -1,0 +1,81 @@
+"""What a model says of some bags, as tables to join with the user's own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from milpipe.data.dataset import Dataset
+from milpipe.data.targets import Target
+from milpipe.selection.split import Decisions
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Bags and instances run along the last axis of each array. Scores are measured from the threshold."""
+
+    dataset: Dataset
+    target: Target
+    decisions: Decisions
+    probabilities: np.ndarray | None
+    instance_scores: np.ndarray | None
+
+    def by_bag(self, key_instances: bool = False) -> pa.Table:
+        """`bag`, `prediction` and `score`, and then what else the target has."""
+        kind, (scores, predicted) = self.target.kind, self.decisions
+        columns: dict[str, Any] = {"bag": self.dataset.bags.ids.astype(str)}
+        if kind == "multilabel":
+            columns["prediction"] = [";".join(self.target.classes[present].astype(str)) for present in predicted.T]
+        else:
+            columns["prediction"] = self.target.decode(predicted)
+        columns["score"] = np.atleast_2d(scores).max(axis=0)
+        if self.probabilities is not None and kind != "multilabel":
+            columns["probability"] = np.atleast_2d(self.probabilities).max(axis=0)
+        if kind == "multilabel":
+            columns |= self._each("prediction", self.target.decode(predicted).T) | self._each("score", scores)
+        if self.probabilities is not None and scores.ndim == 2:
+            columns |= self._each("probability", self.probabilities)
+        if key_instances:
+            for name, values in self._key_columns().items():
+                columns |= self._each(f"key_{name}", values)
+        return pa.table(columns)
+
+    def by_instance(self) -> pa.Table:
+        """`bag`, `instance`, any coordinates, and `score`, bag after bag."""
+        assert self.instance_scores is not None
+        bags = self.dataset.bags
+        columns = {"bag": bags.ids.astype(str)[bags.owners]} | self._places()
+        return pa.table(columns | self._each("score", self.instance_scores))
+
+    def _key_columns(self) -> dict[str, np.ndarray]:
+        """The top instance of each bag: for its predicted class, or for each label."""
+        assert self.instance_scores is not None
+        bags, scores = self.dataset.bags, self.instance_scores
+        if self.target.kind == "multiclass":
+            scores = scores[self.decisions.predicted.argmax(axis=0)[bags.owners], np.arange(bags.n_instances)]
+        rows = np.array([part.argmax(axis=0) for part in bags.split(scores.T)]).T + bags.offsets[:-1]
+        places = {name: values[rows] for name, values in self._places().items()}
+        return places | {"score": np.take_along_axis(scores, rows, axis=-1)}
+
+    def _places(self) -> dict[str, np.ndarray]:
+        """Each instance's id, or else its position in its bag from 0, and its coordinates."""
+        data, bags = self.dataset, self.dataset.bags
+        positions = np.arange(bags.n_instances) - bags.offsets[bags.owners]
+        places = {"instance": positions}
+        if data.instance_ids is not None:
+            ids = np.asarray(data.instance_ids).astype(str)
+            repeats = (ids[1:] == ids[:-1]) & (positions[1:] > 0)  # as where an id only names a file
+            places = {"instance": ids} | ({"position": positions} if repeats.any() else {})
+        if data.coordinates is not None:
+            names = data.columns.get("coordinates", ())
+            if len(names) != data.coordinates.shape[1] or {"bag", "score", *places} & set(names):
+                names = tuple(f"coordinate{axis + 1}" for axis in range(data.coordinates.shape[1]))
+            places |= dict(zip(names, data.coordinates.T, strict=True))
+        return places
+
+    def _each(self, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        """One column, or one for each class or label."""
+        if values.ndim == 1:
+            return {name: values}
+        return {f"{name}_{label}": row for label, row in zip(self.target.classes.tolist(), values, strict=True)}
