@@ -71,7 +71,8 @@ def dask_cluster(name: str, cluster: KubernetesCluster, device: str) -> dict[str
         "command": ["dask", "scheduler", "--host=0.0.0.0", "--no-dashboard", *listen, *tls],
         "env": [{"name": "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "value": failures}],
         "resources": {"requests": {"cpu": "500m", "memory": "1G"}},
-        "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 5},
+        "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
+        "startupProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 3, "failureThreshold": 100},
     }
     n_gpus, memory = cluster.gpus_for(device), {"memory": str(cluster.job_bytes)}
     joining = [f"{_KEYS}/cluster.yaml", "--name", "$(DASK_WORKER_NAME)"]
@@ -87,7 +88,7 @@ def dask_cluster(name: str, cluster: KubernetesCluster, device: str) -> dict[str
     service = {
         "type": "ClusterIP",
         "selector": {"dask.org/cluster-name": name, "dask.org/component": "scheduler"},
-        "ports": [{"name": "tcp-comm", "protocol": "TCP", "port": PORT, "targetPort": PORT}],
+        "ports": [{"name": "tcp-comm", "protocol": "TCP", "port": PORT, "targetPort": "tcp-comm"}],
     }
     workers = _pod(name, cluster.image, worker, cluster.volumes) | {"nodeSelector": cluster.node_selector}
     return {
