@@ -123,8 +123,8 @@ class MeanEmbeddingSVC(SVMLearner):
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         n, n_layers, fits_per_pass = len(sizes), 12, 300  # in the default search
         reading = 1.5 * self.map_class.seconds(sizes, n_features, n_layers, self.n_components) / fits_per_pass
-        solving = 2e-9 * n**2 if n <= _GRAM_BAGS else 10 * n * self.n_components**2 * SECONDS_PER_MULTIPLY_ADD
-        return 3e-4 + reading + solving
+        multiply_adds = n * self.n_components * (n / 8 if n <= _GRAM_BAGS else 6 * self.n_components)
+        return 5e-4 + reading + multiply_adds * SECONDS_PER_MULTIPLY_ADD
 
     def _layers(
         self, geometry: Geometry, train: np.ndarray, gammas: list[float]
