@@ -47,6 +47,10 @@ class AlternatingSVM(InstanceSVM):
     def first_guess(self, training: Training) -> Problem:
         return self.positive_examples(training)
 
+    def tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
+        """Several instances often sit on the positive margin. They tie, whatever the solver's last digits say."""
+        return np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
+
     def has_settled(self, objectives: list[float]) -> bool:
         """Whether to stop after rounds with these objectives, though no statement has come up again."""
         return False

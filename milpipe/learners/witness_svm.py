@@ -66,9 +66,8 @@ class WitnessSVM(AlternatingSVM):
         return self.relabelled(training, scores + model.bias)
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
-        # Several instances of a bag often sit on the margin. They tie, whatever the solver's last digits say.
-        tied = np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
-        return examples.one_per_bag(training.positive, training.positive.witnesses(tied), self.witness_cost(training))
+        witnesses = training.positive.witnesses(self.tied_on_margin(scores))
+        return examples.one_per_bag(training.positive, witnesses, self.witness_cost(training))
 
 
 class MISVM(WitnessSVM):

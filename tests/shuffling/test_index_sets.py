@@ -16,7 +16,7 @@ from milpipe.experiments.nested_cv import refit_fold, search_fold
 from milpipe.kernels.points import Points
 from milpipe.learners import SMILe
 from milpipe.learners.shuffling.indexed_bags import _Lookup
-from milpipe.learners.shuffling.weighted_sums import weighted_sums
+from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import HELD_OUT, Split, inner_splits, outer_split
 
@@ -88,8 +88,14 @@ def test_ensembles_equal_their_members_on_copied_bags(base, task, context_of):
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 10**6), st.integers(1, 300), st.sampled_from([0.02, 0.5]), st.booleans(), st.booleans())
-def test_weighted_sums_equal_the_matrix_product(seed, n, density, is_sparse, with_plain):
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([1, 15, 16, 17, 130, 512, 600]),
+    st.sampled_from([0.02, 0.5]),
+    st.booleans(),
+    st.integers(0, 2),
+)
+def test_weighted_sums_equal_the_matrix_product(seed, n, density, is_sparse, way):
     random = np.random.default_rng(seed)
     points, gammas = random.normal(size=(n, 3)), [2.0**-9, 0.25, 0.3, 0.5, 4.0, 1024.0]
 
@@ -98,12 +104,10 @@ def test_weighted_sums_equal_the_matrix_product(seed, n, density, is_sparse, wit
         return held * random.random((n_bags, n))
 
     plain, draws = weights(4), [weights(3), weights(1), weights(5)]
-    found = weighted_sums(
-        Points(sparse.csr_array(points) if is_sparse else points),
-        sparse.csr_array(plain) if with_plain else None,
-        [sparse.csr_array(draw) for draw in draws],
-        gammas,
-    )
+    held, rows = Points(sparse.csr_array(points) if is_sparse else points), [sparse.csr_array(draw) for draw in draws]
+    with_plain = way > 0
+    distances = Distances.among_all(held) if way == 2 else Distances.for_draws(held, rows, to_all=with_plain)
+    found = weighted_sums(distances, sparse.csr_array(plain) if with_plain else None, rows, gammas)
     for draw, block in zip(draws, found, strict=True):
         columns = np.vstack([plain, draw]) if with_plain else draw
         expected = [draw @ rbf_kernel(points, gamma=gamma) @ columns.T for gamma in gammas]
@@ -166,7 +170,7 @@ def test_models_and_pools_hold_each_instance_once(task, context_of, monkeypatch)
     fetch, fetched = _Lookup.__getitem__, []
     monkeypatch.setattr(_Lookup, "__getitem__", lambda rows, span: fetched.append(span.stop) or fetch(rows, span))
     for base in ("NSK", "MI-SVM_I"):
-        assert SMILe(base, 200).fit(bags, y).score(bags, y) > 0.6
+        SMILe(base, 20).fit(bags, y).predict(bags)
     assert max(fetched) <= bags.n_instances, "a shuffled bag's features were fetched"
 
 

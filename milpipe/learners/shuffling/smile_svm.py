@@ -61,12 +61,12 @@ class SMILeSVM(Sized, AlternatingSVM):
 
     def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         side = training.positive
-        order = np.argsort(scores[side.instances], kind="stable")
+        order = np.argsort(self.tied_on_margin(scores)[side.instances], kind="stable")
         weights = rank_weights(np.repeat(side.weights, side.sizes)[order], self.size_for(side.sizes))
         shares = np.bincount(side.instances[order], weights)[side.points]
         even = self.positive_examples(training)
         return even._replace(upper=shares * even.upper.sum())
 
     def has_settled(self, objectives: list[float]) -> bool:
-        """Instances on the margin tie, and those of next to no weight keep changing places, so no order recurs."""
+        """Instances of next to no weight keep changing places, so that an order seldom comes up again."""
         return len(objectives) > 1 and objectives[-2] - objectives[-1] <= self.tol / 10 * objectives[-1]

@@ -1,7 +1,7 @@
 """Shuffled bags under NSK, level-2 and miGraph: rows of weights over the distinct instances, in tables and models."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -17,10 +17,11 @@ from milpipe.kernels.points import Cloud, Points, bag_runs
 from milpipe.kernels.tables import Layer, gammas_by_table
 from milpipe.learners.instance_pool import distinct_instances, point_counts
 from milpipe.learners.shuffling.draws import AddedBags
-from milpipe.learners.shuffling.weighted_sums import weighted_sums
+from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
 from milpipe.solvers.problem import support_of
 
 _MOST_KEPT = 2**24  # entries of an instance × bag table
+_MOST_POINTS_KEPT = 4096  # their distances take 64 MiB
 _ENTRIES_PER_BATCH = 2**22
 
 
@@ -52,6 +53,10 @@ class Basis:
             weights.data = graph_weights(Cloud(members, weights.data.astype(np.int64), weights.indptr.astype(np.int64)))
         weights.data /= np.repeat(np.add.reduceat(weights.data, weights.indptr[:-1]), np.diff(weights.indptr))
         return weights
+
+    @cached_property
+    def distances(self) -> Distances:
+        return Distances.among_all(self.points)
 
     def against_bags(self, gamma: float) -> np.ndarray:
         """Each point against each bag. The latest such table is kept."""
@@ -106,10 +111,14 @@ class DrawnRows:
     def _computed(self, layer: Layer, gammas: tuple[float, ...]) -> list[np.ndarray]:
         basis = Basis.of(self._geometry, layer)
         draws = self._weights[layer.table] = [basis.weights(draw.rows, draw.offsets) for draw in self._draws]
-        if not self._many_fits or len(gammas) > 1 or np.prod(basis.plain.shape) > _MOST_KEPT:
-            return weighted_sums(basis.points, basis.plain, draws, gammas)
-        table, within = basis.against_bags(layer.gamma), weighted_sums(basis.points, None, draws, gammas)
-        return [np.hstack([draw @ table, own[0]])[None] for draw, own in zip(draws, within, strict=True)]
+        if self._many_fits and len(gammas) == 1 and np.prod(basis.plain.shape) <= _MOST_KEPT:
+            within = weighted_sums(Distances.for_draws(basis.points, draws, to_all=False), None, draws, gammas)
+            table = basis.against_bags(layer.gamma)
+            return [np.hstack([draw @ table, own[0]])[None] for draw, own in zip(draws, within, strict=True)]
+        # Which way is taken depends on the data alone, never on what this process did before.
+        is_kept = lasting(self._geometry) is not self._geometry and len(basis.points) <= _MOST_POINTS_KEPT
+        distances = basis.distances if is_kept else Distances.for_draws(basis.points, draws, to_all=True)
+        return weighted_sums(distances, basis.plain, draws, gammas)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,9 @@
 """Σᵢ Σⱼ uᵢ vⱼ exp(−γ‖xᵢ − xⱼ‖²) for bags that are sparse rows of weights over shared points.
 
-One pass serves all bandwidths and any number of bags, and meets each pair of points once. Pairs of points that are
-both in no drawn bag are left out.
+One pass serves all bandwidths and any number of bags, and meets each pair of points once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,43 @@ from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, Ladder, exponentials, la
 from milpipe.kernels.pairwise import Pairwise
 from milpipe.kernels.points import Points
 
-_PANEL = 4 * WIDTH  # points whose values against all drawn points stay in the L2 cache
+_PANEL = 4 * WIDTH  # later points, whose sums for one bag fill four registers
+_BLOCK = 256  # earlier points, whose values against a panel fit the L1 cache
 _STRIP = 8 * _PANEL
 _FLOOR = 1e-150  # keeps squares from turning subnormal
+
+
+class Distances(NamedTuple):
+    """Squared distances from each of the points `order` to those before it, as strips of panels.
+
+    `strips` may leave out the pairs of two points that are in no drawn bag.
+    """
+
+    order: np.ndarray
+    strips: Iterable[np.ndarray]
+
+    @classmethod
+    def among_all(cls, points: Points) -> "Distances":
+        """Held in memory, for any draws."""
+        order = np.arange(len(points))
+        return cls(order, list(_strips(Pairwise(points, points), order, len(order))))
+
+    @classmethod
+    def for_draws(cls, points: Points, draws: list[sparse.csr_array], to_all: bool) -> "Distances":
+        """Computed as they are used: from the points of `draws` to all points, or only to each other."""
+        is_drawn = np.zeros(len(points), dtype=bool)
+        for draw in draws:
+            is_drawn[draw.indices] = True
+        order = np.argsort(~is_drawn, kind="stable")[: None if to_all else is_drawn.sum()]
+        n_drawn = min(len(order), -(-int(is_drawn.sum()) // _PANEL) * _PANEL)  # no panel may lie partly among them
+        drawn = Points(points.matrix[order[:n_drawn]])
+        pairs, rows = (Pairwise(points, drawn), order) if to_all else (Pairwise(drawn, drawn), np.arange(n_drawn))
+        return cls(order, _strips(pairs, rows, n_drawn))
+
+
+def _strips(pairs: Pairwise, rows: np.ndarray, n_earlier: int) -> Iterator[np.ndarray]:
+    for left in range(0, len(rows), _STRIP):
+        yield _as_panels(pairs.squared_distances(rows[left : left + _STRIP], slice(0, min(n_earlier, left + _STRIP))))
 
 
 class _Entries(NamedTuple):
@@ -29,40 +62,32 @@ class _Entries(NamedTuple):
     starts: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.sparray) -> "_Entries":
-        return cls(matrix.data, matrix.indices.astype(np.uintp), matrix.indptr.astype(np.uintp))
+    def of(cls, majors: np.ndarray, places: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> "_Entries":
+        matrix = sparse.csr_array((weights, (majors, places)), shape=shape)
+        return cls(matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uintp))
 
 
 def weighted_sums(
-    points: Points, plain: sparse.csr_array | None, draws: list[sparse.csr_array], gammas: Sequence[float]
+    distances: Distances, plain: sparse.csr_array | None, draws: list[sparse.csr_array], gammas: Sequence[float]
 ) -> list[np.ndarray]:
     """For each draw, its bags against the `plain` ones and then against its own: (gammas, bags, plain + bags)."""
-    counts = np.array([draw.shape[0] for draw in draws])
+    counts, n_points = np.array([draw.shape[0] for draw in draws]), len(distances.order)
     offsets, n_plain = offsets_from_sizes(counts), 0 if plain is None else plain.shape[0]
-    is_drawn = np.zeros(len(points), dtype=bool)
-    for draw in draws:
-        is_drawn[draw.indices] = True
-    order, n_drawn = np.argsort(~is_drawn, kind="stable"), int(is_drawn.sum())
-    if plain is None:
-        order = order[:n_drawn]
-    n_drawn = min(len(order), -(-n_drawn // _PANEL) * _PANEL)  # so that no panel lies partly among them
+    parts, n_bags = draws if plain is None else [plain, *draws], n_plain + offsets[-1]
+    place = np.zeros(draws[0].shape[1], np.int64)
+    place[distances.order] = np.arange(n_points)
+    bags = np.repeat(np.arange(n_bags), np.concatenate([np.diff(part.indptr) for part in parts]))
+    points = place[np.concatenate([part.indices for part in parts])]
+    weights = np.concatenate([part.data for part in parts])
+    by_block = (-(-n_points // _BLOCK) * n_bags, _BLOCK)
+    members = _Entries.of(points // _BLOCK * n_bags + bags, points % _BLOCK, weights, by_block)
+    holders = _Entries.of(points, bags, weights, (n_points, n_bags))
 
-    place = np.zeros(len(points), np.int64)
-    place[order] = np.arange(len(order))
-    parts = draws if plain is None else [plain, *draws]
-    starts = offsets_from_sizes(np.concatenate([np.diff(part.indptr) for part in parts]))
-    entries = np.concatenate([part.data for part in parts]), place[np.concatenate([part.indices for part in parts])]
-    weights = sparse.csr_array((*entries, starts), shape=(len(starts) - 1, len(order)))
-    weights.sort_indices()
-    members, holders = _Entries.of(weights), _Entries.of(weights.tocsc())
-
-    drawn = Points(points.matrix[order[:n_drawn]])
-    pairs, rows = (Pairwise(drawn, drawn), np.arange(n_drawn)) if plain is None else (Pairwise(points, drawn), order)
     fellows = n_plain + np.stack([np.repeat(offsets[:-1], counts), np.repeat(offsets[1:], counts)])
     sums, ladder = np.zeros((len(gammas), offsets[-1], n_plain + counts.max())), ladder_for(gammas)
-    for left in range(0, len(order), _STRIP):
-        squared = pairs.squared_distances(rows[left : left + _STRIP], slice(0, min(n_drawn, left + _STRIP)))
-        _add_strip(squared, left, members, holders, fellows, ladder, sums)
+    values, by_bag = _aligned(_BLOCK * _PANEL), _aligned(len(gammas) * n_bags * _PANEL).reshape(len(gammas), -1)
+    for number, panels in enumerate(distances.strips):
+        _add_strip(panels, number * _STRIP, members, holders, fellows, ladder, values, by_bag, sums)
 
     blocks = [sums[:, start : start + count, : n_plain + count] for start, count in zip(offsets, counts, strict=False)]
     for block in blocks:
@@ -72,69 +97,97 @@ def weighted_sums(
     return blocks
 
 
+def _aligned(length: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that a point's values take two lines rather than three."""
+    room = np.zeros(length + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:length]
+
+
+@compiled
+def _as_panels(squared: np.ndarray) -> np.ndarray:
+    """`panels[k, i * _PANEL + j]` is `squared[k * _PANEL + j, i]`."""
+    n_later, n_earlier = squared.shape
+    panels = np.zeros(((n_later + _PANEL - 1) // _PANEL, n_earlier * _PANEL))
+    for k in range(len(panels)):
+        panel, rows = panels[k], squared[k * _PANEL : (k + 1) * _PANEL]
+        for i in range(np.uintp(n_earlier)):
+            for j in range(np.uintp(len(rows))):
+                panel[i * np.uintp(_PANEL) + j] = rows[j, i]
+    return panels
+
+
 @compiled(fastmath={"contract"})
 def _add_strip(
-    squared: np.ndarray,
+    panels: np.ndarray,
     left: int,
     members: _Entries,
     holders: _Entries,
     fellows: np.ndarray,
     ladder: Ladder,
+    values: np.ndarray,
+    by_bag: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add the pairs of a point from `left` on and a drawn point that is no later. `squared` has a row for the first."""
-    n_points, n_drawn = squared.shape
-    distances, values = np.zeros(n_drawn * _PANEL), np.empty(n_drawn * _PANEL)
-    by_bag = np.empty((_PANEL, len(members.starts) - 1))
-    for first in range(0, n_points, _PANEL):
-        width, corner = min(_PANEL, n_points - first), left + first
-        height = min(n_drawn, corner + _PANEL)
-        for i in range(np.uintp(height)):
-            for j in range(np.uintp(width)):
-                distances[i * np.uintp(_PANEL) + j] = squared[np.uintp(first) + j, i]
-        for chain in range(len(ladder.seeds)):
-            exponentials(distances[: height * _PANEL], ladder.seeds[chain], 0.0, values)
-            reached = 0
-            for rung in range(CHAIN):
-                layer = ladder.layer_of[chain, rung]
-                if layer >= 0:
-                    for _ in range(reached, rung):
-                        for at in range(0, height * _PANEL, WIDTH):
-                            store(values, at, load(values, at) * load(values, at) + splat(_FLOOR))
-                    reached = rung
-                    _sum_down(values, corner, height, members, by_bag)
-                    _sum_across(by_bag, corner, width, holders, fellows, out[layer])
+    """Add the pairs whose later point is in the strip that starts at point `left`. `by_bag` is left at zero."""
+    n_bags = by_bag.shape[1] // _PANEL
+    by_point = np.empty((_PANEL, n_bags))
+    for k in range(len(panels)):
+        corner = left + k * _PANEL
+        n_earlier = min(panels.shape[1] // _PANEL, corner + _PANEL)
+        for top in range(0, n_earlier, _BLOCK):
+            height, starts = min(_BLOCK, n_earlier - top), members.starts[top // _BLOCK * n_bags :]
+            for chain in range(len(ladder.seeds)):
+                exponentials(panels[k, top * _PANEL : (top + height) * _PANEL], ladder.seeds[chain], 0.0, values)
+                reached = 0
+                for rung in range(CHAIN):
+                    layer = ladder.layer_of[chain, rung]
+                    if layer >= 0:
+                        for _ in range(reached, rung):
+                            for at in range(0, height * _PANEL, WIDTH):
+                                store(values, at, load(values, at) * load(values, at) + splat(_FLOOR))
+                        reached = rung
+                        _sum_down(values, corner - top, height, members, starts, by_bag[layer])
+        for layer in range(len(out)):
+            sums = by_bag[layer]
+            for bag in range(np.uintp(n_bags)):
+                for j in range(np.uintp(_PANEL)):
+                    by_point[j, bag], sums[bag * np.uintp(_PANEL) + j] = sums[bag * np.uintp(_PANEL) + j], 0.0
+            _sum_across(by_point, corner, holders, fellows, out[layer])
 
 
 @compiled(fastmath={"contract"})
-def _sum_down(values: np.ndarray, corner: int, height: int, members: _Entries, by_bag: np.ndarray) -> None:
-    """Each bag against each point of a panel. Pairs within the panel come up in both orders, so they count half."""
-    totals = np.empty(_PANEL)
-    for bag in range(by_bag.shape[1]):
-        a = b = c = d = splat(0.0)
-        for entry in range(members.starts[bag], members.starts[bag + 1]):
-            point = np.intp(members.places[entry])
-            if point >= height:
-                break
-            weight, at = splat(members.weights[entry] * (0.5 if point >= corner else 1.0)), point * _PANEL
+def _sum_down(
+    values: np.ndarray, corner: int, height: int, members: _Entries, starts: np.ndarray, by_bag: np.ndarray
+) -> None:
+    """Each bag's part of a block against a panel. Pairs within the panel come up in both orders, so they count half."""
+    whole = min(corner, height)
+    for bag in range(len(by_bag) // _PANEL):
+        if starts[bag] == starts[bag + 1]:
+            continue
+        own = bag * _PANEL
+        a, b = load(by_bag, own), load(by_bag, own + WIDTH)
+        c, d = load(by_bag, own + 2 * WIDTH), load(by_bag, own + 3 * WIDTH)
+        for entry in range(starts[bag], starts[bag + 1]):
+            point, weight = np.intp(members.places[entry]), splat(members.weights[entry])
+            if point >= whole:
+                if point >= height:
+                    break
+                weight = weight * splat(0.5)
+            at = point * _PANEL
             a, b = a + weight * load(values, at), b + weight * load(values, at + WIDTH)
             c, d = c + weight * load(values, at + 2 * WIDTH), d + weight * load(values, at + 3 * WIDTH)
-        store(totals, 0, a)
-        store(totals, WIDTH, b)
-        store(totals, 2 * WIDTH, c)
-        store(totals, 3 * WIDTH, d)
-        for j in range(_PANEL):
-            by_bag[j, bag] = totals[j]
+        store(by_bag, own, a)
+        store(by_bag, own + WIDTH, b)
+        store(by_bag, own + 2 * WIDTH, c)
+        store(by_bag, own + 3 * WIDTH, d)
 
 
 @compiled(fastmath={"contract"})
-def _sum_across(
-    by_bag: np.ndarray, corner: int, width: int, holders: _Entries, fellows: np.ndarray, out: np.ndarray
-) -> None:
+def _sum_across(by_point: np.ndarray, corner: int, holders: _Entries, fellows: np.ndarray, out: np.ndarray) -> None:
     """Pass each point's sums on to the bags that hold it. `fellows` bounds the bags of each drawn bag's own draw."""
-    n_plain = by_bag.shape[1] - len(out)
-    for j in range(width):
-        sums = by_bag[j]
+    n_plain = by_point.shape[1] - len(out)
+    for j in range(min(_PANEL, len(holders.starts) - 1 - corner)):
+        sums = by_point[j]
         for entry in range(holders.starts[corner + j], holders.starts[corner + j + 1]):
             bag, weight = np.intp(holders.places[entry]), holders.weights[entry]
             if bag < n_plain:

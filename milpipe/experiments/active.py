@@ -1,0 +1,104 @@
+"""One run of active learning on one outer fold, with the training labels as the oracle."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.errors import InputError
+from milpipe.experiments.active_settings import Active
+from milpipe.experiments.method import StudyMethod
+from milpipe.experiments.nested_cv import _require_finite, _seed_global_generators
+from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.lasting import lasting
+from milpipe.keys import derive_seed
+from milpipe.learners.active import Queries
+from milpipe.learners.context import Context
+from milpipe.learners.shuffling.extended import DerivedGeometry
+from milpipe.learners.shuffling.smile import SMILe
+from milpipe.selection.candidates import Candidate
+from milpipe.selection.split import Decisions, Split
+
+
+class Step(NamedTuple):
+    """One fit. `labelled` starts with the initial bags, and goes on in the order asked. Scores are the test bags'."""
+
+    n_queried: int
+    labelled: np.ndarray
+    params: Candidate
+    decisions: Decisions
+    instance_scores: np.ndarray | None
+    converged: bool
+
+
+class _LabelledGeometry(DerivedGeometry):
+    """The fold's bags and tables, with the labelled bags as the training bags."""
+
+    def __init__(self, parent: Geometry, labelled: np.ndarray) -> None:
+        self.parent, kept = parent, lasting(parent)
+        super().__init__(kept.bags, labelled)
+        self.remembered(lasting, lambda: kept)  # so that no step compares the bags again
+
+
+def learning_steps(
+    method: StudyMethod,
+    params: Candidate,
+    context: Context,
+    split: Split,
+    settings: Active,
+    seed: int,
+    score_instances: bool,
+) -> Iterator[Step]:
+    """Fit on the initial bags, and again after each batch of queries from the rest of `split.train`.
+
+    The initial bags, and random queries, depend on `seed` and not on the method. Where the method fixes a parameter
+    itself, that of `params` gives way. "auto" values are read off the labelled bags at each step, but for instance
+    bandwidths, which need no labels and come from all of `split.train`.
+    """
+    queries = Queries(split.train, np.random.default_rng(seed))
+    labelled = _initial_bags(context, queries.open, settings)
+    queries.close(labelled)
+    given = {name: value for name, value in params.items() if name not in method.params}
+    learner, seeded, has_auto = method.learner(), method.seed_parameters(given), True
+    learner = learner.for_many_fits() if isinstance(learner, SMILe) else learner
+    test_bags = context.geometry.bags[split.test] if score_instances else None
+
+    for n_queried, goal in zip_longest(settings.steps, settings.steps[1:]):
+        train, own_seed = np.sort(labelled), derive_seed(seed, n_queried)
+        known = _with_labels_of(train, context)
+        _seed_global_generators(own_seed)
+        resolved = learner.resolve(known, [given])[0] if has_auto else given
+        has_auto, resolved = resolved != given, resolved | dict.fromkeys(seeded, own_seed)
+        ranks_pool = goal is not None and settings.strategy == "margin"
+        scored = np.union1d(split.test, queries.open) if ranks_pool else np.sort(split.test)
+        model, decisions = learner.configured(resolved).train(known, Split(train, scored))
+        _require_finite(decisions)
+        on_test = decisions.at(np.searchsorted(scored, split.test))
+        instance_scores = None if test_bags is None else model.instance_scores(test_bags)
+        yield Step(n_queried, labelled, resolved, on_test, instance_scores, bool(model.converged))
+        if goal is not None:
+            scores = decisions.scores[np.searchsorted(scored, queries.open)] if ranks_pool else None
+            asked = queries.next(goal - n_queried, scores)
+            queries.close(asked)
+            labelled = np.concatenate([labelled, asked])
+
+
+def _initial_bags(context: Context, shuffled: np.ndarray, settings: Active) -> np.ndarray:
+    if context.target != "binary":
+        raise InputError(f"Active learning needs two classes, and this target is {context.target}.")
+    by_class = {name: shuffled[context.signs[shuffled] == sign] for name, sign in (("positive", 1), ("negative", -1))}
+    for name, bags in by_class.items():
+        if len(bags) < settings.initial:
+            raise InputError(f"A training fold has {len(bags)} {name} bags. Lower `active: {{initial: …}}` to that.")
+    if (left := len(shuffled) - 2 * settings.initial) < settings.queries:  # or the folds' curves would differ in length
+        raise InputError(f"A training fold has {left} bags to ask about. Lower `active: {{queries: …}}` to that.")
+    return np.concatenate([bags[: settings.initial] for bags in by_class.values()])
+
+
+def _with_labels_of(train: np.ndarray, context: Context) -> Context:
+    """Weights are hidden too, since they may be by class."""
+    signs, weights = np.zeros(len(context.signs)), np.ones(len(context.signs))
+    signs[train], weights[train] = context.signs[train], context.sample_weight[train]
+    return replace(context, geometry=_LabelledGeometry(context.geometry, train), signs=signs, sample_weight=weights)
