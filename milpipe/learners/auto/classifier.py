@@ -1,0 +1,102 @@
+"""`auto` for two classes, many classes or many labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from milpipe.bags import BagsLike
+from milpipe.errors import unknown_name
+from milpipe.learners.auto.estimator import DEFAULT_BUDGET, AutoLearner, scores_on
+from milpipe.learners.auto.regressor import AutoMILRegressor
+from milpipe.learners.base import BaseLearner, Learner
+from milpipe.learners.calibration import CalibratedModel, Calibration, probability_columns
+from milpipe.learners.context import Context
+from milpipe.selection.metrics import METRICS, METRICS_OF
+from milpipe.selection.split import Decisions, Split
+from milpipe.selection.thresholds import best_thresholds
+
+
+@dataclass(frozen=True, eq=False)
+class AutoClassifierModel(CalibratedModel):
+    summary: str
+
+    def account(self) -> str:
+        return self.summary
+
+
+class AutoMILClassifier(AutoLearner, Learner):
+    """Tries many views of the bags, and combines them by their out-of-fold predictions.
+
+    Give it unscaled features, and give `fit` the `groups` if bags are related. `account()` says what it chose. The
+    same data and parameters always give the same model.
+
+    Parameters
+    ----------
+    budget : float, default 60
+        Seconds on one core that a fit may take. They are estimated from the data's shape, never read off a clock.
+    metric : str, default "accuracy"
+        What `predict` should do well on. It sets the threshold: "balanced_accuracy" cuts the probability at the class's
+        share, "f1" and "mcc" where they are best out of fold, and the others at ½.
+    class_weight : "balanced" or dict, optional
+        Multiplies the bags' weights, so it moves the probabilities too. For many labels, the keys are 0 and 1.
+    pos_label : label, optional
+        The positive one of two classes: the one that F1 counts and that key instances speak for.
+    """
+
+    def __init__(
+        self,
+        budget: float = DEFAULT_BUDGET,
+        *,
+        metric: str = "accuracy",
+        class_weight: Any = None,
+        pos_label: Any = None,
+    ) -> None:
+        self.budget = budget
+        self.metric = metric
+        self.class_weight = class_weight
+        self.pos_label = pos_label
+
+    def predict_proba(self, bags: BagsLike) -> np.ndarray:
+        """A row per bag, with a column for each of `classes_`. They are calibrated on out-of-fold scores."""
+        bags = self._checked(bags)
+        return probability_columns(self.model_.probabilities(bags), self.target_.classes)
+
+    def positive_class(self) -> tuple[Any, bool]:
+        return self.pos_label, self.metric == "f1"
+
+    def for_target(self, target: str) -> BaseLearner:
+        return AutoMILRegressor(self.budget) if target == "regression" else self
+
+    def check_params(self) -> None:
+        super().check_params()
+        if not isinstance(self.metric, str) or self.metric not in METRICS | METRICS_OF["regression"]:
+            raise unknown_name("metric", self.metric, METRICS)
+
+    def train(self, context: Context, split: Split) -> tuple[AutoClassifierModel, Decisions]:
+        self.check_params()
+        if self.metric not in METRICS:
+            raise unknown_name("metric for classes", self.metric, METRICS)
+        truth, weights = context.truth[..., split.train], context.weights(split.train, self.class_weight)
+        inner, left_out = self._combined(context, split.train, weights)
+        if context.target == "multilabel":  # one factorisation serves all labels, so their class weights enter here
+            weights = np.array([context.output(k).weights(split.train, self.class_weight) for k in range(len(truth))])
+            lines = [Calibration.of("binary", *label) for label in zip(truth, left_out, weights, strict=True)]
+            calibration = Calibration(*np.array([[line.slope, line.offset] for line in lines]).T[..., None], False)
+        else:
+            calibration = Calibration.of(context.target, truth, left_out, weights)
+        cut = self._cut(context.target, truth, calibration.log_odds(left_out), weights)
+        model = AutoClassifierModel(inner, calibration, cut, True, inner.summary)
+        return model, Decisions.of(context.target, model.rescaled(scores_on(split, context, inner, left_out)))
+
+    def _cut(self, target: str, truth: np.ndarray, log_odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The log-odds at which each output is called. Where calibration implies the best, a search would add noise."""
+        if self.metric == "balanced_accuracy":
+            shares = ((truth * weights).sum(axis=-1) / weights.sum(axis=-1))[..., None]
+            if target == "multiclass":
+                return np.log(np.where(shares > 0, shares, 1.0))
+            return logit(np.where((shares > 0) & (shares < 1), shares, 0.5))
+        if self.metric in ("f1", "mcc") and target != "multiclass":
+            return best_thresholds(self.metric, truth, log_odds)[..., None]
+        return np.array(0.0)
