@@ -1,0 +1,127 @@
+"""Auer and Ortner's boosting of balls."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.compiled import compiled
+from milpipe.kernels.geometry import HasSpread
+from milpipe.kernels.instance_tables import NearestTable
+from milpipe.kernels.tables import Layer
+from milpipe.learners.classics.staged import Fits, StagedLearner
+from milpipe.learners.context import Context
+from milpipe.parameters import check_whole_number
+from milpipe.selection.candidates import Candidate
+from milpipe.selection.split import Split
+
+_TIE = 1e-10
+
+
+class Balls(NamedTuple):
+    """A ball votes its weight for a bag with an instance inside, and against any other. `rows` are the centres'."""
+
+    rows: np.ndarray
+    radii: np.ndarray
+    weights: np.ndarray
+
+    def scores(self, squared_distances: np.ndarray) -> np.ndarray:
+        return np.where(np.sqrt(squared_distances) <= self.radii, 1.0, -1.0) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class BallModel:
+    centres: Bags
+    balls: Balls
+    origin: np.ndarray | None
+    converged: bool = True
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        return self.balls.scores(NearestTable().between(bags, self.centres, self.origin, [0.0])[0])
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self.bag_scores(bags.singletons())
+
+
+def boost(distances: np.ndarray, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -> Balls:
+    """AdaBoost, given the distance from each possible centre (a row) to each bag."""
+    order = np.argsort(distances, axis=1)
+    ascending = np.take_along_axis(distances, order, axis=1)
+    # A ball's edge lies halfway between two bags. Of equally good balls, the one with the most room there is taken.
+    room = np.diff(ascending, axis=1) / np.maximum(ascending[:, 1:], 1e-300)
+    order, room = np.ascontiguousarray(order.T, dtype=np.uint32), np.ascontiguousarray(room.T)
+    weights, found = weights / weights.sum(), []
+    for _ in range(n_rounds):
+        row, place = _best_ball(order, room, weights * signs)
+        radius = ascending[row, place : place + 2].mean() if 0 <= place < len(room) else np.inf if place >= 0 else -1.0
+        is_wrong = (distances[row] <= radius) != (signs > 0)
+        error = float(np.clip(weights[is_wrong].sum(), _TIE, 0.5))
+        found.append((row, radius, np.log((1 - error) / error) / 2))
+        if not _TIE < error < 0.5 - _TIE:
+            break
+        weights = weights / (2 * np.where(is_wrong, error, 1 - error))
+    return Balls(*map(np.array, zip(*found, strict=True)))
+
+
+@compiled
+def _best_ball(order: np.ndarray, room: np.ndarray, signed: np.ndarray) -> tuple[int, int]:
+    """The centre, and the rank of the farthest bag inside, with the most signed weight inside. −1 is the empty ball."""
+    total = signed.sum()
+    best, best_room, row, last = max(total, 0.0), 0.0, 0, len(room) if total > 0 else -1
+    inside = np.zeros(order.shape[1])
+    for place in range(len(room)):
+        bags, gaps = order[place], room[place]
+        for centre in range(len(inside)):
+            inside[centre] += signed[bags[centre]]
+            gain = inside[centre] - best
+            if gain > -_TIE and gaps[centre] > 1e-8 and (gain > _TIE or gaps[centre] > best_room + _TIE):
+                best, best_room, row, last = inside[centre], gaps[centre], centre, place
+    return row, last
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class OptimalBall(StagedLearner):
+    """Auer and Ortner (2004): AdaBoost whose weak rule is "some instance lies in this ball".
+
+    Each round takes the Euclidean ball with the least weighted error among all those centred on an instance of a
+    positive bag. Centres are not moved afterwards. Boosting ends at a ball without error. An instance is scored as a
+    bag of one.
+
+    Parameters
+    ----------
+    n_rounds : int, default 100
+    class_weight, pos_label : as for `StagedLearner`
+        The weights are those of the first round.
+    """
+
+    n_rounds: int = 100
+
+    class_weight_moves_threshold: ClassVar[bool] = False  # not on training bags, which boosting fits regardless
+    staged: ClassVar[tuple[str, ...]] = ("n_rounds",)
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_whole_number("n_rounds", self.n_rounds, least=1)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"n_rounds": [200, 50, 10]}
+
+    def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
+        return [Layer(NearestTable())]
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        table, train = context.geometry.values(Layer(NearestTable())), split.train
+        rows = context.geometry.bags.rows_of(train[context.signs[train] > 0])
+        weights, most = context.weights(train, self.class_weight), max(variant.n_rounds for variant in variants)
+        found = boost(np.sqrt(table[np.ix_(train, rows)].T, order="C"), context.signs[train], weights, most)
+        for variant in variants:
+            kept = slice(variant.n_rounds)
+            balls = Balls(rows[found.rows[kept]], found.radii[kept], found.weights[kept])
+            yield balls, balls.scores(table[np.ix_(split.test, balls.rows)])
+
+    def model_of(self, learnt: Balls, context: Context, train: np.ndarray) -> BallModel:
+        return BallModel(context.geometry.bags.singletons()[learnt.rows].copy(), learnt, context.geometry.origin)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return 2e-3 + 5e-8 * len(sizes) * float(sizes.sum())

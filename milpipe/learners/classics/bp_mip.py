@@ -1,0 +1,124 @@
+"""BP-MIP: a neural network trained through each bag's top instance."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from milpipe.bags import Bags, Matrix
+from milpipe.learners.classics.frame import Affine, Frame
+from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner, check_not_negative, check_seed
+from milpipe.learners.context import Context
+from milpipe.parameters import check_positive, check_whole_number
+from milpipe.selection.split import Split
+
+_MOMENTUM, _MEMORY = 0.9, 0.999
+
+
+@dataclass(frozen=True, eq=False)
+class Network(BestInstance):
+    """An instance scores the logit of the network's output."""
+
+    hidden: Affine
+    output: np.ndarray
+    bias: float
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return np.tanh(self.hidden(bags)) @ self.output + self.bias
+
+
+class Layers(NamedTuple):
+    """Views of one flat vector of parameters."""
+
+    inner: np.ndarray
+    inner_bias: np.ndarray
+    outer: np.ndarray
+    outer_bias: np.ndarray
+
+    @classmethod
+    def of(cls, flat: np.ndarray, n_hidden: int) -> "Layers":
+        rows = flat[:-1].reshape(-1, n_hidden)
+        return cls(rows[:-2], rows[-2], rows[-1], flat[-1:])
+
+
+def loss_and_gradient(layers: Layers, matrix: Matrix, training: Labelled, margin: float) -> tuple[float, np.ndarray]:
+    """The weighted mean of ½ shortfall², by which a bag's largest output misses ½ ± margin."""
+    bags, signs = training.bags, np.where(training.is_positive, 1.0, -1.0)
+    hidden = matrix @ layers.inner
+    hidden += layers.inner_bias
+    logits, starts = np.tanh(hidden, out=hidden) @ layers.outer, bags.offsets[:-1]
+    at_top = np.flatnonzero(logits == np.maximum.reduceat(logits, starts).repeat(bags.sizes))
+    top = at_top[at_top.searchsorted(starts)]
+    outputs, hidden = expit(logits[top] + layers.outer_bias), hidden[top]
+    shortfalls, shares = np.maximum(margin - signs * (outputs - 0.5), 0), training.weights / training.weights.sum()
+    slopes = (-signs * shares * shortfalls * outputs * (1 - outputs)).astype(hidden.dtype)
+    inward = slopes[:, None] * layers.outer * (1 - hidden**2)
+    parts = [(matrix[top].T @ inward).ravel(), inward.sum(axis=0), slopes @ hidden, slopes.sum(keepdims=True)]
+    return float(shares @ shortfalls**2 / 2), np.concatenate(parts)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BPMIP(StagedLearner):
+    """BP-MIP (Zhou and Zhang 2002): a network with one hidden layer scores instances; a bag takes the largest.
+
+    A bag's loss is half the squared amount by which that output misses ½ + `margin` if it is positive, or ½ − `margin`
+    if not. Its gradient flows through the top instance alone. The paper has no margin and updates after each bag; here
+    each epoch is one Adam step on all bags, with tanh hidden units and weight decay.
+
+    Parameters
+    ----------
+    n_hidden : int, default 16
+    n_epochs : int, default 100
+    learning_rate : float, default 0.01
+    margin : float, default 0.4
+        Below 0.5. With 0, training stops as soon as every bag is on the right side of ½, however barely.
+    decay : float, default 0.001
+        The loss gains decay × ‖weights‖² / 2.
+    random_state : int or None, default 0
+        Seeds the first weights.
+    class_weight, pos_label : as for `StagedLearner`
+    """
+
+    n_hidden: int = 16
+    n_epochs: int = 100
+    learning_rate: float = 0.01
+    margin: float = 0.4
+    decay: float = 0.001
+    random_state: int | None = 0
+
+    staged: ClassVar[tuple[str, ...]] = ("n_epochs",)
+    seconds_per_value: ClassVar[float] = 5e-8
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_whole_number("n_hidden", self.n_hidden, least=1)
+        check_whole_number("n_epochs", self.n_epochs, least=1)
+        check_positive("learning_rate", self.learning_rate, below=100)
+        check_not_negative("margin", self.margin)
+        check_positive("margin", self.margin or 0.1, below=0.5)
+        check_not_negative("decay", self.decay)
+        check_seed(self.random_state)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"n_epochs": [200, 100, 50, 25]}
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
+        frame, random = Frame.of(training.bags), np.random.default_rng(self.random_state)
+        matrix, width = frame.matrix.astype(np.float32), len(frame.features)
+        flat, decay, mean, square = np.zeros((4, (width + 2) * self.n_hidden + 1), np.float32)
+        layers, decays = Layers.of(flat, self.n_hidden), Layers.of(decay, self.n_hidden)
+        for weights, rates in ((layers.inner, decays.inner), (layers.outer, decays.outer)):
+            weights[:], rates[:] = random.normal(0, 0.5 / np.sqrt(len(weights)), weights.shape), self.decay
+        wanted, models = {variant.n_epochs for variant in variants}, {}
+        for epoch in range(1, max(wanted) + 1):
+            gradient = loss_and_gradient(layers, matrix, training, self.margin)[1] + decay * flat
+            mean += (1 - _MOMENTUM) * (gradient - mean)
+            square += (1 - _MEMORY) * (gradient**2 - square)
+            rate = self.learning_rate * (1 - _MEMORY**epoch) ** 0.5 / (1 - _MOMENTUM**epoch)
+            flat -= rate * mean / (np.sqrt(square) + 1e-9)
+            if epoch in wanted:
+                now = Layers.of(flat.astype(np.float64), self.n_hidden)
+                models[epoch] = Network(frame.affine(now.inner, now.inner_bias), now.outer, float(now.outer_bias[0]))
+        return ((models[variant.n_epochs], models[variant.n_epochs].bag_scores(test)) for variant in variants)

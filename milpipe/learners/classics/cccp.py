@@ -1,0 +1,191 @@
+"""The CCCP SVM: one function scores bags and instances, and a bag should score as its best instance."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.instance_tables import MeanSimilarityTable
+from milpipe.kernels.mean_tables import MeanTable
+from milpipe.kernels.pairwise import Pairwise
+from milpipe.kernels.points import Points
+from milpipe.kernels.tables import Layer
+from milpipe.learners.classics.kernel_machine import KernelMachine
+from milpipe.learners.classics.staged import Fits, check_not_negative
+from milpipe.learners.context import Context
+from milpipe.learners.instance_pool import InstanceExpansion, pooled
+from milpipe.learners.kernel_svc import solve_for_bags
+from milpipe.learners.svm import SOLVERS
+from milpipe.parameters import auto_window, check_whole_number
+from milpipe.selection.candidates import Candidate
+from milpipe.selection.split import Decisions, Split
+from milpipe.solvers.problem import NO_GROUP, Problem, Solution, support_of, svm_problem
+from milpipe.solvers.rows import RowCache
+from milpipe.solvers.smo import carried_over
+
+_PULL = 1.0  # added to the bags' kernel, so that the bias may move by Σβ times this in a round
+_ROWS_PER_TILE = 64
+
+
+class Space:
+    """The kernel among N bags ν = μ/‖μ‖, then each of their instances less its bag, φ(x) − ν, and then zero."""
+
+    def __init__(self, geometry: Geometry, gamma: float) -> None:
+        self.bags = bags = geometry.remembered("bags in memory", geometry.bags.load)
+        self.gamma, self.kernel, self.owners = gamma, InstanceKernel("rbf", gamma), bags.owners
+        self.points = Points.of(bags.instances, geometry.origin)
+        self._pairs = Pairwise(self.points, self.points)
+        similarities = geometry.values(Layer(MeanSimilarityTable(), gamma))
+        means = np.add.reduceat(similarities, bags.offsets[:-1], axis=1) / bags.sizes
+        self.norms = np.sqrt(means.diagonal())
+        self.gram = (means + means.T) / 2 / np.outer(self.norms, self.norms)
+        self._with_instances = similarities / self.norms[:, None]
+        self._with_differences = self._with_instances - self.gram[:, self.owners]
+        self.zero = len(bags) + bags.n_instances
+        self.rows = RowCache(self._fill, self.zero + 1)
+
+    def _fill(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+        n = len(self.bags)
+        rows[slots, -1], rows[slots[points == self.zero]] = 0.0, 0.0
+        bags, places = points[points < n], slots[points < n]
+        rows[places, :n], rows[places, n:-1] = self.gram[bags] + _PULL, self._with_differences[bags]
+        others = np.flatnonzero((points >= n) & (points < self.zero))
+        for first in range(0, len(others), _ROWS_PER_TILE):
+            part = others[first : first + _ROWS_PER_TILE]
+            tile = self.kernel.from_raw(self.kernel.raw(self._pairs, points[part] - n, slice(None)))
+            for values, instance, slot in zip(tile, points[part] - n, slots[part], strict=True):
+                values -= self._with_instances[:, instance].take(self.owners)
+                np.subtract(values, self._with_differences[self.owners[instance]], out=rows[slot, n:-1])
+                rows[slot, :n] = self._with_differences[:, instance]
+
+
+class Fit(NamedTuple):
+    """`coef` and `scores` run over the points of `space`. `objectives` has the true objective after each round."""
+
+    space: Space
+    coef: np.ndarray
+    bias: float
+    scores: np.ndarray
+    converged: bool
+    objectives: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class NormalisedExpansion:
+    """An instance scores f(x) + bias, and a bag ⟨f, μ/‖μ‖⟩ + bias. `function` is f."""
+
+    function: InstanceExpansion
+    bias: float
+    converged: bool
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        squared_norms = MeanTable().diagonal(bags, self.function.origin, self.function.kernel.gamma)
+        return self.function.bag_scores(bags) / np.sqrt(squared_norms) + self.bias
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self.function.instance_scores(bags) + self.bias
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CCCPSVM(KernelMachine):
+    """The regularised MI SVM of Cheung and Kwok (2006), solved by the concave-convex procedure.
+
+    It minimises ½‖F‖² + C Σ hinge(y F(B)) + C λ Σ |F(B) − max F({x})| under the RBF set kernel, normalised in feature
+    space. It starts from the plain SVM. Each round fixes every bag's best instance in the concave half of the last
+    term, and solves the rest by SMO. The bias is drawn towards its last value, which leaves the fixed points unchanged.
+
+    Parameters
+    ----------
+    agreement : float, default 0.1
+        λ. Zero gives the SVM on the set kernel.
+    max_rounds : int, default 10
+        Rounds end sooner once the objective falls by under 1%.
+
+    The other parameters are those of `KernelMachine`.
+    """
+
+    agreement: float = 0.1
+    max_rounds: int = 10
+
+    staged: ClassVar[tuple[str, ...]] = ("C", "agreement")
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_not_negative("agreement", self.agreement)
+        check_whole_number("max_rounds", self.max_rounds, least=1)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"C": [10.0, 100.0], "agreement": [0.01, 0.1], "gamma": auto_window(range(-2, 1, 2))}
+
+    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        gammas = sorted({float(candidate.get("gamma", self.gamma)) for candidate in candidates})
+        context.geometry.hold(MeanSimilarityTable(), gammas)
+        return super().cross_validate(context, candidates, splits)
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        latest: list[Space] = context.geometry.remembered("CCCP", list)  # only one, since it holds a row cache
+        if not latest or latest[0].gamma != self.gamma:
+            latest.clear()
+            latest.append(Space(context.geometry, float(self.gamma)))
+        for variant in variants:
+            fit = variant._descend(context, latest[0], split.train)
+            yield fit, fit.scores[split.test]
+
+    def model_of(self, learnt: Fit, context: Context, train: np.ndarray) -> NormalisedExpansion:
+        space, n = learnt.space, len(learnt.space.bags)
+        of_instances = learnt.coef[n:-1]
+        of_bags = learnt.coef[:n] - np.bincount(space.owners, of_instances)
+        coef = of_instances + (of_bags / space.norms / space.bags.sizes)[space.owners]
+        used, origin = support_of(coef), context.geometry.origin
+        function = InstanceExpansion(
+            space.kernel, space.points.matrix[used], coef[used], 0.0, origin, True, learnt.objectives, "mean"
+        )
+        return NormalisedExpansion(function, learnt.bias, learnt.converged)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return 5e-3 + 1e-5 * float(sizes.sum()) + 3e-9 * float(sizes.sum()) ** 2
+
+    def _descend(self, context: Context, space: Space, train: np.ndarray) -> Fit:
+        n, cost = len(space.bags), float(self.C)
+        (plain,) = solve_for_bags(self, context, space.gram, train, [cost])
+        if not self.agreement:
+            coef = np.bincount(train, plain.coef, space.zero + 1)
+            return Fit(space, coef, plain.bias, plain.fitted + plain.bias, plain.converged, ())
+
+        # A difference has no bias, so Σβ = 0 must not bind it: a free example at zero takes up that sum.
+        signs, costs = context.signs[train], cost * context.weights(train, self.class_weight)
+        members, sizes = n + space.bags.rows_of(train), space.bags.sizes[train]
+        starts, groups, caps = sizes.cumsum() - sizes, np.repeat(np.arange(len(train)), sizes), self.agreement * costs
+        none_above = svm_problem(
+            -np.ones(len(members)), caps[groups], points=members, margins=0, group=groups, group_costs=caps
+        )
+        reach = np.full(1, 2 * (costs.sum() + caps.sum()))
+        free = Problem(np.full(1, space.zero), np.zeros(1), -reach, reach, np.full(1, NO_GROUP), np.empty(0), 0.0)
+
+        bias, fitted = plain.bias, space.rows.combine(train, plain.coef)
+        solution: Solution = plain._replace(coef=np.pad(plain.coef, (len(members), len(train) + 1)), fitted=fitted)
+        points, objectives = None, [np.inf]
+        for _ in range(self.max_rounds):
+            witnesses = members[np.lexsort((-solution.fitted[members], groups))[starts]]
+            problem = (
+                none_above.followed_by(svm_problem(signs, costs, points=train, margins=1 - signs * bias))
+                .followed_by(svm_problem(np.ones(len(train)), caps, points=witnesses, margins=0))
+                .followed_by(free)
+            )
+            start = solution if points is None else carried_over(space.rows, solution, points, problem)
+            (solution,) = SOLVERS[self.solver](space.rows, problem, [1.0], float(self.tol), start)
+            points, scores = problem.points, solution.fitted[:n] + bias
+            coef = np.bincount(points, solution.coef, space.zero + 1)
+            shift = _PULL * coef[:n].sum()
+            bias += shift
+            disagreements = np.abs(pooled(solution.fitted[n:-1], space.bags.offsets)[train])
+            squared_norm = coef @ solution.fitted - shift**2 / _PULL
+            objectives.append(
+                squared_norm / 2 + costs @ np.maximum(1 - signs * scores[train], 0) + caps @ disagreements
+            )
+            if objectives[-1] > 0.99 * objectives[-2]:
+                break
+        return Fit(space, coef, float(bias), scores, solution.converged, tuple(map(float, objectives[1:])))

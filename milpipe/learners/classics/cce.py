@@ -1,0 +1,115 @@
+"""CCE: a vote of SVMs, each on the clusters that a bag touches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.errors import InputError
+from milpipe.learners.base import Model
+from milpipe.learners.classics.clusters import Clusters, clusters_of
+from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
+from milpipe.learners.classics.staged import check_seed
+from milpipe.learners.context import Context
+from milpipe.parameters import auto_window, check_whole_number
+from milpipe.selection.candidates import Candidate, chains
+from milpipe.selection.split import Decisions, Split
+
+
+class Touched(NamedTuple):
+    """A bit for each cluster: whether the bag has an instance there."""
+
+    clusters: Clusters
+
+    def __call__(self, bags: Bags) -> np.ndarray:
+        bits = np.zeros((len(bags), len(self.clusters.centres)))
+        bits[bags.owners, self.clusters.distances(bags).argmin(axis=1)] = 1
+        return bits
+
+    def entries(self, sizes: np.ndarray) -> np.ndarray:
+        return self.clusters.entries(sizes)
+
+
+def majority(scores: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean of the members' signs. Their mean score, squashed to less than one vote, orders equal counts."""
+    return (np.where(np.array(scores) > 0, 1, -1).sum(axis=0) + np.tanh(np.mean(scores, axis=0)) / 2) / len(scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Vote:
+    members: tuple[Model, ...]
+    converged: bool
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        return majority([member.bag_scores(bags) for member in self.members])
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self.bag_scores(bags.singletons())
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CCE(LearntVectorSVC):
+    """Constructive clustering ensemble (Zhou and Zhang 2007): the majority of one SVM for each number of clusters.
+
+    k-means divides the training instances, and a bag's vector has a bit for each cluster that it touches. An instance
+    is scored as a bag of one.
+
+    Parameters
+    ----------
+    n_clusters : list of int, default 3, 5, …, 23
+    random_state : int or None, default 0
+        Seeds k-means.
+
+    The other parameters are those of `EmbeddingSVC`, for every member.
+    """
+
+    n_clusters: Any = tuple(range(3, 24, 2))
+    random_state: int | None = 0
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_seed(self.random_state)
+        if not self._counts:
+            raise InputError("n_clusters needs at least one number.")
+        for count in self._counts:
+            check_whole_number("Each of n_clusters", count, least=2)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"C": auto_window(range(-1, 2), base=10)}
+
+    def learn(self, context: Context, train: np.ndarray) -> tuple[Touched, np.ndarray]:
+        geometry, (count,) = context.geometry, self._counts
+
+        def make() -> tuple[Touched, np.ndarray]:
+            embedding = Touched(clusters_of(geometry, count, self.random_state))
+            return embedding, embedded(embedding, geometry.remembered("bags in memory", geometry.bags.load))
+
+        return geometry.remembered(("CCE", count, self.random_state), make)
+
+    def train(self, context: Context, split: Split) -> tuple[Vote, Decisions]:
+        members, decisions = zip(*(LearntVectorSVC.train(one, context, split) for one in self._members()), strict=True)
+        model = Vote(members, all(member.converged for member in members))
+        return model, Decisions.at_zero(majority([found.scores for found in decisions]))
+
+    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        scores = np.zeros((len(candidates), len(context.signs)))
+        for others, positions in chains(candidates, along="C"):
+            costs = [{"C": candidates[position].get("C", self.C)} for position in positions]
+            members = self.configured(others)._members()
+            scores[positions] = majority(
+                [LearntVectorSVC.cross_validate(one, context, costs, splits).scores for one in members]
+            )
+        return Decisions.at_zero(scores)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return len(self._counts) * super().seconds_per_fit(sizes, n_features)
+
+    @property
+    def _counts(self) -> list[int]:
+        counts = self.n_clusters
+        return list(counts) if isinstance(counts, list | tuple | range | np.ndarray) else [counts]
+
+    def _members(self) -> list[Self]:
+        return [self.configured({"n_clusters": count}) for count in self._counts]

@@ -1,0 +1,53 @@
+"""Instances as the gradient methods want them: no constant feature, near the origin, and of unit size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from milpipe.bags import Bags, Matrix
+from milpipe.kernels.points import Points, as_dense
+
+
+def varying_features(matrix: Matrix) -> np.ndarray:
+    """The columns that are not constant; the first, if all are."""
+    varies = as_dense(matrix.max(axis=0)).ravel() > as_dense(matrix.min(axis=0)).ravel()
+    return np.flatnonzero(varies) if varies.any() else np.arange(1)
+
+
+class Frame(NamedTuple):
+    """`matrix` is (instances[:, features] − centre) / unit. It is sparse, and not centred, if mostly zero.
+
+    All features share one unit, which makes their mean variance 1 and keeps the user's relative scales.
+    """
+
+    matrix: Matrix
+    features: np.ndarray
+    centre: np.ndarray
+    unit: float
+
+    @classmethod
+    def of(cls, bags: Bags) -> "Frame":
+        features = varying_features(bags.instances)
+        points = Points.of(bags.instances[:, features], None)
+        mean = np.asarray((points.matrix if points.is_sparse else np.ascontiguousarray(points.matrix)).mean(axis=0))
+        if points.is_sparse:
+            matrix, centre = points.matrix, np.zeros(len(features))
+            spread = points.squared_norms.mean() - mean @ mean
+        else:
+            matrix, centre = np.subtract(points.matrix, mean, order="C"), mean
+            spread = np.vdot(matrix, matrix) / len(matrix)
+        unit = float(np.sqrt(spread / len(features))) or 1.0
+        return cls(matrix / unit, features, centre, unit)
+
+    def affine(self, coef: np.ndarray, bias: np.ndarray) -> "Affine":
+        """The function x ↦ x·coef + bias on this frame, for instances as they were given."""
+        return Affine(self.features, coef / self.unit, bias - self.centre @ coef / self.unit)
+
+
+class Affine(NamedTuple):
+    features: np.ndarray
+    coef: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, bags: Bags) -> np.ndarray:
+        return bags.load().instances[:, self.features] @ self.coef + self.bias

@@ -1,0 +1,212 @@
+"""The iterated-discrim axis-parallel rectangle."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from milpipe.bags import Bags
+from milpipe.compiled import compiled
+from milpipe.errors import InputError
+from milpipe.kernels.points import as_dense
+from milpipe.learners.classics.frame import varying_features
+from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner
+from milpipe.learners.context import Context
+from milpipe.parameters import check_positive
+from milpipe.selection.split import Split
+
+MAX_VALUES = 200_000_000  # instances × varying features, which are held dense
+
+
+@dataclass(frozen=True, eq=False)
+class Rectangle(BestInstance):
+    """An instance scores 1 at the centre and 0 on the boundary, by the feature on which it lies farthest out."""
+
+    features: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        values = as_dense(bags.load().instances[:, self.features])
+        inside = np.minimum(values - self.lower, self.upper - values)
+        return (inside / np.maximum((self.upper - self.lower) / 2, 1e-150)).min(axis=1)
+
+
+def grow(positives: np.ndarray, offsets: np.ndarray, n_seeds: int) -> np.ndarray:
+    """For each seed, one row of every bag, such that their bounding box has a small sum of sides.
+
+    The first seed is the instance nearest the centre of the minimax rectangle. The others come from the smallest bags.
+    """
+    least_top = np.maximum.reduceat(positives, offsets[:-1]).min(axis=0)
+    greatest_bottom = np.minimum.reduceat(positives, offsets[:-1]).max(axis=0)
+    central = int(((positives - (least_top + greatest_bottom) / 2) ** 2).sum(axis=1).argmin())
+    sizes = np.diff(offsets)
+    owners, others = np.arange(len(sizes)).repeat(sizes), np.argsort(sizes.repeat(sizes), kind="stable")
+    return np.array([_backfit(positives, offsets, owners, seed) for seed in (central, *others[: n_seeds - 1])])
+
+
+@compiled(fastmath={"reassoc", "contract", "nsz"})
+def _enlargement(x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += max(max(lower[j] - x[j], x[j] - upper[j]), 0.0)
+    return total
+
+
+@compiled
+def _join(lower: np.ndarray, upper: np.ndarray, low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
+    """`out` becomes the lower and upper corner of the box around two others."""
+    bottom, top = out[0], out[1]
+    for j in range(len(lower)):
+        bottom[j] = min(lower[j], low[j])
+    for j in range(len(lower)):
+        top[j] = max(upper[j], high[j])
+
+
+@compiled
+def _backfit(x: np.ndarray, offsets: np.ndarray, owners: np.ndarray, seed: int) -> np.ndarray:
+    n_bags, width = len(offsets) - 1, x.shape[1]
+    picks, is_covered = np.full(n_bags, seed), np.zeros(n_bags, np.bool_)
+    later, box, others = np.empty((n_bags + 1, 2, width)), np.empty((2, width)), np.empty((2, width))
+    is_covered[owners[seed]] = True
+    _join(x[seed], x[seed], x[seed], x[seed], box)
+    for last in range(1, n_bags):
+        least = np.inf
+        for row in range(len(x)):
+            if least > 0 and not is_covered[owners[row]]:
+                cost = _enlargement(x[row], box[0], box[1])
+                if cost < least:
+                    least, picks[last] = cost, row
+        is_covered[owners[picks[last]]] = True
+        changed = least > 0
+        while changed:  # choose each pick again, given the box around those before it and those after it
+            changed = False
+            for j in range(width):
+                later[last + 1, 0, j], later[last + 1, 1, j], box[0, j], box[1, j] = np.inf, -np.inf, np.inf, -np.inf
+            for k in range(last, 0, -1):
+                _join(later[k + 1, 0], later[k + 1, 1], x[picks[k]], x[picks[k]], later[k])
+            for k in range(last + 1):
+                _join(box[0], box[1], later[k + 1, 0], later[k + 1, 1], others)
+                least, bag = _enlargement(x[picks[k]], others[0], others[1]), owners[picks[k]]
+                for row in range(offsets[bag], offsets[bag + 1]):
+                    if least == 0:
+                        break
+                    cost = _enlargement(x[row], others[0], others[1])
+                    if cost < least * (1 - 1e-9):
+                        least, picks[k], changed = cost, row, True
+                _join(box[0], box[1], x[picks[k]], x[picks[k]], box)
+    return picks
+
+
+def discriminating(outside: np.ndarray, weights: np.ndarray, margin: float) -> np.ndarray:
+    """Features, chosen greedily until every negative that lies `outside` the box at all is well excluded by one."""
+    excludes = (outside > 0) & (outside >= np.minimum(outside.max(axis=1, keepdims=True), margin))
+    counts, is_left, chosen = weights @ excludes, excludes.any(axis=1), []
+    while is_left.any():
+        chosen.append(int(counts.argmax()))
+        done = np.flatnonzero(is_left & excludes[:, chosen[-1]])
+        counts -= weights[done] @ excludes[done]
+        is_left[done], counts[chosen[-1]] = False, -np.inf
+    return np.sort(chosen) if chosen else np.arange(outside.shape[1])
+
+
+def lower_quantiles(values: np.ndarray, weights: np.ndarray, widths: np.ndarray, mass: float) -> np.ndarray:
+    """For each column, the point with `mass` below it under a Gaussian density estimate, by bisection."""
+    low, high = values.min(axis=0) + ndtri(mass) * widths, values.max(axis=0)
+    for _ in range(20):
+        middle = (low + high) / 2
+        is_low = weights @ ndtr((middle - values) / widths) < mass * weights.sum()
+        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+    return low
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class APR(StagedLearner):
+    """Iterated-discrim APR (Dietterich, Lathrop and Lozano-Pérez 1997): a bag is positive if it meets one rectangle.
+
+    From one seed, a rectangle with a small sum of sides is grown over one instance of every positive bag, with
+    backfitting. Features that exclude the negatives are selected, and the two steps repeat until the selection is
+    stable. Each side then moves to a tail of a Gaussian density estimate of the positive instances inside.
+
+    Parameters
+    ----------
+    margin : float, default 1.0
+        A feature excludes a negative that lies this far outside, or farther than on any other feature. The unit is the
+        root of the varying features' mean variance.
+    tau : float, default 0.999
+        The estimate's kernel, centred on a side's interval, has this mass within it.
+    epsilon : float, default 0.01
+        The mass that is left outside each interval, half at either end.
+    class_weight, pos_label : as for `StagedLearner`
+        The odds of `epsilon` are multiplied by the mean weight of a negative bag over that of a positive one.
+    """
+
+    margin: float = 1.0
+    tau: float = 0.999
+    epsilon: float = 0.01
+    n_seeds: int = 1
+
+    staged: ClassVar[tuple[str, ...]] = ("margin", "tau", "epsilon")
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_positive("margin", self.margin)
+        check_positive("tau", self.tau, below=1)
+        check_positive("epsilon", self.epsilon, below=1)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"margin": [0.5, 1.0, 2.0], "tau": [0.99, 0.999], "epsilon": [0.002, 0.01, 0.05]}
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        (bags, is_positive, weights), test = (
+            Labelled.of(context, split.train, self.class_weight),
+            context.geometry.bags[split.test],
+        )
+        varying, of_positive = varying_features(bags.instances), is_positive[bags.owners]
+        if bags.n_instances * len(varying) > MAX_VALUES:
+            raise InputError(
+                f"APR takes at most {MAX_VALUES:,} instances × varying features, and there are {bags.n_instances:,} × "
+                f"{len(varying):,}. RIPPER-MI learns rectangles too, and keeps sparse bags sparse."
+            )
+        x = np.ascontiguousarray(as_dense(bags.instances[:, varying]), dtype=np.float64)
+        unit = float(np.sqrt(x.var(axis=0).mean())) or 1.0
+        positives, negatives, offsets = x[of_positive], x[~of_positive], np.append(0, bags.sizes[is_positive].cumsum())
+        of_instances, odds = weights[bags.owners], weights[~is_positive].mean() / weights[is_positive].mean()
+
+        negative_owners = bags.owners[~of_positive]
+
+        def tight(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            some = positives.take(features, axis=1)
+            boxes = [(some[rows].min(axis=0), some[rows].max(axis=0)) for rows in grow(some, offsets, self.n_seeds)]
+            others = negatives.take(features, axis=1)
+
+            def faults(box: tuple[np.ndarray, np.ndarray]) -> tuple[float, float]:
+                let_in = np.unique(negative_owners[((box[0] <= others) & (others <= box[1])).all(axis=1)])
+                return weights[let_in].sum(), (box[1] - box[0]).sum()
+
+            return min(boxes, key=faults)
+
+        first, boxes = tight(np.arange(len(varying))), {}
+        for margin in {variant.margin for variant in variants}:
+            features, (lower, upper) = np.arange(len(varying)), first
+            while True:
+                some = negatives.take(features, axis=1)
+                kept = discriminating(np.maximum(lower - some, some - upper), of_instances[~of_positive], margin * unit)
+                if len(kept) == len(features):
+                    break
+                features = features[kept]
+                lower, upper = tight(features)
+            boxes[margin] = features, lower, upper
+        for variant in variants:
+            features, lower, upper = boxes[variant.margin]
+            values = positives[:, features]
+            inside = ((lower <= values) & (values <= upper)).all(axis=1)
+            widths = np.maximum(upper - lower, 1e-3 * unit) / (2 * ndtri((1 + variant.tau) / 2))
+            tail = variant.epsilon * odds / (variant.epsilon * odds + 1 - variant.epsilon) / 2
+            lower, upper = (
+                side * lower_quantiles(side * values[inside], of_instances[of_positive][inside], widths, tail)
+                for side in (1, -1)
+            )
+            model = Rectangle(varying[features], lower, upper)
+            yield model, model.bag_scores(test)
