@@ -221,17 +221,10 @@ def _csv_blocks(table: "pa.Table") -> Iterator[str]:
     def cell(value: Any) -> Any:  # an id such as -7 is no formula, and must stay as it is
         return UserString(value) if isinstance(value, str) and _SIGNED_NUMBER.fullmatch(value) else value
 
-    ids = table["bag"].unique().to_pylist()
-    if changed := [
-        name
-        for name in ids
-        if not name[:1].isalnum() and csv_lines([[cell(name)]]).lstrip('"').startswith(f"'{name[:1]}")
-    ]:
-        log.warning(
-            "Ids such as %r get a leading apostrophe, so that no spreadsheet runs them. A .parquet output keeps them "
-            "as they are.",
-            changed[0],
-        )
+    odd = [name for name in table["bag"].unique().to_pylist() if not name[:1].isalnum()]
+    if changed := [name for name in odd if csv_lines([[cell(name)]]) != csv_lines([[UserString(name)]])]:
+        advice = "so that no spreadsheet runs them. A .parquet output keeps them as they are."
+        log.warning("Ids such as %r get a leading apostrophe, %s", changed[0], advice)
     yield csv_lines([table.column_names])
     for batch in table.to_batches(_ROWS_PER_WRITE):
         yield csv_lines(zip(*(list(map(cell, column.to_pylist())) for column in batch.columns), strict=True))

@@ -80,7 +80,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     kind = type(value)
     if dataclasses.is_dataclass(value):
         state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif hasattr(value, "__dict__") and not hasattr(kind, "__slots__") and _is_its_attributes(value):
+    elif hasattr(value, "__dict__") and _is_its_attributes(value):
         state = {}
     else:
         raise InputError(f"A {kind.__name__} keeps state outside its attributes, so a model file cannot hold it.")
@@ -89,6 +89,8 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _is_its_attributes(value: Any) -> bool:
+    if any(vars(base).get("__slots__") for base in type(value).__mro__):
+        return False
     maker, arguments, _, *items = (*value.__reduce_ex__(2), None)
     return maker is copyreg.__newobj__ and len(arguments) == 1 and not any(items)  # type: ignore[attr-defined]
 

@@ -58,7 +58,7 @@ def test_an_asymmetric_method_asks_for_the_positive_class(musk):
 
 def test_make_method_routes_parameters_and_ignores_case():
     model = make_method("level-2", C=3, gamma=0.5, gamma2=2)
-    assert (model.C, model.kernel.get_params()) == (3, {"gamma": 0.5, "gamma2": 2})
+    assert (model.C, model.kernel.gamma, model.kernel.gamma2) == (3, 0.5, 2)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,150 @@
+import io
+import json
+import sys
+from dataclasses import dataclass
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
+from numpy.testing import assert_array_equal, assert_equal
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
+
+from milpipe import InputError, make_method
+from milpipe.models import fit_model, load_model
+from milpipe.models.model_file import DOCUMENT, from_bytes, sealed, to_bytes
+from milpipe.testing import check_saving
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | arrays(scalar_dtypes(), array_shapes())
+VALUES = st.recursive(
+    LEAVES,
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.integers() | st.text(), inner),
+    max_leaves=6,
+)
+
+
+@pytest.fixture(scope="module")
+def content(toy):
+    return to_bytes(fit_model(toy.dataset("binary"), {"name": "NSK", "params": {"gamma": 1}}, folds=0))
+
+
+def forged(content, document=lambda found: found, array=lambda found: found):
+    """The file with its contents changed, and a checksum to match."""
+    with ZipFile(io.BytesIO(content)) as archive:
+        members = {DOCUMENT: json.dumps(document(json.loads(archive.read(DOCUMENT)))).encode()}
+        for name in archive.namelist()[1:]:
+            file = io.BytesIO()
+            np.save(file, array(np.load(io.BytesIO(archive.read(name)))))
+            members[name] = file.getvalue()
+    return sealed(members)
+
+
+@settings(max_examples=15)
+@given(VALUES)
+def test_values_come_back(value):
+    found = from_bytes(to_bytes(value))
+    assert_equal(found, value)
+    assert type(found) is type(value)
+
+
+def test_equal_arrays_are_stored_once():
+    values = np.arange(10_000.0)
+    assert len(to_bytes([values, values.copy(), values])) < 1.1 * values.nbytes
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        "ensemble.RandomForestClassifier",
+        "ensemble.GradientBoostingClassifier",
+        "ensemble.HistGradientBoostingClassifier",
+        "ensemble.AdaBoostClassifier",
+        "linear_model.LogisticRegression",
+        "linear_model.RidgeClassifier",
+        "naive_bayes.GaussianNB",
+        "svm.SVC",
+    ],
+)
+def test_scikit_learn_models_are_saved(estimator):
+    few = (
+        {"estimator__max_iter" if "Hist" in estimator else "estimator__n_estimators": 3}
+        if "ensemble" in estimator
+        else {}
+    )
+    check_saving(make_method("SIL", estimator=f"sklearn.{estimator}", **few))
+
+
+@given(st.data())
+def test_any_damage_is_refused(content, data):
+    place = data.draw(st.integers(0, len(content) - 1))
+    flipped = content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
+    for damaged in (flipped, content[:place], content + b"\n"):
+        with pytest.raises(InputError, match="damaged"):
+            from_bytes(damaged)
+
+
+def test_other_files_are_named_as_such(tmp_path, content):
+    (tmp_path / "table.csv").write_text("bag,x\n1,2\n")
+    (tmp_path / "newer").write_bytes(forged(content, lambda found: found | {"format": 2}))
+    (tmp_path / "list").write_bytes(to_bytes([1]))
+    for name, message in {
+        "table.csv": "not a milpipe model",
+        "newer": "format 2",
+        "list": "no model",
+        "no": "no file",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            load_model(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["this.Zen", "milpipe.learners.registry.InputError", "milpipe.kernels.geometry.Geometry", "sklearn.utils.Bunch"],
+)
+def test_unlisted_classes_are_neither_imported_nor_built(content, path):
+    with pytest.raises(InputError, match=path):
+        from_bytes(forged(content, lambda found: found | {"model": ["object", path, ["dict"]]}))
+    assert "this" not in sys.modules
+
+
+def test_pickled_arrays_are_refused(content):
+    with pytest.raises(InputError, match="allow_pickle"):
+        from_bytes(forged(content, array=lambda found: found.astype(object)))
+
+
+@pytest.mark.parametrize(("field", "value"), [("left_child", 99), ("right_child", 0), ("feature", 2)])
+def test_a_tree_that_points_outside_itself_is_refused(field, value):
+    def spoil(array):
+        if array.dtype.names:
+            array[field][0] = value
+        return array
+
+    content = to_bytes(DecisionTreeClassifier().fit([[0, 1], [1, 0]], [0, 1]))
+    assert_array_equal(from_bytes(content).predict([[0, 1], [1, 0]]), [0, 1])
+    with pytest.raises(InputError, match="points outside"):
+        from_bytes(forged(content, array=spoil))
+
+
+def test_sparse_indices_are_checked():
+    content = to_bytes(sparse.csr_array(np.array([[0, 0, 0, 1.0]])))
+    with pytest.raises(InputError, match="indices"):
+        from_bytes(forged(content, array=lambda found: found * 9 if found.tolist() == [3] else found))
+
+
+@dataclass
+class Mine:
+    weights: object
+
+
+def test_own_classes_need_trust_on_both_sides(monkeypatch):
+    monkeypatch.setattr(Mine, "__module__", "lab")
+    monkeypatch.setitem(sys.modules, "lab", type(sys)("lab"))
+    sys.modules["lab"].Mine = Mine
+    content = to_bytes(Mine(3), ["lab.Mine"])
+    assert from_bytes(content, ["lab.Mine"]) == Mine(3)
+    for refused in (lambda: to_bytes(Mine(3)), lambda: from_bytes(content), lambda: to_bytes(Mine(len), ["lab.Mine"])):
+        with pytest.raises(InputError, match="--trust"):
+            refused()

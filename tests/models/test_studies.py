@@ -1,0 +1,101 @@
+"""Other targets, class weights and thresholds in studies, and refitting a winner."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from milpipe import InputError
+from milpipe.catalog.schema import RESULTS
+from milpipe.data.source import DataSource
+from milpipe.engine.cluster import local_cluster
+from milpipe.engine.plan import Plan
+from milpipe.engine.sweep import run_directly
+from milpipe.experiments.measures import measure_results
+from milpipe.models import fit_model, load_model
+from milpipe.selection.protocol import Protocol
+
+TOY = {"path": "toy.csv", "name": "toy", "bag": "mol", "features": ["u", "v", "w"], "group": "series"}
+NSK = {"name": "NSK", "search": {"gamma": ["auto", "auto/4"], "C": [10, 1000]}}
+OWN = """
+from sklearn.linear_model import LinearRegression
+
+class Means:
+    def fit(self, bags, y):
+        self.line_ = LinearRegression().fit([bag.mean(axis=0) for bag in bags], y)
+
+    def predict(self, bags):
+        return self.line_.predict([bag.mean(axis=0) for bag in bags])
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(1) as started:
+        yield started()
+
+
+@pytest.fixture
+def study(toy, command, cluster, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    toy.write("toy.csv")
+
+    def run(dataset, methods, **keys):
+        keys = {"datasets": [TOY | dataset], "methods": methods, "folds": {"outer": 3, "inner": 2}} | keys
+        Path("study.yaml").write_text(json.dumps(keys))
+        plan = Plan("study.yaml", "milpipe-results")
+        run_directly(plan, cluster)
+        found = plan.catalog.results({cell["key"] for cell in plan.cells}, RESULTS.names)
+        rows = [found[cell["key"]] for cell in plan.cells]
+        assert not [row["traceback"] for row in rows if row["error"]]
+        return rows
+
+    return run
+
+
+def test_multiclass_results_hold_what_their_metrics_need(toy, study):
+    rows = study({"label": "kind"}, [NSK, "MInD"], metrics=["macro F1"])
+    for row in rows:
+        truth = [toy.labels["multiclass"][toy.ids.index(name)] for name in row["bag_ids"]]
+        assert (row["target"], row["is_positive"]) == ("multiclass", None)
+        assert [row["classes"][int(position)] for position in row["truth"]] == truth
+        assert np.reshape(row["scores"], (-1, 3)).argmax(axis=1).tolist() == list(row["estimates"])
+        assert row["value"] == pytest.approx(metrics.f1_score(row["truth"], row["estimates"], average="macro"))
+    assert measure_results("accuracy", rows[:3], "bag") > 0.8
+    alone = fit_model("toy.csv", NSK, metric="f1", folds=3, inner_folds=2, label="kind", **dict(list(TOY.items())[2:]))
+    assert alone.estimate["f1"].value == pytest.approx(np.mean([row["value"] for row in rows[:3]]))
+
+
+@pytest.mark.parametrize("label", [["has_b"], ["has_b", "has_any"]])
+def test_tuned_thresholds_decide_the_predictions(study, label):
+    for row in study({"label": label}, [NSK], metrics=["f1"], threshold="tuned", class_weight="balanced"):
+        cuts = json.loads(row["details"])["thresholds"] if len(label) > 1 else row["threshold"]
+        predicted = row["estimates"] if len(label) > 1 else row["predicted"]
+        assert np.all(cuts) and (np.reshape(row["scores"], (-1, len(label))) > cuts).ravel().tolist() == list(predicted)
+        assert row["value"] > 0.6
+
+
+def test_regression_and_refitting_its_winner(toy, study, command):
+    Path("means.py").write_text(OWN)
+    ridge = {"name": "milpipe.learners.KernelRidge", "label": "ridge", "params": {"kernel": "EMD"}}
+    rows = study({"label": "value"}, [ridge, NSK, "means.Means"], metrics=["mae"])
+    for row in rows:
+        assert row["value"] == pytest.approx(metrics.mean_absolute_error(row["truth"], row["estimates"]))
+        if row["inner_scores"] is not None:
+            assert json.loads(row["params"]) == json.loads(row["candidates"])[np.argmin(row["inner_scores"])]
+    assert command("fit --from study.yaml --trust means.Means -o m").startswith("means.Means")
+    assert load_model("m", ["means.Means"]).predict(toy.bags) == pytest.approx(toy.labels["regression"])
+    with pytest.raises(InputError, match="First: milpipe run"):
+        command("fit --from study.yaml --catalog empty -o other")
+
+
+def test_new_keys_count_only_when_given():
+    assert set(Protocol().model_dump()) == {"folds", "metrics", "scale", "aggregate", "seed"}
+    assert "target" not in DataSource(name="musk1").model_dump() and Protocol().result_settings() == {}
+    given = Protocol.parse({"threshold": "Tuned", "class_weight": {1: 5}, "metrics": "f1, RMSE"})
+    assert given.result_settings() == {"class_weight": {"1": 5}, "threshold": "tuned"}
+    assert (given.metrics_for("multilabel"), given.metrics_for("regression")) == (("f1",), ("rmse",))
+    assert Protocol().metrics_for("regression") == ("r2", "mae")
