@@ -22,7 +22,7 @@ class InstanceTree(BestInstance):
 
     def account(self, words: Wording = Wording()) -> str:  # noqa: B008
         tree = self.tree.text(words.test, lambda node: words.verdict(self.scores[node], self.tree.weights[node]))
-        return f"A bag is {words.positive} if any of its instances is. Counts are of instances.\n{tree}"
+        return f"A bag is positive if any of its instances is. Counts are of instances.\n{tree}"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from milpipe.bags import Bags
+from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.compiled import compiled
 from milpipe.errors import InputError
 from milpipe.kernels.points import as_dense
 from milpipe.learners.classics.frame import varying_features
 from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner
 from milpipe.learners.context import Context
-from milpipe.parameters import check_positive
+from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split
 
 MAX_VALUES = 200_000_000  # instances × varying features, which are held dense
@@ -27,23 +27,25 @@ class Rectangle(BestInstance):
     lower: np.ndarray
     upper: np.ndarray
 
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return ((self.lower <= values) & (values <= self.upper)).all(axis=1)
+
     def instance_scores(self, bags: Bags) -> np.ndarray:
         values = as_dense(bags.load().instances[:, self.features])
         inside = np.minimum(values - self.lower, self.upper - values)
         return (inside / np.maximum((self.upper - self.lower) / 2, 1e-150)).min(axis=1)
 
 
-def grow(positives: np.ndarray, offsets: np.ndarray, n_seeds: int) -> np.ndarray:
+def grow(positives: np.ndarray, offsets: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each seed, one row of every bag, such that their bounding box has a small sum of sides.
 
-    The first seed is the instance nearest the centre of the minimax rectangle. The others come from the smallest bags.
+    The seeds are the row nearest the centre of the minimax rectangle, and then `others`.
     """
     least_top = np.maximum.reduceat(positives, offsets[:-1]).min(axis=0)
     greatest_bottom = np.minimum.reduceat(positives, offsets[:-1]).max(axis=0)
     central = int(((positives - (least_top + greatest_bottom) / 2) ** 2).sum(axis=1).argmin())
-    sizes = np.diff(offsets)
-    owners, others = np.arange(len(sizes)).repeat(sizes), np.argsort(sizes.repeat(sizes), kind="stable")
-    return np.array([_backfit(positives, offsets, owners, seed) for seed in (central, *others[: n_seeds - 1])])
+    owners = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+    return np.array([_backfit(positives, offsets, owners, seed) for seed in dict.fromkeys([central, *others.tolist()])])
 
 
 @compiled(fastmath={"reassoc", "contract", "nsz"})
@@ -121,11 +123,62 @@ def lower_quantiles(values: np.ndarray, weights: np.ndarray, widths: np.ndarray,
     return low
 
 
+class _Search:
+    """The steps, on one training set. Until `expanded`, a rectangle's features count the varying ones only."""
+
+    def __init__(self, training: Labelled, n_seeds: int) -> None:
+        bags, is_positive, self.weights = training
+        self.varying, self.n_seeds = varying_features(bags.instances), n_seeds
+        if bags.n_instances * len(self.varying) > MAX_VALUES:
+            raise InputError(
+                f"APR takes at most {MAX_VALUES:,} instances × varying features, and there are {bags.n_instances:,} × "
+                f"{len(self.varying):,}. RIPPER-MI learns rectangles too, and keeps sparse bags sparse."
+            )
+        x = np.ascontiguousarray(as_dense(bags.instances[:, self.varying]), dtype=np.float64)
+        self.unit = float(np.sqrt(x.var(axis=0).mean())) or 1.0
+        of_positive, self.offsets = is_positive[bags.owners], offsets_from_sizes(bags.sizes[is_positive])
+        self.positives, self.positive_owners = x[of_positive], bags.owners[of_positive]
+        self.negatives, self.negative_owners = x[~of_positive], bags.owners[~of_positive]
+        self.odds = self.weights[~is_positive].mean() / self.weights[is_positive].mean()
+        smallest_first = np.argsort(bags.sizes[self.positive_owners], kind="stable")
+        self.first = self.tight(np.arange(len(self.varying)), smallest_first[: n_seeds - 1])
+
+    def tight(self, features: np.ndarray, seeds: np.ndarray) -> tuple[Rectangle, np.ndarray]:
+        """The best of the rectangles grown on these features, and the rows that it was drawn around."""
+        positives, negatives = self.positives.take(features, axis=1), self.negatives.take(features, axis=1)
+
+        def faults(box: Rectangle) -> tuple[float, float]:
+            return self.weights[np.unique(self.negative_owners[box.holds(negatives)])].sum(), sum(box.upper - box.lower)
+
+        picks = grow(positives, self.offsets, seeds)
+        boxes = [Rectangle(features, rows.min(axis=0), rows.max(axis=0)) for rows in positives[picks]]
+        return min(zip(boxes, picks, strict=True), key=lambda found: faults(found[0]))
+
+    def discriminate(self, margin: float) -> Rectangle:
+        box, picks = self.first
+        while True:
+            negatives = self.negatives.take(box.features, axis=1)
+            outside = np.maximum(box.lower - negatives, negatives - box.upper)
+            kept = discriminating(outside, self.weights[self.negative_owners], margin * self.unit)
+            if len(kept) == len(box.features):
+                return box
+            box, picks = self.tight(box.features[kept], picks[: int(self.n_seeds > 1)])
+
+    def expanded(self, box: Rectangle, tau: float, epsilon: float) -> Rectangle:
+        values = self.positives[:, box.features]
+        inside = box.holds(values)
+        values, weights = values[inside], self.weights[self.positive_owners[inside]]
+        widths = np.maximum(box.upper - box.lower, 1e-3 * self.unit) / (2 * ndtri((1 + tau) / 2))
+        tail = epsilon * self.odds / (epsilon * self.odds + 1 - epsilon) / 2
+        lower, upper = (side * lower_quantiles(side * values, weights, widths, tail) for side in (1, -1))
+        return Rectangle(self.varying[box.features], lower, upper)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class APR(StagedLearner):
     """Iterated-discrim APR (Dietterich, Lathrop and Lozano-Pérez 1997): a bag is positive if it meets one rectangle.
 
-    From one seed, a rectangle with a small sum of sides is grown over one instance of every positive bag, with
+    A rectangle with a small sum of sides is grown over one instance of every positive bag, with
     backfitting. Features that exclude the negatives are selected, and the two steps repeat until the selection is
     stable. Each side then moves to a tail of a Gaussian density estimate of the positive instances inside.
 
@@ -134,79 +187,40 @@ class APR(StagedLearner):
     margin : float, default 1.0
         A feature excludes a negative that lies this far outside, or farther than on any other feature. The unit is the
         root of the varying features' mean variance.
-    tau : float, default 0.999
+    tau : float, default 0.99
         The estimate's kernel, centred on a side's interval, has this mass within it.
-    epsilon : float, default 0.01
+    epsilon : float, default 0.02
         The mass that is left outside each interval, half at either end.
+    n_seeds : int, default 8
+        Rectangles to grow at first: from the centre of the data, and from instances of the smallest positive bags. The
+        one that lets in the fewest negative bags is kept, of those the smallest, and it adds a seed to the next round.
+        The paper grows only the central one, which finds the background wherever all positive bags have some.
     class_weight, pos_label : as for `StagedLearner`
         The odds of `epsilon` are multiplied by the mean weight of a negative bag over that of a positive one.
     """
 
     margin: float = 1.0
-    tau: float = 0.999
-    epsilon: float = 0.01
-    n_seeds: int = 1
+    tau: float = 0.99
+    epsilon: float = 0.02
+    n_seeds: int = 8
 
     staged: ClassVar[tuple[str, ...]] = ("margin", "tau", "epsilon")
+    seconds_per_value: ClassVar[float] = 3e-8
 
     def check_params(self) -> None:
         super().check_params()
         check_positive("margin", self.margin)
         check_positive("tau", self.tau, below=1)
         check_positive("epsilon", self.epsilon, below=1)
+        check_whole_number("n_seeds", self.n_seeds, least=1)
 
     def search_space(self) -> dict[str, list[Any]]:
-        return {"margin": [0.5, 1.0, 2.0], "tau": [0.99, 0.999], "epsilon": [0.002, 0.01, 0.05]}
+        return {"margin": [1.0, 0.25, 2.0], "tau": [0.99, 0.999], "epsilon": [0.02, 0.005, 0.06]}
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        (bags, is_positive, weights), test = (
-            Labelled.of(context, split.train, self.class_weight),
-            context.geometry.bags[split.test],
-        )
-        varying, of_positive = varying_features(bags.instances), is_positive[bags.owners]
-        if bags.n_instances * len(varying) > MAX_VALUES:
-            raise InputError(
-                f"APR takes at most {MAX_VALUES:,} instances × varying features, and there are {bags.n_instances:,} × "
-                f"{len(varying):,}. RIPPER-MI learns rectangles too, and keeps sparse bags sparse."
-            )
-        x = np.ascontiguousarray(as_dense(bags.instances[:, varying]), dtype=np.float64)
-        unit = float(np.sqrt(x.var(axis=0).mean())) or 1.0
-        positives, negatives, offsets = x[of_positive], x[~of_positive], np.append(0, bags.sizes[is_positive].cumsum())
-        of_instances, odds = weights[bags.owners], weights[~is_positive].mean() / weights[is_positive].mean()
-
-        negative_owners = bags.owners[~of_positive]
-
-        def tight(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            some = positives.take(features, axis=1)
-            boxes = [(some[rows].min(axis=0), some[rows].max(axis=0)) for rows in grow(some, offsets, self.n_seeds)]
-            others = negatives.take(features, axis=1)
-
-            def faults(box: tuple[np.ndarray, np.ndarray]) -> tuple[float, float]:
-                let_in = np.unique(negative_owners[((box[0] <= others) & (others <= box[1])).all(axis=1)])
-                return weights[let_in].sum(), (box[1] - box[0]).sum()
-
-            return min(boxes, key=faults)
-
-        first, boxes = tight(np.arange(len(varying))), {}
-        for margin in {variant.margin for variant in variants}:
-            features, (lower, upper) = np.arange(len(varying)), first
-            while True:
-                some = negatives.take(features, axis=1)
-                kept = discriminating(np.maximum(lower - some, some - upper), of_instances[~of_positive], margin * unit)
-                if len(kept) == len(features):
-                    break
-                features = features[kept]
-                lower, upper = tight(features)
-            boxes[margin] = features, lower, upper
+        search = _Search(Labelled.of(context, split.train, self.class_weight), self.n_seeds)
+        boxes = {margin: search.discriminate(margin) for margin in {variant.margin for variant in variants}}
+        test = context.geometry.bags[split.test]
         for variant in variants:
-            features, lower, upper = boxes[variant.margin]
-            values = positives[:, features]
-            inside = ((lower <= values) & (values <= upper)).all(axis=1)
-            widths = np.maximum(upper - lower, 1e-3 * unit) / (2 * ndtri((1 + variant.tau) / 2))
-            tail = variant.epsilon * odds / (variant.epsilon * odds + 1 - variant.epsilon) / 2
-            lower, upper = (
-                side * lower_quantiles(side * values[inside], of_instances[of_positive][inside], widths, tail)
-                for side in (1, -1)
-            )
-            model = Rectangle(varying[features], lower, upper)
+            model = search.expanded(boxes[variant.margin], variant.tau, variant.epsilon)
             yield model, model.bag_scores(test)

@@ -48,12 +48,12 @@ class RuleSet(BestInstance):
 
     def account(self, words: Wording = Wording()) -> str:  # noqa: B008
         if not self.rules:
-            return f"No rule held up, so every bag is {words.negative}."
-        lines = [f"A bag is {words.positive} if one of its instances meets a whole rule. Counts are of bags."]
+            return "No rule held up, so every bag is negative."
+        lines = ["A bag is positive if one of its instances meets a whole rule. Counts are of bags."]
         for rule in self.rules:
             tests = map(words.test, rule.features, rule.thresholds, rule.is_above)
             lines.append(f"if {' and '.join(tests)}: {words.verdict(1, rule.weights)}")
-        return "\n".join([*lines, f"else: {words.negative}"])
+        return "\n".join([*lines, "else: negative"])
 
 
 class _Cover(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -13,6 +13,7 @@ from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.points import as_dense
 from milpipe.learners.classics.bins import Binned, weight_below
 from milpipe.learners.classics.staged import StagedLearner
+from milpipe.learners.one_vs_rest import Unanimous
 from milpipe.parameters import check_whole_number
 
 LEAF = -1
@@ -110,8 +111,6 @@ class Wording(NamedTuple):
     """The names that a printed model uses."""
 
     features: Sequence[str] | None = None
-    negative: str = "negative"
-    positive: str = "positive"
 
     def feature(self, number: int) -> str:
         return f"x[{number}]" if self.features is None else str(self.features[number])
@@ -120,8 +119,8 @@ class Wording(NamedTuple):
         return f"{self.feature(feature)} {'>' if is_above else '<='} {threshold + 0.0:.15g}"
 
     def verdict(self, score: float, weights: np.ndarray) -> str:
-        counts = f"{round(weights[1], 2):g} {self.positive}, {round(weights[0], 2):g} {self.negative}"
-        return f"{self.positive if score > 0 else self.negative}  ({counts})"
+        counts = f"{round(weights[1], 2):g} positive, {round(weights[0], 2):g} negative"
+        return f"{'positive' if score > 0 else 'negative'}  ({counts})"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -159,7 +158,17 @@ class ReadableLearner(BinnedLearner):
         if feature_names is not None and (isinstance(feature_names, str) or len(feature_names) != self.n_features_in_):
             raise InputError(f"feature_names needs one name for each of {self.n_features_in_} features.")
         names = None if feature_names is None else list(feature_names)
-        return self.model_.account(Wording(names))  # type: ignore[attr-defined]
+        if self.target_.kind == "binary":
+            parts = [(self.pos_label_, self.model_)]
+        else:
+            parts = list(zip(self.target_.classes, self.model_.models, strict=True))  # type: ignore[attr-defined]
+        return "\n\n".join(f"Positive is {label}. {_account(model, Wording(names))}" for label, model in parts)
+
+
+def _account(model: Any, words: Wording) -> str:
+    if isinstance(model, Unanimous):
+        return f"{'Every' if model.sign > 0 else 'No'} training bag was positive."
+    return str(model.account(words))
 
 
 def spread_over(n_bags: int, train: np.ndarray, weights: np.ndarray) -> np.ndarray:
