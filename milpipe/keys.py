@@ -5,10 +5,17 @@ import json
 import pickle
 from typing import Any
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*parts: Any) -> str:
     """A 128-bit key for JSON-like values. The order of a mapping's keys does not matter."""
-    return hashlib.sha256(json.dumps(_canonical(parts), sort_keys=True).encode()).hexdigest()[:32]
+    return plain_digest(*_canonical(parts))
+
+
+def plain_digest(*parts: Any) -> str:
+    """`digest`, faster, for values that are JSON as they stand."""
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
 def derive_seed(*parts: Any) -> int:

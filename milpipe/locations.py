@@ -1,7 +1,6 @@
 """Folders on this computer or on S3, and files in them that appear whole or not at all."""
 
 import io
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -10,6 +9,10 @@ from typing import Any, BinaryIO, cast
 from uuid import uuid4
 
 from milpipe.errors import InputError
+
+
+class StorageError(OSError):
+    """The disk is full, or S3 does not answer. It is no method's failure, and trying again may help."""
 
 
 def location(text: str | Path) -> Path:
@@ -28,6 +31,18 @@ def location(text: str | Path) -> Path:
 
 def is_remote(path: Path) -> bool:
     return str(path).startswith("s3://")
+
+
+@contextmanager
+def storage(path: Path) -> Iterator[None]:
+    """Raise `StorageError` for whatever goes wrong with the medium at `path`."""
+    try:
+        yield
+    except Exception as error:
+        of_s3 = type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))
+        if isinstance(error, StorageError) or not (of_s3 or isinstance(error, OSError)):
+            raise
+        raise StorageError(f"Cannot use {path}: {str(error).rstrip('.')}.") from error
 
 
 @contextmanager
@@ -50,17 +65,42 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def file_sizes(folder: Path) -> dict[str, int]:
     """Every file below `folder`, by its relative path. On S3 this is one listing."""
-    from fsspec import url_to_fs
-
-    files, root = (cast(Any, folder).fs, cast(Any, folder).path) if is_remote(folder) else url_to_fs(folder.as_posix())
+    files, root = _file_system(folder)
     found = files.find(root, detail=True)
     return {name.removeprefix(root).lstrip("/"): about["size"] for name, about in found.items()}
 
 
-def remove(folder: Path) -> None:
-    """Delete a folder with all in it, if it is there."""
+def entries(folder: Path) -> list[Path]:
+    """What lies directly in a folder, if it is there."""
+    try:
+        return sorted(folder.iterdir(), key=str)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def move_files(local: Path, folder: Path) -> None:
+    """Put each file below `local` in its place below `folder`. Nothing there is ever absent or half written."""
     if is_remote(folder):
-        with suppress(FileNotFoundError):
-            cast(Any, folder).fs.rm(cast(Any, folder).path, recursive=True)
-    else:
-        shutil.rmtree(folder, ignore_errors=True)
+        names = list(file_sizes(local))
+        cast(Any, folder).fs.put([str(local / name) for name in names], [str(folder / name) for name in names])
+        return
+    for name in file_sizes(local):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (local / name).replace(folder / name)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, or a folder with all in it, if it is there."""
+    files, name = _file_system(path)
+    with suppress(FileNotFoundError):
+        files.rm(name, recursive=True)
+
+
+def _file_system(path: Path) -> tuple[Any, str]:
+    from fsspec.implementations.local import LocalFileSystem
+
+    return (
+        (cast(Any, path).fs, cast(Any, path).path)
+        if is_remote(path)
+        else (LocalFileSystem(), path.absolute().as_posix())
+    )

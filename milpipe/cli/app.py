@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from milpipe.cli import data, deploy, kernel, models, results, studies
+from milpipe.cli import data, deploy, kernel, models, results, store, studies
 from milpipe.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +18,7 @@ for command in (
     *models.COMMANDS,
     kernel.kernel,
     kernel.methods,
+    store.store,
     *deploy.COMMANDS,
 ):
     app.command()(command)

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 import typer
 
 from milpipe.cli.dataset_flags import reads_dataset
-from milpipe.cli.options import Cluster, Workers
+from milpipe.cli.options import Cluster, Device, Memory, Workers
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
+from milpipe.locations import location
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 @reads_dataset
 def kernel(
     source: DataSource,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.zarr", help="The Zarr array to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="OUT.zarr", help="The Zarr array to write.")],
     kernel: Annotated[
         str, typer.Option(help="A bag kernel from `milpipe methods`, or your own as module.Class.")
     ] = "NSK",
@@ -27,17 +28,23 @@ def kernel(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another kernel matrix.")] = False,
     cluster: Cluster = None,
     workers: Workers = None,
+    memory: Memory = None,
+    device: Device = "cpu",
 ) -> None:
     """Compute one bag-kernel matrix, tile by tile, into a Zarr array. The same command resumes."""
     from milpipe.data.scaling import BagScaler
     from milpipe.engine.kernel_matrix import write_kernel_matrix
+    from milpipe.engine.plan import parse_memory
     from milpipe.experiments.method import StudyMethod
 
-    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else [])]
+    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else []), *["device=cuda"] * (device == "cuda")]
+    path, n_bytes = location(output), parse_memory(memory)
     method = StudyMethod.parse({"name": kernel, "params": dict(map(_setting, settings))}, Path.cwd())
     bags = source.load().bags
     bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags
-    resolved = write_kernel_matrix(bags, method, output, cluster, workers, overwrite)
+    resolved = write_kernel_matrix(
+        bags, method, path, overwrite=overwrite, cluster=cluster, workers=workers, memory=n_bytes
+    )
     log.info("%s holds the %d × %d matrix of %r.", output, len(bags), len(bags), resolved)
 
 

@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Datasets, Methods, Redo, Store, StudyName, Workers
+from milpipe.cli.options import (
+    DEFAULT_CATALOG,
+    Catalog,
+    Cluster,
+    Datasets,
+    Device,
+    Memory,
+    Methods,
+    Redo,
+    Store,
+    StudyName,
+    Workers,
+)
 
 if TYPE_CHECKING:
     from milpipe.engine.plan import Plan
@@ -21,6 +33,8 @@ def run(
     store: Store = None,
     cluster: Cluster = None,
     workers: Workers = None,
+    memory: Memory = None,
+    device: Device = "cpu",
     direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
@@ -30,7 +44,7 @@ def run(
     from milpipe.catalog.formats import as_table
     from milpipe.engine.plan import Plan
 
-    request = _request(study, catalog, store, datasets, methods, redo)
+    request = _request(study, catalog, store, datasets, methods, redo) | {"device": device, "memory": memory}
     try:
         planned = Plan(**request)
         if planned.n_pending_folds:
@@ -52,21 +66,26 @@ def plan(
     catalog: Catalog = DEFAULT_CATALOG,
     store: Store = None,
     workers: Workers = None,
+    memory: Memory = None,
+    device: Device = "cpu",
     datasets: Datasets = None,
     methods: Methods = None,
     redo: Redo = None,
 ) -> None:
     """Show what a study would run and what is cached, with the estimated time, memory and disk."""
     from milpipe.catalog.formats import aligned
+    from milpipe.engine.capacity import Capacity
     from milpipe.engine.cluster import worker_count
     from milpipe.engine.plan import Plan
 
-    planned = Plan(**_request(study, catalog, store, datasets, methods, redo))
+    planned = Plan(**_request(study, catalog, store, datasets, methods, redo), device=device, memory=memory)
     lines = [["dataset", "method", "folds cached", "folds to run"]]
     for pair in planned.pairs:
-        counts = (len(pair.prepared.folds) - len(pair.pending), len(pair.pending))
-        lines.append([pair.source.title, pair.method.label, *map(str, counts)])
-    estimate = _estimate(planned, worker_count(workers, planned.n_pending_folds))
+        counts = (len(pair.by_fold) - len(pair.pending), len(pair.pending))
+        lines.append([pair.source.title, pair.entry.method.label, *map(str, counts)])
+    n_workers = worker_count(workers, len(planned.work.tasks))
+    Capacity(n_workers, planned.memory).check(planned.work.demand)
+    estimate = _estimate(planned, n_workers)
     print(*aligned(lines), "", estimate, sep="\n")
 
 
@@ -80,9 +99,11 @@ def _request(study: str, catalog: str, store: str | None, *names: list[str] | No
 def _compute(planned: "Plan", request: dict[str, Any], address: str | None, workers: int | None, direct: bool) -> None:
     from milpipe.engine.cluster import local_cluster, worker_count
 
-    n_workers = worker_count(workers, planned.n_pending_folds)
+    n_workers = worker_count(workers, planned.n_pending_cells)
     # The workers start and compile in the background, while this process plans and Prefect starts.
-    with nullcontext(lambda: address) if address else local_cluster(n_workers) as started:
+    with (
+        nullcontext(lambda: address) if address else local_cluster(n_workers, planned.device, planned.memory) as started
+    ):
         log.info("%s", _estimate(planned, None if address else n_workers))
         if direct:
             from milpipe.engine.sweep import run_directly
@@ -100,15 +121,17 @@ def _compute(planned: "Plan", request: dict[str, Any], address: str | None, work
 def _estimate(planned: "Plan", n_workers: int | None) -> str:
     from rich.filesize import decimal
 
+    from milpipe.engine.capacity import IDLE_WORKER_BYTES
     from milpipe.engine.progress import duration
 
     work, name = planned.work, planned.study.name
-    if not work.folds:
+    if not work.tasks:
         return f"{name}: nothing to run."
-    n_cached = sum(len(list(table.table.array.upper_places())) for table in work.tables.values()) - work.n_tiles
+    n_fits = sum(task.stage == "evaluate" for task in work.tasks)
+    folds = f"{planned.n_pending_folds} folds" + f" ({n_fits} repetitions)" * (n_fits > planned.n_pending_folds)
     cores = f"on {n_workers} worker{'s' * (n_workers != 1)}" if n_workers else "of one core"
     return (
-        f"{name}: {work.n_tiles} kernel tiles ({n_cached} more are cached) and {len(work.folds)} folds to run.\n"
+        f"{name}: {work.n_tiles} kernel tiles ({work.n_cached_tiles} more are cached) and {folds} to run.\n"
         f"Estimated time {duration(work.seconds / (n_workers or 1))} {cores}, after start-up; "
-        f"memory {decimal(work.worker_bytes)} per worker; disk {decimal(work.disk_bytes)}."
+        f"memory {decimal(work.demand.n_bytes + IDLE_WORKER_BYTES)} per worker; disk {decimal(work.disk_bytes)}."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -15,6 +15,7 @@ from milpipe.data import limits
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import require
 from milpipe.errors import InputError
+from milpipe.locations import is_remote, storage
 
 FORMAT, VERSION = "milpipe-dataset", 1
 CHUNK_BYTES = 2**20
@@ -41,7 +42,7 @@ def save_dataset(dataset: Dataset, path: str | Path) -> None:
 
 def open_dataset(path: str | Path) -> Dataset:
     """Open a saved dataset. Its instances stay on disk."""
-    path = require(Path(path)).absolute()
+    path = cast(Path, path) if is_remote(cast(Path, path)) else require(Path(path)).absolute()
     about = _attributes(path)
     if about.get("format") != FORMAT:
         raise InputError(f"{path} is damaged or not a milpipe dataset. `milpipe data convert` writes one.")
@@ -64,8 +65,8 @@ def is_dataset(path: Path) -> bool:
 
 def _attributes(path: Path) -> dict[str, Any]:
     try:
-        return dict(zarr.open_group(path, mode="r").attrs)
-    except (OSError, ValueError, TypeError, KeyError):
+        return dict(zarr.open_group(str(path), mode="r", use_consolidated=False).attrs)
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
         return {}
 
 
@@ -144,21 +145,24 @@ class _CheckedArray:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.array = zarr.open_array(path, mode="r", zarr_format=3)
-        except (OSError, ValueError, TypeError, KeyError) as error:
+            self.array = zarr.open_array(str(path), mode="r", zarr_format=3)
+        except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
             raise self._damaged("has no readable description") from error
         self.shape, self.dtype = self.array.shape, self.array.dtype
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(self.shape[0])
         height = self.array.chunks[0]
-        for chunk in range(start // height, -(-stop // height)):
-            if not self.path.joinpath("c", str(chunk), *"0" * (len(self.shape) - 1)).is_file():
-                raise self._damaged(f"lacks chunk {chunk}")
-        try:
-            return np.asarray(self.array[start:stop])
-        except ValueError as error:
-            raise self._damaged(f"fails its checksum in rows {start} to {stop}") from error
+        with storage(self.path):
+            for chunk in range(start // height, -(-stop // height)):
+                try:
+                    self.path.joinpath("c", str(chunk), *"0" * (len(self.shape) - 1)).stat()
+                except FileNotFoundError:
+                    raise self._damaged(f"lacks chunk {chunk}") from None
+            try:
+                return np.asarray(self.array[start:stop])
+            except ValueError as error:
+                raise self._damaged(f"fails its checksum in rows {start} to {stop}") from error
 
     def _damaged(self, problem: str) -> InputError:
         return InputError(f"{self.path.parent} is damaged: '{self.path.name}' {problem}. Write it again.")

@@ -1,72 +1,124 @@
-"""The task that evaluates one method on one outer fold, and returns catalog rows."""
+"""The tasks that evaluate one method on one outer fold, and return catalog rows."""
 
 import json
-import traceback
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from platform import python_version
 
+import numpy as np
+
 from milpipe.catalog.files import Row
 from milpipe.engine.fold_rows import fold_context, held_out_columns, result_row
 from milpipe.engine.prepared import Prepared
-from milpipe.engine.stored import StoredGeometry, StoredTable, View
+from milpipe.engine.stored import Needed, StoredGeometry, View
+from milpipe.engine.workers import Failure, own_memory
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import refit_fold, search_fold
-from milpipe.kernels.threads import blas
+from milpipe.experiments.nested_cv import Choice, Search, refit_fold, search_fold
 from milpipe.keys import derive_seed
+from milpipe.learners.context import Context
 from milpipe.selection.protocol import Protocol
-from milpipe.selection.split import outer_split
+from milpipe.selection.split import Split, outer_split
+
+_SHARE_FOR_TABLES = 0.3
+_last = threading.local()
+
+
+@dataclass(frozen=True)
+class OpenFold:
+    """`columns` is what each of its results says of the test bags and of the software."""
+
+    context: Context
+    inner: np.ndarray
+    split: Split
+    columns: Row
+
+    @property
+    def has_instance_labels(self) -> bool:
+        return self.columns.get("instance_is_positive") is not None
 
 
 @dataclass(frozen=True)
 class FoldJob:
     """`position` is the fold's in `prepared.folds`."""
 
+    dataset: str
     prepared: Prepared
     position: int
     method: StudyMethod
     protocol: Protocol
-    tables: tuple[StoredTable, ...]
-    cells: list[Row]
+    tables: tuple[Needed, ...]
 
-    def failed(self, error: BaseException) -> list[Row]:
-        reason = {"error": f"{type(error).__name__}: {error}", "traceback": "".join(traceback.format_exception(error))}
-        return [cell | reason | {"versions": _versions()} for cell in self.cells]
+    def seed(self, purpose: str) -> int:
+        fold = self.prepared.folds[self.position]
+        return derive_seed(self.protocol.seed, self.dataset, fold.repeat, fold.number, purpose)
+
+    def geometry(self, train: np.ndarray) -> StoredGeometry:
+        fold, n_bytes = self.prepared.folds[self.position], int(_SHARE_FOR_TABLES * own_memory())
+        return StoredGeometry(View(self.prepared, fold.view), train, fold.spread, self.tables, n_bytes)
+
+    def open(self) -> OpenFold:
+        """A worker keeps its last fold, since the next repetition often lands on it."""
+        key = (self.prepared, self.position, self.method.key, [(table.array, gammas) for table, gammas in self.tables])
+        if getattr(_last, "key", None) != key:
+            _last.key = _last.fold = None
+            (inner,) = self.prepared.arrays(f"inner.{self.position}")
+            split = outer_split(inner)
+            columns = held_out_columns(self.prepared, split.test) | {"versions": versions()}
+            _last.fold = OpenFold(fold_context(self.prepared, self.geometry(split.train)), inner, split, columns)
+            _last.key = key
+        fold: OpenFold = _last.fold
+        return fold
 
 
-def fold_task(job: FoldJob, tile_seconds: list[float]) -> list[Row]:
-    """`tile_seconds` comes from the tile tasks that this one waits for."""
-    try:
-        with blas().limit(limits=1):
-            return _evaluate(job, {"table_seconds": sum(tile_seconds)})
-    except (Exception, SystemExit) as error:  # a failure is a result, and must not stop the other cells
-        return job.failed(error)
+@dataclass(frozen=True)
+class Evaluated:
+    """A task's rows, and what the fold's further repetitions take from it."""
+
+    rows: list[Row]
+    search: Search | None = None
+    table_seconds: float = 0.0
 
 
-def _evaluate(job: FoldJob, shared: Row) -> list[Row]:
-    dataset, fold = job.cells[0]["dataset"], job.prepared.folds[job.position]
-    (inner,) = job.prepared.arrays(f"inner.{job.position}")
-    split = outer_split(inner)
-    context = fold_context(
-        job.prepared, StoredGeometry(View(job.prepared, fold.view), split.train, fold.spread, job.tables)
-    )
-    seed = derive_seed(job.protocol.seed, dataset, fold.repeat, fold.number, "fit")
-    search = search_fold(job.method, dataset, job.protocol, context, inner, seed)
-    shared |= held_out_columns(job.prepared, split.test) | {"versions": _versions()}
+def fold_task(job: FoldJob, cells: list[Row], earlier: list[Row] | None, *table_seconds: float) -> Evaluated:
+    """One repetition. It searches first, unless `earlier` results of the fold hold the search."""
+    fold = job.open()
+    if earlier:
+        search = _stored_search(earlier)
+    else:
+        search = search_fold(job.method, job.dataset, job.protocol, fold.context, fold.inner, job.seed("fit"))
+    return repetition_task(job, cells, Evaluated([], search, sum(table_seconds)))
+
+
+def repetition_task(job: FoldJob, cells: list[Row], first: Evaluated) -> Evaluated:
+    fold, search = job.open(), first.search
+    assert search
+    seed = derive_seed(job.seed("fit"), cells[0]["repetition"])
     refits, rows = {}, []
-    for cell in job.cells:
+    for cell in cells:
         choice = search.choices[cell["metric"]]
-        same = (repr(choice.params), cell["repetition"])
+        same = repr(choice._replace(inner_scores=None))
         if same not in refits:
-            score_instances = shared["instance_is_positive"] is not None
-            own_seed = derive_seed(seed, cell["repetition"])
-            refits[same] = refit_fold(job.method, choice, context, split, own_seed, score_instances)
-        rows.append(result_row(cell | shared, search, refits[same]))
-    return rows
+            refits[same] = refit_fold(job.method, choice, fold.context, fold.split, seed, fold.has_instance_labels)
+        rows.append(result_row(cell | fold.columns | {"table_seconds": first.table_seconds}, search, refits[same]))
+    return Evaluated(rows, search, first.table_seconds)
+
+
+def failed_rows(cells: Sequence[Row], failure: Failure) -> list[Row]:
+    return [cell | {"error": failure.error, "traceback": failure.traceback, "versions": versions()} for cell in cells]
+
+
+def _stored_search(rows: list[Row]) -> Search:
+    choices = {
+        row["metric"]: Choice(json.loads(row["params"]), row["inner_scores"] and np.array(row["inner_scores"]))
+        for row in rows
+    }
+    return Search(json.loads(rows[0]["candidates"]), choices, rows[0]["search_seconds"])
 
 
 @cache
-def _versions() -> str:
+def versions() -> str:
     packages = ("milpipe", "numpy", "scipy", "scikit-learn", "numba")
     return json.dumps({"python": python_version()} | {package: version(package) for package in packages})

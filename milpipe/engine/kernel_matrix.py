@@ -1,80 +1,145 @@
 """One bag-kernel matrix, computed on a cluster into a Zarr array of the user's."""
 
-import json
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-from distributed import KilledWorker, as_completed
 
 from milpipe.bags import Bags
+from milpipe.engine.capacity import Demand
 from milpipe.engine.cluster import connect, worker_count
+from milpipe.engine.dispatch import Dispatcher
+from milpipe.engine.pieces import rows_per_side
 from milpipe.engine.progress import progress
-from milpipe.engine.snapshots import fingerprint, snapshot
-from milpipe.engine.stored import stored_bags
-from milpipe.engine.tiles import Place, TileArray, tile_step
+from milpipe.engine.shipping import ShippedCode
+from milpipe.engine.snapshots import fingerprint, snapshot, stored_bags
+from milpipe.engine.stored import Shape, StoredTable
+from milpipe.engine.tiles import Place, TileArray, description, tile_step
+from milpipe.engine.workers import Failure
 from milpipe.errors import InputError
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.user_code import UserCode
 from milpipe.kernels import BagKernel
-from milpipe.kernels.geometry import SampledGeometry
-from milpipe.kernels.threads import blas
+from milpipe.kernels.geometry import SampledGeometry, Tile
 from milpipe.keys import digest
 from milpipe.learners.registry import construct, method_class
+from milpipe.locations import entries, remove, storage
 
 
 @dataclass(frozen=True)
-class _Job:
-    array: TileArray
-    bags_path: Path
-    origin: np.ndarray | None
+class _Snapshot:
+    path: Path
+    origin: np.ndarray | None = field(compare=False)
+
+    def open(self) -> tuple[Bags, np.ndarray | None]:
+        return stored_bags(self.path), self.origin
+
+
+@dataclass(frozen=True)
+class _KernelMatrix(StoredTable):
+    """Holds the finished kernel, on both sides of the diagonal."""
+
     pickled_kernel: bytes
-    code: UserCode | None
+
+    def store(self, place: Place, values: np.ndarray) -> None:
+        sizes, (row, column) = self.source.open()[0].sizes, place
+        tile = Tile(
+            values[0],
+            sizes[self.array.span(row)],
+            sizes[self.array.span(column)],
+            lambda: values[0].diagonal() if row == column else _diagonal(self, row),
+            lambda: values[0].diagonal() if row == column else _diagonal(self, column),
+        )
+        finished = pickle.loads(self.pickled_kernel).finish(tile)
+        self.array.write(place, finished)
+        if row != column:
+            self.array.write((column, row), finished.T)
+
+
+@lru_cache(maxsize=4096)
+def _diagonal(matrix: _KernelMatrix, position: int) -> np.ndarray:
+    bags, origin = matrix.source.open()
+    return matrix.table().diagonal(bags[matrix.array.span(position)], origin, matrix.gammas[0])
 
 
 def write_kernel_matrix(
-    bags: Bags, method: StudyMethod, path: Path, address: str | None, workers: int | None, overwrite: bool
+    bags: Bags,
+    method: StudyMethod,
+    path: Path,
+    *,
+    overwrite: bool = False,
+    cluster: str | None = None,
+    workers: int | None = None,
+    memory: int | None = None,
 ) -> BagKernel:
     """Write `kernel(bags)` to `path`, or finish an earlier attempt at the same matrix. Return the resolved kernel."""
     geometry = SampledGeometry(bags)
     kernel = _kernel_of(method).resolved(geometry)
-    table, sizes = kernel.layer().table, bags.sizes
+    (table, gamma), sizes = kernel.layer(), bags.sizes
     table.check(sizes, sizes)
     features, filled = fingerprint(bags)
-    step = tile_step(len(bags), 1, table.seconds(sizes, sizes, filled, 1))
-    array = TileArray(path.absolute(), (), len(bags), step)
     params = kernel.get_params(deep=False)
-    key = digest(features, method.name, params, table.identity(), method.code and method.code.fingerprint)
-    earlier = _key_at(path)
-    if earlier is None and path.exists() and (path.is_file() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not a milpipe kernel matrix; it was left as it is.")
-    if earlier not in (None, key) and not overwrite:
-        raise InputError(f"{path} holds another kernel matrix. Pass --overwrite to replace it.")
-    if overwrite or not array.is_described():
-        array.create({"key": key, "kernel": method.name, "params": params, "bag_ids": bags.ids.tolist()})
+    step = tile_step(len(bags), 1, table.seconds(sizes, sizes, filled, 1))
+    key = digest(features, method.name, params, table.identity(), step, method.code and method.code.fingerprint)
+    about = {"key": key, "kernel": method.name, "params": params, "bag_ids": bags.ids.tolist()}
+    missing = _start_or_resume(TileArray(path, (), len(bags), step, about=about), overwrite)
+    if not missing:
+        return kernel
 
-    missing = [place for place in array.upper_places() if any(array.read(at) is None for at in {place, place[::-1]})]
-    if missing:
-        with TemporaryDirectory(dir=array.path.parent, prefix=".milpipe-") as scratch:
-            job = _Job(array, Path(scratch, "bags.zarr"), geometry.origin, pickle.dumps(kernel), method.code)
-            snapshot(bags, job.bags_path)
-            with (
-                connect(address, worker_count(workers, len(missing))) as client,
-                progress(path.name, len(missing)) as advance,
-            ):
-                futures = [client.submit(_tile_task, job, place, pure=False) for place in missing]
-                for future in as_completed(futures, loop=client.loop):
-                    try:
-                        future.result()
-                    except KilledWorker as error:
-                        raise ChildProcessError(
-                            "A worker crashed or ran out of memory. Run again to resume."
-                        ) from error
-                    advance(1)
+    scratch, shape = path / f".{key}.partial", Shape.of(bags, filled)
+    code = ShippedCode.of(method.code, scratch) if method.code and method.code.modules else method.code
+    matrix = _KernelMatrix(
+        TileArray(path, (), len(bags), step),
+        _Snapshot(scratch / "bags.zarr", geometry.origin),
+        table.identity(),
+        (gamma,),
+        rows_per_side(table, filled, shape.stored_features, 1),
+        pickle.dumps(table),
+        code,
+        pickle.dumps(kernel),
+    )
+    tasks = [task for tile in matrix.tasks(table, shape, missing) for task in tile]
+    demand = Demand(max(task.n_bytes for task in tasks), "A tile", table.device == "cuda")
+    try:
+        with (
+            connect(cluster, worker_count(workers, len(tasks)), device=table.device, memory=memory) as client,
+            progress(path.name, sum(task.seconds for task in tasks)) as advance,
+        ):
+            snapshot(bags, scratch / "bags.zarr")
+            if isinstance(code, ShippedCode):
+                code.ship()
+            dispatcher = Dispatcher(client, tasks, demand, path, scratch / "bags.zarr" / "zarr.json")
+            while not dispatcher.done:
+                for task, result in dispatcher.poll():
+                    if isinstance(result, Failure):
+                        problem = result.error.removeprefix("InputError: ")
+                        raise InputError(problem) if result.blame == "input" else ChildProcessError(problem)
+                    advance(task.seconds)
+    finally:
+        with storage(path):
+            remove(scratch)
     return kernel
+
+
+def _start_or_resume(array: TileArray, overwrite: bool) -> list[Place]:
+    """The tiles to compute."""
+    path, earlier = array.path, description(array.path).get("key")
+    with storage(path):
+        if earlier is None and (path.is_file() or entries(path)):
+            raise InputError(f"{path} exists and is not a milpipe kernel matrix; it was left as it is.")
+        if earlier not in (None, array.about["key"]) and not overwrite:
+            raise InputError(f"{path} holds another kernel matrix. Pass --overwrite to replace it.")
+        for entry in entries(path) if overwrite else ():
+            if entry.name == "c" or entry.suffix == ".partial":
+                remove(entry)
+    array.describe()
+    present = array.present()
+    return [
+        place
+        for place in array.upper_places()
+        if any(side not in present or array.read(side) is None for side in {place, place[::-1]})
+    ]
 
 
 def _kernel_of(method: StudyMethod) -> BagKernel:
@@ -86,23 +151,3 @@ def _kernel_of(method: StudyMethod) -> BagKernel:
     kernel: BagKernel = construct(kind, method.params, method.name)
     kernel.check_params()
     return kernel
-
-
-def _key_at(path: Path) -> Any:
-    try:
-        return json.loads((path / "zarr.json").read_bytes())["attributes"]["key"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def _tile_task(job: _Job, place: Place) -> None:
-    if job.code:
-        job.code.activate()
-    kernel, bags = pickle.loads(job.pickled_kernel), stored_bags(job.bags_path)
-    rows = bags[job.array.span(place[0])]
-    columns = rows if place[0] == place[1] else bags[job.array.span(place[1])]
-    with blas().limit(limits=1):
-        values = kernel.between(rows, columns, job.origin)
-    job.array.write(place, values)
-    if columns is not rows:
-        job.array.write(place[::-1], values.T)

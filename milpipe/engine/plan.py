@@ -1,8 +1,9 @@
 """A study's cells, and which still lack a result. For a finished study this imports and parses nothing heavy."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -11,30 +12,42 @@ from typing import TYPE_CHECKING
 from milpipe.catalog.files import CatalogFiles, Row
 from milpipe.catalog.summary import summarise
 from milpipe.data.source import DataSource
+from milpipe.engine.earlier import SEARCH_COLUMNS, Lender, finished_searches
 from milpipe.engine.prepared import Prepared
-from milpipe.engine.study import Study, matching
-from milpipe.errors import InputError
-from milpipe.experiments.method import StudyMethod
-from milpipe.keys import digest
+from milpipe.engine.study import Entry, Study, matching, time_limit_error
+from milpipe.errors import InputError, Unavailable, unknown_name
+from milpipe.keys import digest, plain_digest
+from milpipe.locations import location, storage
+from milpipe.selection.candidates import Candidate
 from milpipe.selection.protocol import Protocol
 
 if TYPE_CHECKING:
     from milpipe.engine.work import Work
 
+log = logging.getLogger(__name__)
+
 RESULT_VERSION = 1  # raise it when a change to the protocol's code changes results
 MAX_CELLS = 5_000_000
+DEVICES = ("cpu", "cuda")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pair:
-    """One method on one dataset. `pending` holds the cells to compute, by the position of their fold."""
+    """One method on one dataset. What has an entry for each fold is by the fold's position in `prepared.folds`.
+
+    `borrowed` has the parameters that active learning starts from, and `searches` the finished results whose search a
+    fold's further repetitions share.
+    """
 
     source: DataSource
     prepared: Prepared
-    method: StudyMethod
-    cells: list[Row]
-    pending: dict[int, list[Row]]
+    entry: Entry
+    protocol: Protocol
     redo: bool
+    borrowed: list[Candidate] = field(default_factory=list)
+    by_fold: list[list[Row]] = field(default_factory=list)
+    pending: dict[int, list[Row]] = field(default_factory=dict)
+    searches: dict[int, list[Row]] = field(default_factory=dict)
 
 
 class Plan:
@@ -48,33 +61,38 @@ class Plan:
         datasets: Sequence[str] = (),
         methods: Sequence[str] = (),
         redo: Sequence[str] = (),
+        device: str = "cpu",
+        memory: str | None = None,
     ) -> None:
-        self.whole_study = Study.load(study)
+        if device not in DEVICES:
+            raise unknown_name("device", device, DEVICES)
+        self.device, self.memory = device, parse_memory(memory)
+        self.whole_study = Study.load(study).on_device(device)
         self.study = self.whole_study.narrowed(datasets, methods)
-        self.catalog = CatalogFiles(Path(catalog).absolute())
-        self.store = Path(store).absolute() if store else self.catalog.root / "store"
-        redone = matching("method", redo, [method.label for method in self.study.methods])
-
-        listed = [
-            (source, prepared, method, list(self._cells(source, prepared, method)))
+        self.catalog = CatalogFiles(location(catalog))
+        self.store = location(store) if store else self.catalog.root / "store"
+        redone = matching("method", redo, self.study.labels)
+        self.pairs = [
+            Pair(source, prepared, entry, self._protocol_for(prepared), entry.method.label in redone)
             for source, prepared in self._prepare()
-            for method in self.study.methods
+            for entry in self.study.entries
+            if entry.covers(source)
         ]
-        self.cells = [cell for *_, cells in listed for _, cell in cells]
-        done = {
-            key for key, row in self.catalog.results({c["key"] for c in self.cells}, ()).items() if not row["error"]
-        }
-        self.pairs = []
-        for source, prepared, method, cells in listed:
-            pending: dict[int, list[Row]] = {}
-            for fold, cell in cells:
-                if method.label in redone or cell["key"] not in done:
-                    pending.setdefault(fold, []).append(cell)
-            self.pairs.append(Pair(source, prepared, method, [c for _, c in cells], pending, method.label in redone))
+        self._check_size()
+        with storage(self.catalog.root):
+            self._borrow_parameters()
+            for pair in self.pairs:
+                pair.by_fold = self._cells(pair)
+            self.cells = [cell for pair in self.pairs for cells in pair.by_fold for cell in cells]
+            self._find_pending()
 
     @property
     def n_pending_folds(self) -> int:
         return sum(len(pair.pending) for pair in self.pairs)
+
+    @property
+    def n_pending_cells(self) -> int:
+        return sum(len(cells) for pair in self.pairs for cells in pair.pending.values())
 
     @cached_property
     def work(self) -> "Work":
@@ -82,63 +100,141 @@ class Plan:
         from milpipe.engine.work import work_for
 
         self._check_methods()
-        return work_for(self.pairs, self.study.protocol)
+        return work_for(self.pairs, self.study.protocol, self.store)
 
     def record(self) -> None:
         """Make these the study's current cells. Those that narrowing left out stay, if their definition still holds."""
-        previous = next(self.catalog.runs(self.study.name), ("", []))[1]
-        by_definition: dict[str, list[Row]] = {}
-        planned = {cell["definition"] for cell in self.cells}
-        for cell in [*self.cells, *(cell for cell in previous if cell["definition"] not in planned)]:
-            by_definition.setdefault(cell["definition"], []).append(cell)
-        whole = self.whole_study
-        order = (
-            _definition(source, method, whole.protocol) for source, method in product(whole.datasets, whole.methods)
-        )
-        self.catalog.record_run([cell for definition in order for cell in by_definition.get(definition, [])])
+        with storage(self.catalog.root):
+            previous = next(self.catalog.runs(self.study.name), ("", []))[1]
+            by_definition: dict[str, list[Row]] = {}
+            planned = {cell["definition"] for cell in self.cells}
+            for cell in [*self.cells, *(cell for cell in previous if cell["definition"] not in planned)]:
+                by_definition.setdefault(cell["definition"], []).append(cell)
+            whole = self.whole_study
+            pairs = (pair for pair in product(whole.datasets, whole.entries) if pair[1].covers(pair[0]))
+            order = (_definition(source, entry, whole.protocol) for source, entry in pairs)
+            self.catalog.record_run([cell for definition in order for cell in by_definition.get(definition, [])])
 
     def summary(self) -> list[Row]:
-        return summarise(self.catalog, self.cells)
+        with storage(self.catalog.root):
+            return summarise(self.catalog, self.cells)
 
     def _check_methods(self) -> None:
         for method in self.study.methods:
             method.check()
 
     def _prepare(self) -> list[tuple[DataSource, Prepared]]:
-        protocol = self.study.protocol
-        located = [(source, Prepared.of(source, protocol, self.store)) for source in self.study.datasets]
+        protocol, located, skipped = self.study.protocol, [], []
+        for source in self.study.datasets:
+            try:
+                located.append((source, Prepared.of(source, protocol, self.store)))
+            except Unavailable:
+                skipped.append(source.title)
+                if not self.study.skip_unavailable or len(skipped) == len(self.study.datasets):
+                    raise
+        if skipped:
+            log.warning("These datasets cannot be had, and are skipped: %s.", ", ".join(skipped))
         missing = [(source, prepared) for source, prepared in located if not prepared.exists()]
         if missing:
             from milpipe.engine.preparation import prepare
 
             self._check_methods()
             for source, prepared in missing:
-                prepare(source, protocol, prepared)
-        per_fold = len(protocol.metrics) * sum(method.repetitions for method in self.study.methods)
-        n_cells = per_fold * sum(len(prepared.folds) for _, prepared in located)
-        if n_cells > MAX_CELLS:
-            raise InputError(f"The study has {n_cells:,} results to compute; the limit is {MAX_CELLS:,}. Split it.")
+                with storage(self.store):
+                    prepare(source, protocol, prepared)
         return located
 
-    def _cells(self, source: DataSource, prepared: Prepared, method: StudyMethod) -> Iterator[tuple[int, Row]]:
+    def _protocol_for(self, prepared: Prepared) -> Protocol:
+        """A dataset's kind of target may call for metrics of its own."""
         protocol = self.study.protocol
+        return protocol.model_copy(update={"metrics": tuple(prepared.about.get("metrics", protocol.metrics))})
+
+    def _check_size(self) -> None:
+        n_cells = sum(
+            len(pair.protocol.metrics) * pair.entry.method.repetitions * len(pair.prepared.folds) for pair in self.pairs
+        )
+        if n_cells > MAX_CELLS:
+            raise InputError(f"The study has {n_cells:,} results to compute; the limit is {MAX_CELLS:,}. Split it.")
+
+    def _borrow_parameters(self) -> None:
+        lenders: dict[str, Lender] = {}
+        for pair in self.pairs:
+            if pair.entry.active and (name := pair.entry.active.parameters_from):
+                if name not in lenders:
+                    lenders[name] = Lender(self.catalog, name, {other.source.title for other in self.pairs})
+                pair.borrowed = lenders[name].parameters(pair.entry, pair.source.title, pair.prepared, pair.protocol)
+            elif pair.entry.active:
+                pair.borrowed = [{} for _ in pair.prepared.folds]
+
+    def _cells(self, pair: Pair) -> list[list[Row]]:
+        protocol, entry, method, title = pair.protocol, pair.entry, pair.entry.method, pair.source.title
         settings = protocol.model_dump(include={"scale", "aggregate", "seed"})
-        shared = digest(RESULT_VERSION, prepared.about["fingerprint"], source.title, method.key, settings)
+        shared = digest(RESULT_VERSION, pair.prepared.about["fingerprint"], title, method.key, settings)
         about = {
+            "dataset": title,
+            "method": method.label,
             "study": self.study.name,
-            "kind": "cv",
+            "kind": entry.kind,
             "method_name": method.name,
-            "definition": _definition(source, method, protocol),
+            "definition": _definition(pair.source, entry, self.study.protocol),
             "protocol": json.dumps(protocol.model_dump(exclude={"metrics"})),
         }
-        for index, fold in enumerate(prepared.folds):
-            for metric, repetition in product(protocol.metrics, range(method.repetitions)):
-                place = {"metric": metric, "repeat": fold.repeat, "fold": fold.number, "repetition": repetition}
-                key = digest(shared, fold.key, place)
-                yield index, {"key": key, "dataset": source.title, "method": method.label} | place | about
+        folds, metrics = pair.prepared.folds, protocol.metrics
+        if entry.kind == "mmd":
+            folds, metrics = folds[:1], ("p_value",)
+        by_fold = []
+        for position, fold in enumerate(folds):
+            own = shared
+            if entry.active:
+                active = entry.active.model_dump(exclude={"parameters_from", "parameters_of"})
+                own = digest(shared, active, pair.borrowed[position])
+            places = (
+                {"metric": metric, "repeat": fold.repeat, "fold": fold.number, "repetition": repetition}
+                for metric, repetition in product(metrics, range(method.repetitions))
+            )
+            by_fold.append([{"key": plain_digest(own, fold.key, place), **place, **about} for place in places])
+        return by_fold
+
+    def _find_pending(self) -> None:
+        """Failures are tried again, but for a time limit that has not changed."""
+        errors = {key: row["error"] for key, row in self.catalog.results({c["key"] for c in self.cells}, ()).items()}
+        done = {key for key, error in errors.items() if not error}
+        shared: list[tuple[Pair, int, list[str]]] = []
+        for pair in self.pairs:
+            timed_out = time_limit_error(pair.entry.time_limit or 0)
+            for position, cells in enumerate(pair.by_fold):
+                pending = [
+                    c for c in cells if pair.redo or (c["key"] not in done and errors.get(c["key"]) != timed_out)
+                ]
+                if pending:
+                    pair.pending[position] = pending
+                if pending and len(pending) < len(cells) and pair.entry.kind == "cv":
+                    finished = finished_searches(cells, done)
+                    if all(cell["metric"] in finished for cell in pending):
+                        shared.append((pair, position, list(finished.values())))
+        if shared:
+            rows = self.catalog.results({key for *_, keys in shared for key in keys}, SEARCH_COLUMNS)
+            for pair, position, keys in shared:
+                pair.searches[position] = [rows[key] for key in keys]
 
 
-def _definition(source: DataSource, method: StudyMethod, protocol: Protocol) -> str:
+def parse_memory(text: str | None) -> int | None:
+    if text is None:
+        return None
+    from dask.utils import parse_bytes
+
+    try:
+        if (n_bytes := parse_bytes(text)) >= 10**6:
+            return int(n_bytes)
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(f"Memory is given with its unit, as in 4GB or 512MiB; got {text!r}.")
+
+
+def _definition(source: DataSource, entry: Entry, protocol: Protocol) -> str:
     """A key for what the study file says of one dataset and method."""
-    entry = (method.key, method.label, method.repetitions)
-    return digest(source.model_dump(mode="json"), entry, protocol.model_dump())
+    method = entry.method
+    active = [entry.active.model_dump()] if entry.active else []
+    return digest(
+        source.model_dump(mode="json"), (method.key, method.label, method.repetitions, *active), protocol.model_dump()
+    )

@@ -4,10 +4,11 @@ With it, a finished study is recognised without parsing any data, and workers ne
 """
 
 import hashlib
+import io
 import json
 import zipfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from milpipe.data.source import READER_VERSION, DataSource
 from milpipe.keys import digest
+from milpipe.locations import StorageError, storage
 from milpipe.selection.protocol import Protocol
 
 VERSION = 1
@@ -54,27 +56,52 @@ class Prepared:
 
     def exists(self) -> bool:
         """Whether the file is there and passes its checksums."""
-        try:
-            with zipfile.ZipFile(self.path) as archive:
-                return archive.testzip() is None and "about.npy" in archive.namelist()
-        except Exception:  # a damaged archive can raise nearly anything
-            return False
+        with storage(self.path):
+            try:
+                return _is_sound(self.path.read_bytes())
+            except FileNotFoundError:
+                return False
 
     def arrays(self, *names: str) -> list[Any]:
         """Arrays by name, with None for any that this dataset lacks."""
-        with np.load(self.path) as archive:
-            return [archive.get(name) for name in names]
+        return [_opened(self.path).arrays.get(name) for name in names]
 
     @cached_property
     def about(self) -> dict[str, Any]:
-        return json.loads(self.arrays("about")[0].tobytes())
+        return _opened(self.path).about
 
     @cached_property
     def folds(self) -> list[FoldFacts]:
-        return [FoldFacts(*facts) for facts in self.about["folds"]]
+        return _opened(self.path).folds
 
     def __getstate__(self) -> dict[str, Any]:
         return {"store": self.store, "key": self.key}  # tasks carry keys, never data
+
+
+class _Contents(NamedTuple):
+    arrays: Any
+    about: dict[str, Any]
+    folds: list[FoldFacts]
+
+
+@lru_cache(maxsize=8)
+def _opened(path: Path) -> _Contents:
+    """The file is a pure function of its name, so a worker may keep it."""
+    with storage(path):
+        content = path.read_bytes()
+    if not _is_sound(content):
+        raise StorageError(f"{path} is damaged.")
+    arrays = np.load(io.BytesIO(content))
+    about = json.loads(arrays["about"].tobytes())
+    return _Contents(arrays, about, [FoldFacts(*facts) for facts in about["folds"]])
+
+
+def _is_sound(content: bytes) -> bool:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return archive.testzip() is None and "about.npy" in archive.namelist()
+    except Exception:  # a damaged archive can raise nearly anything
+        return False
 
 
 def _file_hash(path: Path) -> str:

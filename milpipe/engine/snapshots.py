@@ -1,8 +1,9 @@
 """The copy of a dataset's bags that workers read, named by its contents."""
 
 import hashlib
-import shutil
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +13,10 @@ from milpipe.data.dataset import Dataset
 from milpipe.data.zarr_dataset import open_dataset, row_blocks, save_dataset
 from milpipe.errors import InputError
 from milpipe.keys import digest
+from milpipe.locations import is_remote, move_files, storage
 
 _VALUES_PER_BLOCK = 2**22
+HELD_VALUES = 2**25  # larger datasets stay on disk, and are read a tile's bags at a time
 
 
 def fingerprint(bags: Bags) -> tuple[str, float]:
@@ -27,20 +30,35 @@ def fingerprint(bags: Bags) -> tuple[str, float]:
 
 
 def snapshot(bags: Bags, path: Path) -> None:
-    """Store the bags for the workers, unless a sound copy is there."""
-    if not snapshot_is_sound(path):
-        shutil.rmtree(path, ignore_errors=True)
-        save_dataset(Dataset(bags), path)
+    """Store the bags for the workers, unless a sound copy is there. Another run may be reading or writing it."""
+    if sound_snapshot(path) is None:
+        with storage(path):
+            beside = None if is_remote(path) else path.parent
+            if beside:
+                beside.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=beside, prefix=".", suffix=".partial") as scratch:
+                save_dataset(Dataset(bags), Path(scratch, "bags"))
+                move_files(Path(scratch, "bags"), path)
 
 
-def snapshot_is_sound(path: Path) -> bool:
+def sound_snapshot(path: Path) -> Bags | None:
+    """The bags at `path`, on disk, if all of them pass their checksums."""
     try:
-        bags = open_dataset(path).bags
+        with storage(path):
+            bags = open_dataset(path).bags
         for _ in row_blocks(bags, _rows_per_block(bags)):
             pass
     except InputError:
-        return False
-    return True
+        return None
+    return bags
+
+
+@lru_cache(maxsize=2)
+def stored_bags(path: Path) -> Bags:
+    """Snapshots are named by their contents, so a worker may keep them."""
+    with storage(path):
+        bags = open_dataset(path).bags
+    return bags.load() if bags.is_sparse or bags.n_instances * bags.n_features <= HELD_VALUES else bags
 
 
 def _rows_per_block(bags: Bags) -> int:

@@ -1,15 +1,19 @@
 """Tables in Zarr, one checksummed chunk per tile. A tile that is missing or damaged reads as None."""
 
+import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
+from zarr.storage import FsspecStore, LocalStore, StorePath
+
+from milpipe.locations import file_sizes, is_remote, replacing, storage
 
 FORMAT_VERSION = 1
 _TILE_SECONDS = 0.5
@@ -35,7 +39,8 @@ def strip_step(n_bags: int, n_layers: int, width: int, full_seconds: float) -> i
 class TileArray:
     """An array of shape (*layers, n_bags, n_bags), cut into tiles of `step` × `step` bags with all layers.
 
-    Given a `width`, it has that many columns instead, and a tile is a strip of `step` whole rows.
+    Given a `width`, it has that many columns instead, and a tile is a strip of `step` whole rows. Its description is
+    there for other readers: ours know it, so a tile can be written first, and by any number of runs at once.
     """
 
     path: Path
@@ -43,6 +48,7 @@ class TileArray:
     n_bags: int
     step: int
     width: int | None = None
+    about: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,6 +57,14 @@ class TileArray:
     @property
     def tile_shape(self) -> tuple[int, ...]:
         return (*self.layers, self.step, self.width or self.step)
+
+    @property
+    def tile_bytes(self) -> int:
+        return 8 * math.prod(self.tile_shape)
+
+    @property
+    def layer_bytes(self) -> int:
+        return 8 * math.prod(self.shape[-2:])
 
     def upper_places(self) -> Iterator[Place]:
         """The tiles that determine the array: all strips, or the squares from the diagonal up."""
@@ -62,43 +76,33 @@ class TileArray:
     def span(self, position: int) -> slice:
         return slice(position * self.step, min((position + 1) * self.step, self.n_bags))
 
+    def bag_spans(self, place: Place) -> tuple[slice, slice]:
+        """The bags on a tile's two sides."""
+        return self.span(place[0]), slice(0, self.n_bags) if self.width else self.span(place[1])
+
     def spans(self, place: Place) -> tuple[slice, slice]:
-        """A tile's rows and columns. The same slices pick its bags."""
+        """A tile's rows and columns."""
         return self.span(place[0]), slice(None) if self.width else self.span(place[1])
 
-    def is_own_mirror(self, place: Place) -> bool:
-        """Whether the tile has the same bags on both sides."""
-        return self.step >= self.n_bags if self.width else place[0] == place[1]
+    def describe(self) -> None:
+        attributes = {"attributes": {"milpipe_format": FORMAT_VERSION} | self.about}
+        with storage(self.path), replacing(self.path / "zarr.json") as file:
+            file.write(json.dumps(json.loads(_metadata(self.shape, self.tile_shape)) | attributes).encode())
 
-    def is_described(self) -> bool:
-        """Whether the array's metadata is there, and is this array's."""
-        try:
-            array = zarr.open_array(self.path, mode="r", zarr_format=3)
-        except (OSError, ValueError, TypeError, KeyError):
-            return False
-        expected = (self.shape, self.tile_shape, FORMAT_VERSION)
-        return (array.shape, array.chunks, array.attrs.get("milpipe_format")) == expected
+    def present(self) -> set[Place]:
+        """The tiles that have a file. Only reading one tells whether it is sound.
 
-    def create(self, about: dict[str, Any]) -> None:
-        """Start an empty array, in place of whatever is at the path."""
-        zarr.create_array(
-            self.path,
-            shape=self.shape,
-            chunks=self.tile_shape,
-            dtype=np.float64,
-            fill_value=np.nan,  # Zarr reads a missing chunk as the fill value, and no table holds NaN
-            compressors=[Crc32cCodec()],
-            attributes={"milpipe_format": FORMAT_VERSION} | about,
-            overwrite=True,
-        )
-
-    def has(self, place: Place) -> bool:
-        """Whether the tile's file exists. Only reading it tells whether it is sound."""
-        return self.path.joinpath("c", *"0" * len(self.layers), *map(str, place)).is_file()
+        The first tile's task describes the array, so it is absent while the description is.
+        """
+        with storage(self.path):
+            names = [name.split("/") for name in file_sizes(self.path / "c")]
+        places = {(int(row), int(column)) for *_, row, column in names if column.isdigit()}
+        return places if description(self.path).get("milpipe_format") == FORMAT_VERSION else places - {(0, 0)}
 
     def read(self, place: Place) -> np.ndarray | None:
         try:
-            values = np.asarray(self._array[..., *self.spans(place)])
+            with storage(self.path):
+                values = np.asarray(_opened(self)[..., *self.spans(place)])
         except ValueError:
             return None
         return None if np.isnan(values).any() else values
@@ -106,11 +110,28 @@ class TileArray:
     def write(self, place: Place, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
             raise ArithmeticError("A kernel value overflowed. Scale the features, or lower gamma or degree.")
-        self._array[..., *self.spans(place)] = values
+        with storage(self.path):
+            _opened(self)[..., *self.spans(place)] = values
 
-    @cached_property
-    def _array(self) -> zarr.Array:
-        return zarr.open_array(self.path, mode="r+", zarr_format=3)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_array"}
+def description(path: Path) -> dict[str, Any]:
+    """The attributes of the array at `path`. It has none if they are missing or damaged."""
+    with storage(path):
+        try:
+            return dict(json.loads((path / "zarr.json").read_bytes())["attributes"])
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return {}
+
+
+@lru_cache(maxsize=64)
+def _opened(array: TileArray) -> zarr.Array:
+    store = FsspecStore.from_url(str(array.path)) if is_remote(array.path) else LocalStore(array.path)
+    return zarr.Array.from_dict(StorePath(store), json.loads(_metadata(array.shape, array.tile_shape)))
+
+
+@lru_cache(maxsize=64)
+def _metadata(shape: tuple[int, ...], chunks: tuple[int, ...]) -> bytes:
+    files: dict[str, Any] = {}
+    # Zarr reads a missing chunk as the fill value, and no table holds NaN.
+    zarr.create_array(files, shape=shape, chunks=chunks, dtype="f8", fill_value=np.nan, compressors=[Crc32cCodec()])
+    return bytes(files["zarr.json"].to_bytes())

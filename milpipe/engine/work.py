@@ -1,147 +1,217 @@
 """The tiles and folds that a plan's pending cells need, with what they should cost."""
 
-import math
 import pickle
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from milpipe.engine.fold_task import FoldJob
+from milpipe.catalog.files import Row
+from milpipe.data.zarr_dataset import open_dataset
+from milpipe.engine.capacity import Demand
+from milpipe.engine.fold_task import FoldJob, fold_task, repetition_task
+from milpipe.engine.graph import Task
+from milpipe.engine.pieces import rows_per_side
 from milpipe.engine.preparation import prepare
-from milpipe.engine.prepared import Prepared
-from milpipe.engine.snapshots import snapshot_is_sound
-from milpipe.engine.stored import StoredTable, View
-from milpipe.engine.tiles import FORMAT_VERSION, Place, TileArray, strip_step, tile_step
+from milpipe.engine.shipping import ShippedCode
+from milpipe.engine.shuffling_tasks import active_task, mmd_task
+from milpipe.engine.snapshots import HELD_VALUES, sound_snapshot
+from milpipe.engine.stored import TASK_SECONDS, Needed, Shape, StoredTable, View
+from milpipe.engine.tiles import FORMAT_VERSION, TileArray, strip_step, tile_step
 from milpipe.errors import InputError
+from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.base import OwnTable
 from milpipe.kernels.tables import Layer, Table, gammas_by_table
 from milpipe.keys import digest
+from milpipe.locations import entries, storage
 from milpipe.selection.protocol import Protocol
 
 if TYPE_CHECKING:
     from milpipe.engine.plan import Pair
 
 _USUAL_LAYERS = 12  # up to here, the grid and so the rounding do not depend on which methods share a table
-_TASK_SECONDS = 0.02  # scheduling, and opening the store
-
-
-class TableWork(NamedTuple):
-    """`missing` gives each tile to compute its estimated seconds. A `fresh` array is created first."""
-
-    table: StoredTable
-    missing: dict[Place, float]
-    fresh: bool
-
-
-class FoldWork(NamedTuple):
-    job: FoldJob
-    seconds: float
-    n_bytes: int
+_WORKING_MATRICES = 4  # a layer, the kernel made from it, and the solver's copies
 
 
 @dataclass
 class Work:
-    tables: dict[Path, TableWork] = field(default_factory=dict)
-    folds: list[FoldWork] = field(default_factory=list)
+    """A task is listed after those it needs. `tables` has each table in use, with the task that waits for its tiles."""
 
-    @property
-    def n_tiles(self) -> int:
-        return sum(len(table.missing) for table in self.tables.values())
+    tables: dict[Path, Task | None] = field(default_factory=dict)
+    tasks: list[Task] = field(default_factory=list)
+    shipments: set[ShippedCode] = field(default_factory=set)
+    largest: Demand = field(default_factory=lambda: Demand(0, ""))
+    n_tiles: int = 0
+    n_cached_tiles: int = 0
+    disk_bytes: int = 0
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         """On one core."""
-        return sum(sum(table.missing.values()) for table in self.tables.values()) + sum(f.seconds for f in self.folds)
+        return sum(task.seconds for task in self.tasks)
 
     @property
-    def disk_bytes(self) -> int:
-        sizes = ((len(work.missing), work.table.array) for work in self.tables.values())
-        return sum(count * 8 * math.prod(array.tile_shape) for count, array in sizes)
+    def demand(self) -> Demand:
+        return self.largest._replace(gpu=any(task.gpu for task in self.tasks))
 
-    @property
-    def worker_bytes(self) -> int:
-        return max((fold.n_bytes for fold in self.folds), default=0)
+    def add(self, tasks: list[Task], name: str) -> None:
+        self.tasks += tasks
+        self.largest = max(self.largest, Demand(max(task.n_bytes for task in tasks), name))
 
 
-def work_for(pairs: "list[Pair]", protocol: Protocol) -> Work:
+class _Needs(NamedTuple):
+    """What a pair asks of the tables, by the position of the fold, and what its search and one refit cost."""
+
+    method: StudyMethod
+    layers: list[dict[Table, tuple[float, ...]]]
+    pickles: dict[Table, bytes]
+    search_seconds: float
+    fit_seconds: float
+
+
+def work_for(pairs: "list[Pair]", protocol: Protocol, store: Path) -> Work:
     work = Work()
+    with storage(store):
+        cached = {path.name for path in entries(store / "tables")}
     for prepared, grouped in groupby(pairs, key=lambda pair: pair.prepared):
         of_dataset = list(grouped)
         if any(pair.pending for pair in of_dataset):
-            if not snapshot_is_sound(prepared.bags_path):
-                prepare(of_dataset[0].source, protocol, prepared)
-            _add_dataset(work, prepared, of_dataset, protocol)
+            if (bags := sound_snapshot(prepared.bags_path)) is None:
+                with storage(store):
+                    prepare(of_dataset[0].source, protocol, prepared)
+                    bags = open_dataset(prepared.bags_path).bags
+            _DatasetWork(work, of_dataset, Shape.of(bags, prepared.about["filled_features"]), cached).add()
     return work
 
 
-def _add_dataset(work: Work, prepared: Prepared, pairs: "list[Pair]", protocol: Protocol) -> None:
-    (sizes,), n_features = prepared.arrays("sizes"), prepared.about["filled_features"]
-    searches = []
-    # Finished cells count too: otherwise a table's bandwidths, and so its key, would change as a study progresses.
-    wanted: dict[str, list[Layer]] = defaultdict(list)
-    for pair in pairs:
-        learner = pair.method.learner()
-        candidates = pair.method.candidates(learner, protocol.seed, pair.source.title)
-        by_spread = {fold.spread: fold for fold in prepared.folds}
-        layers = {spread: learner.layers(fold, candidates) for spread, fold in by_spread.items()}
-        for fold in prepared.folds:
-            wanted[fold.view] += layers[fold.spread]
-        n_fits = len(candidates) * protocol.folds.inner * (len(candidates) > 1) + pair.method.repetitions
+class _DatasetWork:
+    def __init__(self, work: Work, pairs: "list[Pair]", shape: Shape, cached: set[str]) -> None:
+        self.work, self.pairs, self.shape, self.sizes, self.cached = work, pairs, shape, shape.sizes, cached
+        self.prepared, self.title = pairs[0].prepared, pairs[0].source.title
+        self.needs = [self._needs(pair) for pair in pairs]
+        # Finished cells count too: otherwise a table's bandwidths, and so its key, would change as a study progresses.
+        self.gammas: dict[tuple[str, Table], set[float]] = defaultdict(set)
+        for needs in self.needs:
+            for fold, layers in zip(self.prepared.folds, needs.layers, strict=True):
+                for table, gammas in layers.items():
+                    self.gammas[fold.view, table].update(gammas)
+        self.stored: dict[tuple[str, Table, UserCode | None], StoredTable] = {}
+
+    def add(self) -> None:
+        # Methods to redo come first, so that a table they share is computed again.
+        for pair, needs in sorted(zip(self.pairs, self.needs, strict=True), key=lambda both: not both[0].redo):
+            for position, cells in pair.pending.items():
+                self._add_fold(pair, needs, position, cells)
+
+    def _needs(self, pair: "Pair") -> _Needs:
+        method, protocol, active = pair.entry.method, pair.protocol, pair.entry.active
+        if method.code and method.code.modules:
+            method = replace(method, code=(code := ShippedCode.of(method.code, self.prepared.store)))
+            self.work.shipments.add(code)
+        learner = method.learner()
+        seconds = learner.seconds_per_fit(self.sizes, self.shape.filled_features)
+        search_seconds = 0.0
+        found: list[list[Layer]] = [[] for _ in self.prepared.folds]
+        if active:
+            found = [
+                learner.layers(fold, [params]) for fold, params in zip(self.prepared.folds, pair.borrowed, strict=True)
+            ]
+            labelled = self.sizes[: 2 * active.initial + active.queries]
+            seconds = (1 + active.queries / active.batch) * learner.seconds_per_fit(
+                labelled, self.shape.filled_features
+            )
+        elif pair.entry.kind == "cv":
+            candidates = method.candidates(learner, protocol.seed, self.title)
+            by_spread = {fold.spread: fold for fold in self.prepared.folds}
+            layers = {spread: learner.layers(fold, candidates) for spread, fold in by_spread.items()}
+            found = [layers[fold.spread] for fold in self.prepared.folds]
+            search_seconds = seconds * len(candidates) * protocol.folds.inner * (len(candidates) > 1)
+        by_table = [gammas_by_table(layers) for layers in found]
         # Pickled at once: making the next learner may import the user's module anew.
-        pickles = {layer.table: pickle.dumps(layer.table) for found in layers.values() for layer in found}
-        searches.append((pair, layers, pickles, _TASK_SECONDS + n_fits * learner.seconds_per_fit(sizes, n_features)))
-    gammas = {view: gammas_by_table(layers) for view, layers in wanted.items()}
+        pickles = {table: pickle.dumps(table) for table in {table for tables in by_table for table in tables}}
+        for table in pickles if pair.pending else ():
+            try:
+                table.check(self.sizes, self.sizes)
+            except InputError as error:
+                raise InputError(f"Dataset {self.title}: {error}") from error
+        return _Needs(method, by_table, pickles, search_seconds, seconds)
 
-    for pair, layers, pickles, seconds in searches:
-        for position, cells in pair.pending.items():
-            fold, stored, n_columns = prepared.folds[position], [], len(sizes)
-            for table in gammas_by_table(layers[fold.spread]):
-                try:
-                    table.check(sizes, sizes)
-                except InputError as error:
-                    raise InputError(f"Dataset {pair.source.title}: {error}") from error
-                n_columns = int(sizes.sum()) if table.per_instance else n_columns
-                if not table.stored:
-                    continue
-                code = pair.method.code if _is_users(table) else None
-                found = _stored(table, pickles[table], gammas[fold.view][table], View(prepared, fold.view), code, sizes)
-                if found.array.path not in work.tables or (pair.redo and not work.tables[found.array.path].fresh):
-                    work.tables[found.array.path] = _table_work(found, table, sizes, n_features, pair.redo)
-                stored.append(found)
-            n_matrices = 3 + max((len(table.gammas) for table in stored), default=0) if layers[fold.spread] else 0
-            n_bytes = 8 * (n_matrices * len(sizes) * n_columns + 3 * int(sizes.sum() * n_features))
-            job = FoldJob(prepared, position, pair.method, protocol, tuple(stored), cells)
-            work.folds.append(FoldWork(job, seconds, n_bytes))
+    def _add_fold(self, pair: "Pair", needs: _Needs, position: int, cells: list[Row]) -> None:
+        layers, view = needs.layers[position], self.prepared.folds[position].view
+        needed = tuple(
+            Needed(self._stored(table, needs, view, pair.redo), gammas)
+            for table, gammas in layers.items()
+            if table.stored
+        )
+        job = FoldJob(self.title, self.prepared, position, needs.method, pair.protocol, needed)
+        tiles = [done for table, _ in needed if (done := self.work.tables[table.array.path])]
+        n_instances = int(self.shape.offsets[-1])
+        width = max((n_instances if table.per_instance else len(self.sizes) for table in layers), default=0)
+        n_values = _WORKING_MATRICES * len(self.sizes) * width + 3 * min(
+            n_instances * self.shape.stored_features, HELD_VALUES
+        )
+        task = partial(
+            Task,
+            "evaluate",
+            n_bytes=int(8 * n_values),
+            gpu=any(table.device == "cuda" and not table.stored for table in layers),
+            time_limit=pair.entry.time_limit,
+        )
+        repetitions = defaultdict(list)
+        for cell in cells:
+            repetitions[cell["repetition"]].append(cell)
+        seconds, tasks = TASK_SECONDS + needs.fit_seconds, list[Task]()
+        earlier = pair.searches.get(position)
+        for own in repetitions.values():
+            if pair.entry.kind == "mmd":
+                tasks.append(task(partial(mmd_task, job, own), 1.0, cells=own))
+            elif pair.entry.active:
+                call = partial(active_task, job, own, pair.borrowed[position], pair.entry.active)
+                tasks.append(task(call, seconds, tiles, cells=own))
+            elif earlier or not tasks:
+                cost = seconds + (0.0 if earlier else needs.search_seconds)
+                tasks.append(task(partial(fold_task, job, own, earlier), cost, tiles, cells=own))
+            else:
+                tasks.append(task(partial(repetition_task, job, own), seconds, tasks[:1], cells=own))
+        self.work.add(tasks, f"{needs.method.label} on {self.title}")
 
+    def _stored(self, table: Table, needs: _Needs, view: str, redo: bool) -> StoredTable:
+        is_users = isinstance(table, OwnTable) or not type(table).__module__.startswith("milpipe.")
+        code = needs.method.code if is_users else None
+        if (view, table, code) in self.stored:
+            return self.stored[view, table, code]
+        sizes, gammas, filled = self.sizes, tuple(sorted(self.gammas[view, table])), self.shape.filled_features
+        n_layers = len(gammas) if table.per_instance else max(len(gammas), _USUAL_LAYERS)
+        seconds = table.seconds(sizes, sizes, filled, n_layers)
+        width = int(sizes.sum()) if table.per_instance else None
+        step = strip_step(len(sizes), n_layers, width, seconds) if width else tile_step(len(sizes), n_layers, seconds)
+        key = digest(
+            FORMAT_VERSION, view, table.identity(), gammas, step, code and code.fingerprint, "float64", table.device
+        )
+        about = {"dataset": self.title, "table": table.identity(), "gammas": gammas}
+        array = TileArray(
+            self.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step, width, about
+        )
+        most_rows = rows_per_side(table, filled, self.shape.stored_features, n_layers)
+        stored = StoredTable(
+            array, View(self.prepared, view), table.identity(), gammas, most_rows, needs.pickles[table], code
+        )
+        if array.path not in self.work.tables:
+            self._add_tiles(stored, table, redo)
+        self.stored[view, table, code] = stored
+        return stored
 
-def _is_users(table: Table) -> bool:
-    return isinstance(table, OwnTable) or not type(table).__module__.startswith("milpipe.")
-
-
-def _stored(
-    table: Table, pickled: bytes, gammas: tuple[float, ...], view: View, code: UserCode | None, sizes: np.ndarray
-) -> StoredTable:
-    n_layers = len(gammas) if table.per_instance else max(len(gammas), _USUAL_LAYERS)
-    seconds = table.seconds(sizes, sizes, view.prepared.about["filled_features"], n_layers)
-    width = int(sizes.sum()) if table.per_instance else None
-    step = strip_step(len(sizes), n_layers, width, seconds) if width else tile_step(len(sizes), n_layers, seconds)
-    key = digest(FORMAT_VERSION, view.key, table.identity(), gammas, step, code and code.fingerprint, "float64", "cpu")
-    array = TileArray(view.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step, width)
-    return StoredTable(array, view, table.identity(), gammas, pickled, code)
-
-
-def _table_work(stored: StoredTable, table: Table, sizes: np.ndarray, n_features: float, redo: bool) -> TableWork:
-    array = stored.array
-    fresh = redo or not array.is_described()
-    missing = {}
-    for place in array.upper_places():
-        if fresh or not array.has(place):
-            rows, columns = array.spans(place)
-            seconds = table.seconds(sizes[rows], sizes[columns], n_features, len(stored.gammas))
-            missing[place] = _TASK_SECONDS + seconds / (2 if array.is_own_mirror(place) else 1)
-    return TableWork(stored, missing, fresh)
+    def _add_tiles(self, stored: StoredTable, table: Table, redo: bool) -> None:
+        array, work = stored.array, self.work
+        present = array.present() if array.path.name in self.cached and not redo else set()
+        places = list(array.upper_places())
+        tiles = stored.tasks(table, self.shape, [place for place in places if place not in present])
+        work.tables[array.path] = done = Task("kernels", None, 0.0, [tasks[-1] for tasks in tiles]) if tiles else None
+        work.n_tiles += len(tiles)
+        work.n_cached_tiles += len(places) - len(tiles)
+        work.disk_bytes += len(tiles) * array.tile_bytes
+        if done:
+            work.add([*(task for tasks in tiles for task in tasks), done], f"A kernel tile of {self.title}")

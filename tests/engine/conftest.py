@@ -44,8 +44,8 @@ class Lab:
         (self.root / "study.yaml").write_text(json.dumps(keys))
         return self.root / "study.yaml"
 
-    def plan(self, catalog="catalog", **options):
-        return Plan(self.root / "study.yaml", self.root / catalog, **options)
+    def plan(self, catalog="catalog", study="study.yaml", **options):
+        return Plan(self.root / study, self.root / catalog, **options)
 
     def run(self, catalog="catalog", **options):
         plan = self.plan(catalog, **options)

@@ -25,6 +25,13 @@ from milpipe.engine.study import Study
         ({"datasets": ["musk11"]}, "Did you mean 'musk1'"),
         ({"datasets": [{"path": "toy.csv", "lable": "x"}]}, "Did you mean 'label"),
         ({"datasets": ["absent.csv"]}, "no file or folder"),
+        ({"methods": [{"name": "NSK", "time_limt": 3}]}, "Did you mean 'time_limit'"),
+        ({"time_limit": 0}, "greater than 0"),
+        ({"methods": [{"name": "NSK", "datasets": "tyo"}]}, "Did you mean 'toy'"),
+        ({"active": {"querys": 3}}, "Did you mean 'queries'"),
+        ({"active": 3}, "must be a mapping"),
+        ({"active": True, "methods": [{"name": "NSK", "search": {"C": [1, 2]}}]}, "too few labels to search"),
+        ({"datasets": ["field"], "skip_unavailable": True}, "no known source"),
         ({"folds": 30}, "Dataset toy: Too few bags for 30 outer folds"),
     ],
 )
@@ -45,6 +52,23 @@ def test_a_single_class_and_a_missing_value_are_named(lab):
     lab.save()
     with pytest.raises(InputError, match="007"):
         lab.plan()
+
+
+def test_datasets_that_cannot_be_had_are_listed_and_skipped_on_request(lab):
+    lab.study(datasets=["field", "musk1"])
+    with pytest.raises(InputError, match="no known source"):
+        lab.plan()
+    lab.study(datasets=["field", "musk1"], skip_unavailable=True)
+    assert [pair.source.title for pair in lab.plan().pairs] == ["musk1"]
+
+
+def test_one_label_may_have_other_parameters_on_other_datasets(lab):
+    methods = [{"name": "NSK", "params": {"C": cost}, "datasets": name} for cost, name in [(1, "musk"), (2, "mi-gen")]]
+    lab.study(methods, datasets=["musk1", "mi-gen"])
+    assert [(pair.source.title, pair.entry.method.params["C"]) for pair in lab.plan().pairs] == [
+        ("musk1", 1),
+        ("mi-gen", 2),
+    ]
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}, *a{i}]\n" for i in range(40))

@@ -1,0 +1,46 @@
+"""`milpipe store`."""
+
+import logging
+from collections import defaultdict
+from typing import Annotated
+
+import typer
+
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store
+from milpipe.locations import location
+
+log = logging.getLogger(__name__)
+
+
+def store(
+    catalog: Catalog = DEFAULT_CATALOG,
+    store: Store = None,
+    older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="Only what was written before.")] = 0.0,
+    unused_by: Annotated[list[str] | None, typer.Option(metavar="STUDY", help="Only what it does not use.")] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete what is shown. Results are never touched.")] = False,
+) -> None:
+    """Show the cached kernel tables and datasets, and prune them."""
+    from rich.filesize import decimal
+
+    from milpipe.catalog.formats import aligned
+    from milpipe.engine import store as cache
+
+    root = location(store) if store else location(catalog) / "store"
+    used = {path for study in unused_by or () for path in cache.used_by(study, catalog, root)}
+    items = [
+        item
+        for item in cache.contents(root)
+        if item.path not in used and (not older_than or item.days_old > older_than)
+    ]
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.dataset, item.what].append(item)
+    lines = [["dataset", "what", "count", "size", "days old"]]
+    for names, group in sorted(groups.items()):
+        newest = max(0.0, min(item.days_old for item in group))
+        lines.append([*names, str(len(group)), decimal(sum(item.n_bytes for item in group)), f"{newest:.0f}"])
+    if items:
+        print(*aligned(lines), sep="\n")
+    if prune:
+        cache.prune(items)
+    log.info("%s %s in %s.", "Freed" if prune else "In all,", decimal(sum(item.n_bytes for item in items)), root)

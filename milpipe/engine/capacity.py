@@ -1,0 +1,54 @@
+"""What a cluster's workers can take on, and refusing work that can never fit."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from distributed.system import MEMORY_LIMIT
+from rich.filesize import decimal
+
+from milpipe.errors import InputError
+
+IDLE_WORKER_BYTES = 300 * 10**6  # Python, with the libraries loaded
+
+
+class Demand(NamedTuple):
+    """The memory of the largest task, what to call that task, and whether any task needs a GPU."""
+
+    n_bytes: int
+    name: str
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """`per_task` is the least memory of any thread. Workers without a limit share this computer's, and it is None."""
+
+    threads: int
+    per_task: int | None
+    has_gpu: bool = True
+
+    @classmethod
+    def of(cls, workers: dict[str, dict[str, Any]]) -> Self:
+        """From the scheduler's list of workers."""
+        limits = [about["memory_limit"] // about["nthreads"] for about in workers.values() if about["memory_limit"]]
+        has_gpu = not workers or any("GPU" in about["resources"] for about in workers.values())
+        return cls(sum(about["nthreads"] for about in workers.values()), min(limits, default=None), has_gpu)
+
+    def check(self, demand: Demand) -> None:
+        if demand.gpu and not self.has_gpu:
+            raise InputError("No worker has a GPU. Start one for each GPU with `dask worker --resources GPU=1`.")
+        needed, available = demand.n_bytes + IDLE_WORKER_BYTES, self.per_task or MEMORY_LIMIT
+        if self.threads and needed > available:
+            holder = "each worker thread has" if self.per_task else "this computer has"
+            raise InputError(
+                f"{demand.name} needs about {decimal(needed)} of memory, and {holder} {decimal(available)}. It would "
+                f"fit on single-threaded workers of {-(-needed // 10**9)} GB. NSK-Nystroem, NSK-RFF and Pooled hold "
+                "no bags × bags table."
+            )
+
+    def admits(self, n_bytes: int, submitted: list[int]) -> bool:
+        """Whether a task may join those submitted, whichever of them then run at once."""
+        if self.per_task or not submitted:
+            return True
+        at_once = sorted([n_bytes, *submitted], reverse=True)[: self.threads]
+        return sum(at_once) + self.threads * IDLE_WORKER_BYTES <= MEMORY_LIMIT

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from milpipe import Bags, InputError
+from milpipe.engine import capacity, dispatch, fold_task, pieces
+from milpipe.engine.capacity import Capacity, Demand
+from milpipe.engine.graph import Graph, Task
+from milpipe.engine.stored import StoredGeometry, View
+from milpipe.engine.workers import Failure
+from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
+from milpipe.kernels.mean_tables import MeanTable
+from milpipe.kernels.tables import Layer
+from milpipe.kernels.transport_table import TransportTable
+
+TABLES = [MeanTable(), MeanTable(graph_weighted=True), TransportTable(), NearestTable(), MeanSimilarityTable()]
+
+
+@given(st.lists(st.integers(1, 25), min_size=2, max_size=7), st.integers(3, 20), st.sampled_from(TABLES), st.booleans())
+def test_a_tile_in_pieces_equals_the_whole(sizes, most_rows, table, on_diagonal):
+    random = np.random.default_rng(sum(sizes))
+    bags = Bags.from_list([random.normal(size=(size, 3)) for size in sizes])
+    down, across = slice(1, len(bags)), slice(1, len(bags)) if on_diagonal else slice(0, 2)
+    cut = pieces.pieces_of(table, bags.offsets, down, across, most_rows)
+    tile = pieces.joined(cut, [piece.compute(table, bags, None, [0.5]) for piece in cut], table.per_instance)
+    assert_allclose(tile, table.between(bags[down], bags[across], None, [0.5]), atol=1e-7)
+    if table == MeanTable():
+        assert max(side.stop - side.start for piece in cut for side in piece[:2]) <= most_rows
+        expected = [[np.exp(-0.5 * cdist(a, b, "sqeuclidean")).mean() for b in bags[across]] for a in bags[down]]
+        assert_allclose(tile[0], expected, atol=1e-12)
+
+
+def test_a_study_with_a_huge_bag_splits_its_tiles_and_repairs_them_to_the_same_bits(lab, monkeypatch):
+    lab.bags[5] = np.random.default_rng(1).normal(size=(700, 3))
+    lab.save()
+    lab.study(["NSK", "MILES"], scale="dataset", trials=3)
+    whole = lab.run("whole")
+    monkeypatch.setattr(pieces, "_PIECE_SECONDS", 0.0)
+    work = lab.plan().work
+    assert sum(task.stage == "kernels" for task in work.tasks) > 4 * work.n_tiles
+    split = lab.run()
+    for one, other in zip(whole, split, strict=True):
+        assert_allclose(one["scores"], other["scores"], atol=1e-2)
+    for tile in lab.root.glob("catalog/store/tables/*/c/0/0/0"):
+        tile.write_bytes(b"damaged")
+    assert lab.outcomes(lab.run("again", store=lab.root / "catalog/store")) == lab.outcomes(split)
+
+
+def test_a_fold_holds_only_the_layers_that_fit(lab):
+    lab.study(["NSK"], scale="dataset")
+    job = next(task for task in lab.plan().work.tasks if task.cells).call.args[0]
+    lab.run()
+    ((table, gammas),), view = job.tables, View(job.prepared, job.prepared.folds[0].view)
+    roomy, tight = (StoredGeometry(view, np.arange(36), 3.0, job.tables, n) for n in (10**9, 2 * 8 * 36**2))
+    for gamma in gammas:
+        layer = Layer(MeanTable(), gamma)
+        assert np.array_equal(tight.values(layer), roomy.values(layer))
+        assert (
+            sum(values.nbytes for values in tight._read.values())
+            <= 2 * table.array.layer_bytes
+            < 8 * 36**2 * len(gammas)
+        )
+
+
+def test_the_longest_chain_goes_first_and_a_failure_spreads():
+    tile, other = Task("kernels", print, 1.0), Task("evaluate", print, 5.0)
+    table = Task("kernels", None, 0.0, [tile])
+    fold = Task("evaluate", print, 9.0, [table])
+    repetition = Task("evaluate", print, 1.0, [fold])
+    graph = Graph([other, tile, table, fold, repetition])
+    assert (graph.take(), graph.take(), graph.peek()) == (tile, other, None)
+    assert graph.settle(tile, 0.25) == [(tile, 0.25), (table, 0.25)]
+    assert graph.take() is fold and fold.inputs == {table: 0.25}
+    failure = Failure("no")
+    assert graph.settle(fold, failure) == [(fold, failure), (repetition, failure)]
+    assert graph.unfinished == {other}
+
+
+def test_only_a_window_of_tasks_is_submitted(lab, monkeypatch):
+    lab.study([{"name": "NSK", "trials": 1, "repetitions": 30}])
+    monkeypatch.setattr(dispatch, "_SPARE_TASKS", 2)
+    submit, counts = dispatch.Dispatcher._submit, []
+    monkeypatch.setattr(
+        dispatch.Dispatcher, "_submit", lambda self, task: (submit(self, task), counts.append(len(self._running)))
+    )
+    lab.run()
+    assert (len(counts), max(counts)) == (3 + 90, 2 + 2 * dispatch._TASKS_PER_THREAD)
+
+
+def test_work_that_cannot_fit_is_refused_with_what_would():
+    workers = {"a": {"memory_limit": 4 * 10**9, "nthreads": 4, "resources": {}}}
+    Capacity.of(workers).check(Demand(10**8, "NSK on toy"))
+    with pytest.raises(InputError, match=r"NSK on toy needs about 2.3 GB.*has 1.0 GB.*workers of 3 GB"):
+        Capacity.of(workers).check(Demand(2 * 10**9, "NSK on toy"))
+    with pytest.raises(InputError, match="No worker has a GPU"):
+        Capacity.of(workers).check(Demand(0, "", gpu=True))
+
+
+def test_workers_that_share_a_computer_take_only_the_large_tasks_that_fit_together(monkeypatch):
+    monkeypatch.setattr(capacity, "MEMORY_LIMIT", 10 * 10**9)
+    shared = Capacity(threads=4, per_task=None)
+    assert shared.admits(4 * 10**9, [4 * 10**9, 100]) and not shared.admits(4 * 10**9, [4 * 10**9] * 2)
+    assert shared.admits(10**9, [10**9] * 20), "only four of them run at once"
+
+
+def test_repetitions_are_tasks_and_raising_them_computes_only_the_new_ones(lab, monkeypatch):
+    method = {"name": "NSK+SMILe5", "trials": 4}
+    lab.study([method | {"repetitions": 2}])
+    assert [len(task.cells) for task in lab.plan().work.tasks if task.cells] == [2] * 6
+    before = lab.run()
+    lab.study([method | {"repetitions": 4}])
+    tasks = lab.plan().work.tasks
+    assert sorted(task.cells[0]["repetition"] for task in tasks) == [2, 2, 2, 3, 3, 3]
+    monkeypatch.setattr(fold_task, "own_memory", lambda: 10**9)
+    monkeypatch.setattr(fold_task, "search_fold", None)
+    assert len(tasks[0].call().rows) == 2, "the search is taken from the catalog"
+    after = lab.run()
+    assert [row for row in after if row["repetition"] < 2] == before
+    assert lab.outcomes(after) == lab.outcomes(lab.run("fresh"))
+    assert len({tuple(row["scores"]) for row in after if row["metric"] == "auc"}) == 12

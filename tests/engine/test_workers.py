@@ -1,0 +1,120 @@
+import errno
+import shutil
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from milpipe import InputError
+from milpipe.catalog.files import CatalogFiles
+from milpipe.cli.app import app
+from milpipe.engine import dispatch, sweep
+from milpipe.engine.sweep import run_directly
+from milpipe.locations import StorageError
+
+MODULE = """
+import time
+from milpipe.learners import KernelSVC
+from helpers.patience import SECONDS
+
+class Mine(KernelSVC):
+    def train(self, context, split):
+        time.sleep(SECONDS * (0 in split.test))
+        return super().train(context, split)
+"""
+
+
+def write_module(lab, seconds):
+    (lab.root / "mine.py").write_text(MODULE)
+    (lab.root / "helpers").mkdir(exist_ok=True)
+    (lab.root / "helpers/__init__.py").touch()
+    (lab.root / "helpers/patience.py").write_text(f"SECONDS = {seconds}")
+
+
+def test_workers_need_neither_the_data_file_nor_the_users_modules(lab, cluster):
+    write_module(lab, 0)
+    lab.study(["NSK", "mine.Mine"])
+    plan = lab.plan()
+    assert plan.work.tasks
+    for name in ("toy.csv", "mine.py"):
+        (lab.root / name).unlink()
+    shutil.rmtree(lab.root / "helpers")
+    run_directly(plan, cluster)
+    rows = lab.results(plan)
+    assert [row["error"] for row in rows] == [None] * 12
+    assert [row["scores"] for row in rows[:6]] == [row["scores"] for row in rows[6:]]
+
+
+def test_a_worker_that_cannot_see_the_store_is_refused(lab, cluster):
+    lab.study()
+    plan = lab.plan()
+    assert plan.work.tasks
+    shutil.rmtree(plan.store)
+    with pytest.raises(InputError, match="cannot see the store"):
+        run_directly(plan, cluster)
+    assert not (lab.root / "catalog/results").exists()
+
+
+@pytest.mark.parametrize("change", [{"version": "0.0.1"}, {"source": "other", "place": "elsewhere"}], ids=str)
+@pytest.mark.parametrize("joins_later", [False, True])
+def test_a_worker_with_another_milpipe_is_refused(lab, monkeypatch, change, joins_later):
+    lab.study()
+    monkeypatch.setattr(dispatch, "INSTALL", replace(dispatch.INSTALL, **change))
+    if joins_later:
+        monkeypatch.setattr(dispatch.Dispatcher, "_preflight", lambda self: None)
+    with pytest.raises(InputError, match="Install the same on both"):
+        lab.run()
+    assert lab.plan().n_pending_folds == 3
+
+
+def test_storage_that_fails_is_tried_again_and_is_no_methods_failure(lab, monkeypatch):
+    lab.study(["NSK"], scale="dataset")
+    expected = lab.outcomes(lab.run("undisturbed"))
+    for module in (dispatch, sweep):
+        monkeypatch.setattr(module, "PAUSES", (0.01, 0.01))
+    plan = lab.plan()
+    (table,) = plan.work.tables
+    table.parent.touch()  # a file in the folder's place makes every tile's write fail
+    with pytest.raises(StorageError, match="the same command resumes"):
+        run_directly(plan, lab.request.getfixturevalue("cluster"))
+    assert {row["status"] for row in plan.summary()} == {"incomplete"}
+    table.parent.unlink()
+    write, failures = CatalogFiles.add_results, [OSError(errno.ENOSPC, "No space left on device")] * 2
+
+    def flaky(self, rows):
+        if failures:
+            raise failures.pop()
+        write(self, rows)
+
+    monkeypatch.setattr(CatalogFiles, "add_results", flaky)
+    assert lab.outcomes(lab.run()) == expected and not failures
+
+
+def test_store_shows_and_prunes_only_its_own_files(lab):
+    def store(*flags):
+        arguments = ["store", "--catalog", lab.root / "catalog", *flags]
+        lines = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout.splitlines()
+        return [line.split()[:3] for line in lines if line.startswith("toy")]
+
+    lab.study(["NSK", "EMD"])
+    lab.run()
+    mine = lab.root / "catalog/store/tables/notes.txt"
+    mine.write_text("mine")
+    assert store() == [["toy", "MeanTable", "3"], ["toy", "TransportTable", "3"]]
+    assert store("--older-than", 1, "--prune") == []
+    assert store("--unused-by", lab.study(["EMD"]), "--prune") == [["toy", "MeanTable", "3"]]
+    assert store("--prune") == [["toy", "TransportTable", "3"]]
+    assert [file for file in (lab.root / "catalog/store").rglob("*") if file.is_file()] == [mine]
+    assert lab.plan().n_pending_folds == 0
+
+
+def test_a_cell_past_its_time_limit_is_a_result_until_the_limit_changes(lab):
+    write_module(lab, 1000)
+    lab.study(["NSK"])
+    lab.run()  # so that compiling does not count
+    lab.study([{"name": "mine.Mine", "time_limit": 8}, "NSK"], {"split": "part"})
+    errors = [row["error"] for row in lab.run()]
+    assert errors == ["TimeLimit: not done within 8 s"] * 2 + [None] * 10
+    assert lab.plan().n_pending_folds == 0
+    lab.study([{"name": "mine.Mine", "time_limit": 2000}, "NSK"], {"split": "part"})
+    assert lab.plan().n_pending_folds == 1
