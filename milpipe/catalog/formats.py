@@ -100,7 +100,9 @@ def measure_name(level: str, metric: str) -> str:
 
 
 def published_note(rows: Iterable[Row]) -> list[str]:
-    tables = sorted({row["published_in"] for row in rows if row.get("published_in")}, key=lambda name: (len(name), name))
+    tables = sorted(
+        {row["published_in"] for row in rows if row.get("published_in")}, key=lambda name: (len(name), name)
+    )
     return [f"In parentheses: Doran (2015), Table{'s' * (len(tables) > 1)} {', '.join(tables)}."] if tables else []
 
 

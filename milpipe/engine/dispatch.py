@@ -28,7 +28,7 @@ PAUSES = (1, 2, 4, 8, 15, 30)  # seconds before each new attempt at storage that
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_BETWEEN_REMINDERS = 60.0
 _TASKS_PER_THREAD = 4
-_SPARE_TASKS = 32  # what an adaptive cluster sees waiting, and grows for
+_SPARE_TASKS = 192  # what an adaptive cluster sees waiting, and grows for
 _DIED = Failure("ChildProcessError: The worker died: it crashed, or ran out of memory.")
 
 

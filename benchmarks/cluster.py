@@ -1,0 +1,135 @@
+"""The engine: scaling with workers, a plan of 100,000 tasks, and kernels larger than a worker's memory.
+
+python benchmarks/cluster.py [scaling [WORKERS …] | plan | memory]
+"""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+import zarr
+from distributed import Client, get_task_stream
+from threadpoolctl import threadpool_limits
+from timing import header, row, seconds, timed
+
+from milpipe import Bags, Dataset
+from milpipe.data.zarr_dataset import save_dataset
+from milpipe.engine.cluster import local_cluster
+from milpipe.engine.plan import Plan
+from milpipe.engine.sweep import run_directly
+from milpipe.kernels import SetKernel
+
+MILPIPE = [sys.executable, "-m", "milpipe"]
+METHODS = ["NSK", "Level-2", "miGraph", "EMD"]
+
+
+def write_study(folder, **keys):
+    path = Path(folder, "study.yaml")
+    path.write_text(json.dumps(keys))
+    return path
+
+
+def warm_worker():
+    """So that no timing holds a worker's imports, or the loading of its machine code."""
+    import milpipe
+    import milpipe.engine.work
+
+    data = milpipe.load_dataset("musk1")
+    for method in METHODS:
+        milpipe.make_method(method).fit(data.bags, data.y)
+
+
+def scaling(folder, *counts):
+    """From a prepared dataset and running workers to the last result in the catalog."""
+    counts = [int(count) for count in counts] or [1, 2]
+    header("Workers", "Wall time", "Speed-up", "Workers busy")
+    for n_workers in counts:
+        repeats = 4 if max(counts) == 2 else 10
+        study = write_study(folder, datasets=["musk"], methods=METHODS, folds={"repeats": repeats})
+        with local_cluster(n_workers) as started, Client(started(), set_as_default=False) as client:
+            plan = Plan(study, Path(folder, f"catalog{n_workers}"))
+            client.run(warm_worker)
+            with get_task_stream(client) as stream:
+                wall = timed(lambda: run_directly(plan, started()), most=1)[1]  # noqa: B023
+        assert all(figure["status"] == "ok" for figure in plan.summary())
+        spans = [span for task in stream.data for span in task["startstops"] if span["action"] == "compute"]
+        busy = sum(span["stop"] - span["start"] for span in spans) / wall / n_workers
+        if n_workers == counts[0]:
+            alone = wall * n_workers
+        row(str(n_workers), seconds(wall), f"{alone / wall:.2f}x", f"{busy:.0%}")
+
+
+def big_plan(folder):
+    """`milpipe run --direct`, from the process's start until a task has written to the store."""
+    datasets = [{"generator": "mi-gen", "name": f"set{i}", "params": {"seed": i}} for i in range(10)]
+    shapes = {
+        "10 datasets × 10 methods × 10 folds × 100 repetitions": {"n_methods": 10, "repetitions": 100},
+        "10 datasets × 1,000 methods × 10 folds": {"n_methods": 1000},
+    }
+    header("100,000 tasks", "First tile stored after", "Driver's peak memory")
+    for number, (title, keys) in enumerate(shapes.items()):
+        methods = [{"name": "NSK", "label": f"C{i}", "params": {"C": i + 1}} for i in range(keys.pop("n_methods"))]
+        study, catalog = write_study(folder, datasets=datasets, methods=methods, **keys), Path(folder, f"big{number}")
+        began = time.perf_counter()
+        driver = psutil.Popen([*MILPIPE, "run", study, "--direct", "--catalog", catalog], stderr=subprocess.DEVNULL)
+        first, peak = None, 0
+        while first is None or time.perf_counter() < began + first + 15:
+            assert driver.poll() is None
+            peak = max(peak, driver.memory_info().rss)
+            first = first or (time.perf_counter() - began if (catalog / "store/tables").exists() else None)
+            time.sleep(0.1)
+        driver.terminate()
+        driver.wait()
+        row(title, seconds(first), f"{peak / 1e6:.0f} MB")
+
+
+def big_kernels(folder):
+    """The whole command on two workers of 1 GB, against `SetKernel` on two threads with all in memory."""
+    shapes = {
+        "20,000 bags of 10": [10] * 20_000,
+        "150 bags of 1,000 and one of 50,000": [1000] * 75 + [50_000] + [1000] * 75,
+    }
+    header(
+        "Bags, of 128 features",
+        "In memory",
+        "`milpipe kernel`",
+        "Share of the rate",
+        "Largest worker",
+        "Largest difference",
+    )
+    for number, (title, sizes) in enumerate(shapes.items()):
+        bags = Bags(np.random.default_rng(0).normal(size=(sum(sizes), 128)), np.cumsum([0, *sizes]))
+        data, output = Path(folder, f"bags{number}.zarr"), Path(folder, f"kernel{number}.zarr")
+        save_dataset(Dataset(bags), data)
+        with threadpool_limits(2):
+            SetKernel(2**-8)(bags[:3])
+            expected, in_memory = timed(lambda: SetKernel(2**-8)(bags), most=1)  # noqa: B023
+        flags = ["--gamma", str(2**-8), "--workers", "2", "--memory", "1GB"]
+        began, peak = time.perf_counter(), 0
+        command = psutil.Popen([*MILPIPE, "kernel", data, "-o", output, *flags], stderr=subprocess.DEVNULL)
+        while command.poll() is None:
+            peak = max([peak, *map(resident, command.children(recursive=True))])
+            time.sleep(0.25)
+        wall = time.perf_counter() - began
+        assert command.returncode == 0
+        error = np.abs(zarr.open_array(output)[:] - expected).max()
+        row(title, seconds(in_memory), seconds(wall), f"{in_memory / wall:.0%}", f"{peak / 1e6:.0f} MB", f"{error:.0e}")
+
+
+def resident(process):
+    try:
+        return process.memory_info().rss
+    except psutil.Error:
+        return 0
+
+
+if __name__ == "__main__":
+    parts = {"scaling": scaling, "plan": big_plan, "memory": big_kernels}
+    for name in sys.argv[1:2] or parts:
+        with TemporaryDirectory() as scratch:
+            parts[name](scratch, *sys.argv[2:])
