@@ -24,9 +24,9 @@ STUDY = {
 }
 SLOW = """
 import time
-from milpipe.learners import KernelSVC
+from milpipe.learners import MInD
 
-class Slow(KernelSVC):
+class Slow(MInD):
     def train(self, context, split):
         time.sleep(0.5)
         return super().train(context, split)
