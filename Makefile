@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-cluster lint benchmark
 
 demo: .venv/ready
 	$(BIN)/milpipe run
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-cluster: .venv/ready
+	$(BIN)/pytest tests/cluster
 
 # flows/ and catalogs/ are installed inside the package, so the checkers get a copy laid out that way.
 lint: .venv/ready

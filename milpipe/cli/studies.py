@@ -111,11 +111,9 @@ def _compute(planned: "Plan", request: dict[str, Any], address: str | None, work
             run_directly(planned, started())
             return
         os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # we report errors ourselves, once
-        from milpipe.flows.server import prefect_api
-        from milpipe.flows.sweep import sweep
+        from milpipe.flows.sweep import run_planned
 
-        with prefect_api():
-            sweep(**request, cluster=started())
+        run_planned(planned, **request, cluster=started())
 
 
 def _estimate(planned: "Plan", n_workers: int | None) -> str:

@@ -14,7 +14,7 @@ from milpipe.selection.candidates import Candidate
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import outer_split
 
-SEARCH_COLUMNS = ("metric", "params", "candidates", "inner_scores", "search_seconds", "threshold")
+SEARCH_COLUMNS = ("metric", "params", "candidates", "inner_scores", "search_seconds")
 
 
 def finished_searches(cells: list[Row], done: Collection[str]) -> dict[str, str]:

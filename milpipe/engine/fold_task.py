@@ -99,7 +99,7 @@ def repetition_task(job: FoldJob, cells: list[Row], first: Evaluated) -> Evaluat
     refits, rows = {}, []
     for cell in cells:
         choice = search.choices[cell["metric"]]
-        same = repr(choice._replace(inner_scores=None))
+        same = repr(choice.params)
         if same not in refits:
             refits[same] = refit_fold(job.method, choice, fold.context, fold.split, seed, fold.has_instance_labels)
         rows.append(result_row(cell | fold.columns | {"table_seconds": first.table_seconds}, search, refits[same]))

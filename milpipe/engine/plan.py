@@ -49,6 +49,14 @@ class Pair:
     pending: dict[int, list[Row]] = field(default_factory=dict)
     searches: dict[int, list[Row]] = field(default_factory=dict)
 
+    @property
+    def target(self) -> str:
+        return str(self.prepared.about.get("target", "binary"))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.protocol.metrics_for(self.target)
+
 
 class Plan:
     """What running a study would do. Making one checks the study and prepares new datasets, and computes no result."""
@@ -73,12 +81,17 @@ class Plan:
         self.store = location(store) if store else self.catalog.root / "store"
         redone = matching("method", redo, self.study.labels)
         self.pairs = [
-            Pair(source, prepared, entry, self._protocol_for(prepared), entry.method.label in redone)
+            Pair(source, prepared, entry, self.study.protocol, entry.method.label in redone)
             for source, prepared in self._prepare()
             for entry in self.study.entries
             if entry.covers(source)
         ]
         self._check_size()
+        for pair in self.pairs:
+            if pair.entry.kind != "cv" and pair.target != "binary":
+                raise InputError(
+                    f"Active learning and the MMD test need two classes; {pair.source.title} is {pair.target}."
+                )
         with storage(self.catalog.root):
             self._borrow_parameters()
             for pair in self.pairs:
@@ -144,14 +157,9 @@ class Plan:
                     prepare(source, protocol, prepared)
         return located
 
-    def _protocol_for(self, prepared: Prepared) -> Protocol:
-        """A dataset's kind of target may call for metrics of its own."""
-        protocol = self.study.protocol
-        return protocol.model_copy(update={"metrics": tuple(prepared.about.get("metrics", protocol.metrics))})
-
     def _check_size(self) -> None:
         n_cells = sum(
-            len(pair.protocol.metrics) * pair.entry.method.repetitions * len(pair.prepared.folds) for pair in self.pairs
+            len(pair.metrics) * pair.entry.method.repetitions * len(pair.prepared.folds) for pair in self.pairs
         )
         if n_cells > MAX_CELLS:
             raise InputError(f"The study has {n_cells:,} results to compute; the limit is {MAX_CELLS:,}. Split it.")
@@ -168,7 +176,7 @@ class Plan:
 
     def _cells(self, pair: Pair) -> list[list[Row]]:
         protocol, entry, method, title = pair.protocol, pair.entry, pair.entry.method, pair.source.title
-        settings = protocol.model_dump(include={"scale", "aggregate", "seed"})
+        settings = protocol.model_dump(include={"scale", "aggregate", "seed"}) | protocol.result_settings()
         shared = digest(RESULT_VERSION, pair.prepared.about["fingerprint"], title, method.key, settings)
         about = {
             "dataset": title,
@@ -179,7 +187,7 @@ class Plan:
             "definition": _definition(pair.source, entry, self.study.protocol),
             "protocol": json.dumps(protocol.model_dump(exclude={"metrics"})),
         }
-        folds, metrics = pair.prepared.folds, protocol.metrics
+        folds, metrics = pair.prepared.folds, pair.metrics
         if entry.kind == "mmd":
             folds, metrics = folds[:1], ("p_value",)
         by_fold = []
@@ -208,7 +216,12 @@ class Plan:
                 ]
                 if pending:
                     pair.pending[position] = pending
-                if pending and len(pending) < len(cells) and pair.entry.kind == "cv":
+                if (
+                    pending
+                    and len(pending) < len(cells)
+                    and pair.entry.kind == "cv"
+                    and pair.protocol.threshold == "zero"
+                ):
                     finished = finished_searches(cells, done)
                     if all(cell["metric"] in finished for cell in pending):
                         shared.append((pair, position, list(finished.values())))
@@ -221,14 +234,9 @@ class Plan:
 def parse_memory(text: str | None) -> int | None:
     if text is None:
         return None
-    from dask.utils import parse_bytes
+    from milpipe.engine.cluster_file import worker_bytes
 
-    try:
-        if (n_bytes := parse_bytes(text)) >= 10**6:
-            return int(n_bytes)
-    except (ValueError, OverflowError):
-        pass
-    raise InputError(f"Memory is given with its unit, as in 4GB or 512MiB; got {text!r}.")
+    return worker_bytes(text)
 
 
 def _definition(source: DataSource, entry: Entry, protocol: Protocol) -> str:

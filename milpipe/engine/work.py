@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from milpipe.catalog.files import Row
 from milpipe.data.zarr_dataset import open_dataset
@@ -26,6 +26,8 @@ from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.base import OwnTable
 from milpipe.kernels.tables import Layer, Table, gammas_by_table
 from milpipe.keys import digest
+from milpipe.learners.base import Learner
+from milpipe.learners.one_vs_rest import OneVsRest
 from milpipe.locations import entries, storage
 from milpipe.selection.protocol import Protocol
 
@@ -111,8 +113,12 @@ class _DatasetWork:
         if method.code and method.code.modules:
             method = replace(method, code=(code := ShippedCode.of(method.code, self.prepared.store)))
             self.work.shipments.add(code)
-        learner = method.learner()
-        seconds = learner.seconds_per_fit(self.sizes, self.shape.filled_features)
+        try:
+            learner = cast(Learner, method.learner().for_target(pair.target))
+        except InputError as error:
+            raise InputError(f"Dataset {self.title}, method {method.label}: {error}") from error
+        n_outputs = self.prepared.about["n_outputs"] if isinstance(learner, OneVsRest) else 1
+        seconds = n_outputs * learner.seconds_per_fit(self.sizes, self.shape.filled_features)
         search_seconds = 0.0
         found: list[list[Layer]] = [[] for _ in self.prepared.folds]
         if active:
