@@ -5,22 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from milpipe.bags import Bags
+    from milpipe.catalog import Catalog
     from milpipe.data.dataset import Dataset
     from milpipe.data.read import read_bags
     from milpipe.data.registry import load_dataset
     from milpipe.data.scaling import BagScaler
     from milpipe.errors import InputError
     from milpipe.learners.registry import make_method
+    from milpipe.models import fit_model, load_model
 
-__all__ = ["BagScaler", "Bags", "Dataset", "InputError", "load_dataset", "make_method", "read_bags"]
+__all__ = [
+    "BagScaler",
+    "Bags",
+    "Catalog",
+    "Dataset",
+    "InputError",
+    "fit_model",
+    "load_dataset",
+    "load_model",
+    "make_method",
+    "read_bags",
+]
 
 # Imported on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
     "BagScaler": "data.scaling",
     "Bags": "bags",
+    "Catalog": "catalog",
     "Dataset": "data.dataset",
     "InputError": "errors",
+    "fit_model": "models",
     "load_dataset": "data.registry",
+    "load_model": "models",
     "make_method": "learners.registry",
     "read_bags": "data.read",
 }

@@ -51,12 +51,13 @@ def kernel(
 def methods() -> None:
     """List the methods that studies can name."""
     from milpipe.catalog.formats import aligned
-    from milpipe.learners.registry import METHODS
+    from milpipe.learners.registry import METHODS, WRAPPERS
 
     lines = [
         [name, "bag kernel" if method.path.startswith("kernels.") else "learner", method.summary]
         for name, method in METHODS.items()
     ]
+    lines += [[wrapper.pattern, "wrapper", wrapper.summary] for wrapper in WRAPPERS.values()]
     print(*aligned([["name", "kind", "idea"], *lines]), sep="\n")
 
 
