@@ -83,14 +83,14 @@ def sweep(
     """
     logging.getLogger("milpipe").setLevel(logging.INFO)
     names = {"datasets": datasets or (), "methods": methods or (), "redo": redo or ()}
-    request = {"study": study, "catalog": catalog, "store": store, **names}
+    request = {"study": study, "catalog": catalog, "store": store, "device": device, "memory": memory, **names}
     planned, delays = _handed_over.get(), list(RETRY_DELAYS)
     while True:
         try:
             plan = prepare(planned, request)
             if plan.n_pending_folds:
                 report = ProgressBars()
-                with sweep_on(plan, cluster, workers) as running:
+                with sweep_on(plan, cluster, workers, report) as running:
                     planned = None  # it goes stale from here on
                     kernels(running, report)
                     evaluate(running, report)

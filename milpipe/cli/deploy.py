@@ -4,11 +4,11 @@ import logging
 import os
 import socket
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Store, StudyName, Workers
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Device, Memory, Store, StudyName, Workers
 from milpipe.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ def deploy(
     store: Store = None,
     cluster: Cluster = None,
     workers: Workers = None,
-    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where kernels are computed.")] = "cpu",
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Per local worker, such as 4GB.")] = None,
+    device: Device = "cpu",
+    memory: Memory = None,
 ) -> None:
     """Schedule a study on the Prefect server at PREFECT_API_URL. Deploying it again updates the schedule."""
     from milpipe.flows.deployment import run_parameters, schedule_study
