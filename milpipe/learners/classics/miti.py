@@ -36,13 +36,13 @@ class MITI(ReadableLearner):
 
     Parameters
     ----------
-    k : float, default 20
-        The larger it is, the more a large node is preferred to a pure one. The paper uses 5.
+    k : float, default 5
+        The larger it is, the more a large node is preferred to a pure one.
 
     The other parameters are those of `BinnedLearner`.
     """
 
-    k: float = 20
+    k: float = 5
 
     seconds_per_value: ClassVar[float] = 5e-8
 
