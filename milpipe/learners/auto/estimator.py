@@ -81,7 +81,8 @@ class AutoLearner(BaseLearner):
         bags = context.geometry.bags.select(train)
         sample = sample_of(bags)
         n_features = sample.matrix.nnz / len(sample) if sample.is_sparse else bags.n_features
-        plan = plan_for(Shape(bags.sizes, n_features, targets.shape[1], np.bincount(task.groups)), self.budget)
+        shape = Shape(bags.sizes, n_features, targets.shape[1], np.bincount(task.groups), bags.n_features)
+        plan = plan_for(shape, self.budget)
         if not plan.is_exact:
             logger.warning("%s", approximation_notice(plan))
         bags = bags.load() if bags.n_instances * bags.n_features <= HELD_VALUES else bags

@@ -12,7 +12,7 @@ from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD
 from milpipe.kernels.transport_table import MAX_BAG_SIZE, TransportTable
 from milpipe.learners.auto import forest, witnesses
 from milpipe.learners.auto.ridge import PENALTIES
-from milpipe.learners.auto.scalings import RANGE, RAW, ROOT, STANDARDISED
+from milpipe.learners.auto.scalings import RANGE, RANK, RAW, ROOT, STANDARDISED
 from milpipe.learners.auto.sources import GAMMAS, N_PROTOTYPES
 from milpipe.learners.auto.task import N_FOLDS
 from milpipe.learners.auto.views import View, support_size
@@ -25,7 +25,7 @@ N_QUANTILES = 8
 HELD_VALUES = 40_000_000
 """The largest array that a step may hold. It holds a few at a time."""
 
-EXTRA_SHARE = 0.005
+EXTRA_SHARE = 0.002
 """Of the budget: the most that a step may cost if it seldom changes the outcome."""
 
 _LEAST_WIDTH = 64
@@ -78,28 +78,31 @@ _APPROXIMATE = (
 )
 _LATER = (
     Step(STATISTICS, RAW, (_EXTENT, _EXTREMES, _STATISTICS, _LINEAR, _REACH, _TREES)),
-    Step(STATISTICS, ROOT, (_EXTREMES_L1, _STATISTICS, _LINEAR)),
-    Step(LANDMARKS, ROOT, (_WITNESSES,), 256),
-    Step(PAIRS, ROOT, (_MEAN_MIN, _LEVEL_2, _MILES, _SQUARED, _MATCH, _FROM)),
+    Step(LANDMARKS, RANK, (_WITNESSES,), 256),
+    Step(STATISTICS, RANK, (_EXTREMES, _STATISTICS, _LINEAR)),
+    Step(STATISTICS, ROOT, (_EXTREMES_L1, _STATISTICS)),
+    Step(PAIRS, ROOT, (_SQUARED, _LEVEL_2, _MILES, _FROM)),
     Step(PAIRS, RAW, (_SQUARED, _LEVEL_2, _MEAN_MIN, _HAUSDORFF)),
-    Step(TRANSPORT, ROOT, (_EMD,), is_extra=True),
+    Step(TRANSPORT, RANGE, (_EMD,), is_extra=True),
     Step(PAIRS, STANDARDISED, (_SQUARED, _MATCH, _LEVEL_2, _MILES), is_extra=True),
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What costs depend on. `n_features` counts the values that an instance takes in memory."""
+    """What costs depend on. `n_features` counts the values that an instance takes in memory, of its `n_columns`."""
 
     sizes: np.ndarray
     n_features: float
     n_outputs: int = 1
     group_sizes: np.ndarray | None = None
+    n_columns: int = 0
 
     def fits_memory(self, step: Step) -> bool:
         n_bags, n_instances = len(self.sizes), int(self.sizes.sum())
         if step.source in STREAMED:
-            return n_bags * step.width <= HELD_VALUES
+            n_directions = {FOURIER: step.width // 2, SLICED: step.width // N_QUANTILES}.get(step.source, 0)
+            return max(n_bags * step.width, self.n_columns * n_directions) <= HELD_VALUES
         largest = {PAIRS: n_bags * n_instances, LANDMARKS: n_instances * step.width, TRANSPORT: n_bags**2}[step.source]
         too_long = step.source == TRANSPORT and self.sizes.max() > MAX_BAG_SIZE
         return max(largest, n_instances * self.n_features) <= HELD_VALUES and not too_long
@@ -123,7 +126,7 @@ class Shape:
             own = (NystroemMap if step.source == NYSTROEM else FourierMap).seconds(
                 sizes, n_features, len(GAMMAS), step.width
             )
-        return 2e-3 + n_instances * n_features * 5e-9 + own
+        return 2e-3 + n_instances * n_features * (4e-8 if step.scaling == RANK else 5e-9) + own
 
     def _view_seconds(self, step: Step, view: View) -> float:
         n_bags, n_instances, n_outputs = len(self.sizes), float(self.sizes.sum()), self.n_outputs

@@ -114,7 +114,7 @@ def _streamed_source(step: Step, scaling: Scaling, bags: Bags) -> Source:
 
 
 def _entries(scaling: Scaling, source: Source, bags: Bags) -> np.ndarray:
-    stays_sparse = scaling.centre is None and bags.is_sparse
+    stays_sparse = scaling.is_sparse and bags.is_sparse
     return source.entries(bags.sizes) + bags.sizes * (_SPARSE_ENTRIES if stays_sparse else bags.n_features)
 
 

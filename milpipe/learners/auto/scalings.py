@@ -1,28 +1,45 @@
 """The scalings under which the portfolio looks at the features."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
+from milpipe.compiled import compiled
 from milpipe.kernels.points import Points, as_dense
 
-RAW, STANDARDISED, RANGE, ROOT = "raw", "standardised", "range", "root"
+RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "rank"
 
 _SAMPLED_VALUES, _SAMPLED_ROWS = 2**22, 2**15
 _LEAST_UNIT = 1e-150
 _RAW_REACH = 3.0
+_N_QUANTILES = 128
+
+
+class Scaling(ABC):
+    """Mostly-zero data keeps its zeros, and is made sparse. Other data is centred, and made dense."""
+
+    def __call__(self, bags: Bags) -> Bags:
+        return Bags(self.of_rows(bags.load().instances), bags.offsets, bags.ids)
+
+    @property
+    @abstractmethod
+    def is_sparse(self) -> bool: ...
+
+    @abstractmethod
+    def of_rows(self, rows: Matrix) -> Matrix: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class UnitScaling(Scaling):
     """x − centre, held between `low` and `high`, times `factor` and, for "root", put under a signed square root.
 
     A training bag's extreme value damps itself by widening its feature's scale, and a new bag's would not. Holding it
     to the training range keeps new bags like the left-out ones that members are judged on. Raw values may go further.
-    Mostly-zero data has no centre, and stays sparse.
     """
 
     name: str
@@ -31,8 +48,9 @@ class Scaling:
     low: np.ndarray
     high: np.ndarray
 
-    def __call__(self, bags: Bags) -> Bags:
-        return Bags(self.of_rows(bags.load().instances), bags.offsets, bags.ids)
+    @property
+    def is_sparse(self) -> bool:
+        return self.centre is None
 
     def of_rows(self, rows: Matrix) -> Matrix:
         if self.centre is not None:
@@ -45,6 +63,43 @@ class Scaling:
         np.clip(values, self.low[features], self.high[features], out=values)
         values *= self.factor[features]
         return np.copysign(np.sqrt(np.abs(values)), values, out=values) if self.name == ROOT else values
+
+
+@dataclass(frozen=True, eq=False)
+class RankScaling(Scaling):
+    """A value's place among its feature's `quantiles`, from the middle. Of mostly-zero data that leaves the sign."""
+
+    quantiles: np.ndarray | None
+    factor: float = 1.0
+
+    @classmethod
+    def of(cls, sample: Points) -> Self:
+        places = (2 * np.arange(_N_QUANTILES) + 1) * len(sample) // (2 * _N_QUANTILES)
+        unscaled = cls(None if sample.is_sparse else np.sort(sample.matrix.T).take(places, axis=1))
+        return cls(unscaled.quantiles, 1 / np.sqrt(_variances(unscaled.of_rows(sample.matrix)).sum() or 1.0))
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.quantiles is None
+
+    def of_rows(self, rows: Matrix) -> Matrix:
+        if self.quantiles is None:
+            return sparse.csr_array(rows, dtype=np.float64).sign() * self.factor
+        return _places(np.require(as_dense(rows), np.float64, ["C", "W"]), self.quantiles) * self.factor
+
+
+@compiled
+def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """The number of quantiles below each value, less the number above it."""
+    assert len(quantiles) == rows.shape[1]
+    out = np.empty(rows.shape)
+    for feature in range(rows.shape[1]):
+        for i in range(len(rows)):
+            value, own, balance = rows[i, feature], quantiles[feature], 0
+            for k in range(len(own)):
+                balance += np.int64(own[k] < value) - np.int64(own[k] > value)
+            out[i, feature] = balance
+    return out
 
 
 def sample_of(bags: Bags) -> Points:
@@ -73,17 +128,17 @@ def fit_scalings(sample: Points, names: set[str]) -> dict[str, Scaling]:
     centre = None if sample.is_sparse else np.median(rows, axis=0)
     low, high = (as_dense(end) - (0.0 if centre is None else centre) for end in (rows.min(axis=0), rows.max(axis=0)))
     deviation = np.where(high > low, np.sqrt(_variances(rows)), 0.0)
-    scalings = {}
-    for name in names:
+    scalings: dict[str, Scaling] = {RANK: RankScaling.of(sample)} if RANK in names else {}
+    for name in names - {RANK}:
         unit = {RAW: np.ones_like(low), RANGE: high - low}.get(name, deviation)
         factor = 1 / np.where(unit > _LEAST_UNIT, unit, np.inf)
         reach = np.full(len(low), _RAW_REACH * max(high.max(), -low.min()))
         ends = (-reach, reach) if name == RAW else (low, high)
         if name == ROOT:
-            factor /= _variances(Scaling(name, centre, factor, *ends).of_rows(rows)).sum() or 1.0
+            factor /= _variances(UnitScaling(name, centre, factor, *ends).of_rows(rows)).sum() or 1.0
         else:
             factor /= np.linalg.norm(deviation * factor) or 1.0
-        scalings[name] = Scaling(name, centre, factor, *ends)
+        scalings[name] = UnitScaling(name, centre, factor, *ends)
     return scalings
 
 

@@ -1,0 +1,5 @@
+# MInD under the protocol of thesis-ch6, to rank with its six kernels and auto-thesis. See docs/auto.md.
+datasets: [musk, animals, newsgroups, ohsumed, birdsong, trx]
+methods: [MInD]
+scale: dataset
+aggregate: pooled
