@@ -154,6 +154,12 @@ def active_study(name, n_folds, repetitions=20):
     return compare(data, method, our_curves, their_curves, n_folds, repetitions)
 
 
+def warm_up():
+    for some in map(Data, ("musk1", "newsgroups11")):  # dense and sparse code both compile
+        for name in ("NSK+SMILe2", "MI-SVM_I+SMILe2"):
+            make_method(name, C=1e4).fit(some.bags[::5], some.y[::5])
+
+
 def peak_mib(dataset, name, work):
     """In a new process: its peak after `work`, which is a fit or one fold of a study."""
     data = Data(dataset)
@@ -174,6 +180,7 @@ def peak_mib(dataset, name, work):
 def memory(datasets):
     header("Dataset", "Base", "Work", "Peak resident, base", "With 50 shuffled bags", "Ratio")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        pool.apply(warm_up)
         for dataset, base, work in product(datasets, ("NSK", "MI-SVM_I"), ("fit", "fold")):
             alone, wrapped = (pool.apply(peak_mib, (dataset, name, work)) for name in (base, f"{base}+SMILe50"))
             row(dataset, base, work, f"{alone:.0f} MiB", f"{wrapped:.0f} MiB", f"{wrapped / alone:.2f}")
@@ -185,12 +192,9 @@ def main():
     parser.add_argument("--datasets", nargs="+", help="default: musk1, elephant, musk2 and newsgroups02")
     parser.add_argument("--folds", type=int, default=1, help="how many of the ten outer folds to run")
     arguments = parser.parse_args()
-    for warm_up in ("musk1", "newsgroups11"):  # dense and sparse code both compile
-        some = Data(warm_up)
-        for name in ("NSK+SMILe2", "MI-SVM_I+SMILe2"):
-            make_method(name, C=1e4).fit(some.bags[::5], some.y[::5])
     if "memory" in arguments.tables:  # first, since a child starts from its parent's peak
         memory(arguments.datasets or ["musk2", "newsgroups01"])
+    warm_up()
     for table, study in (("study", smile_study), ("active", active_study)):
         if table in arguments.tables:
             header("Dataset", "Method", "milpipe", "Script", "Ratio", "Accuracy, milpipe", "Accuracy, script")

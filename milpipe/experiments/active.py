@@ -69,15 +69,17 @@ def learning_steps(
         train, own_seed = np.sort(labelled), derive_seed(seed, n_queried)
         known = _with_labels_of(train, context)
         _seed_global_generators(own_seed)
-        resolved = learner.resolve(known, [given])[0] if has_auto else given
-        has_auto, resolved = resolved != given, resolved | dict.fromkeys(seeded, own_seed)
+        if has_auto:
+            resolved = learner.resolve(known, [given])[0]
+            configured, has_auto = learner.configured(resolved), not resolved.items() <= (method.params | given).items()
+        seeds = dict.fromkeys(seeded, own_seed)
         ranks_pool = goal is not None and settings.strategy == "margin"
         scored = np.union1d(split.test, queries.open) if ranks_pool else np.sort(split.test)
-        model, decisions = learner.configured(resolved).train(known, Split(train, scored))
+        model, decisions = configured.configured(seeds).train(known, Split(train, scored))
         _require_finite(decisions)
         on_test = decisions.at(np.searchsorted(scored, split.test))
         instance_scores = None if test_bags is None else model.instance_scores(test_bags)
-        yield Step(n_queried, labelled, resolved, on_test, instance_scores, bool(model.converged))
+        yield Step(n_queried, labelled, resolved | seeds, on_test, instance_scores, bool(model.converged))
         if goal is not None:
             scores = decisions.scores[np.searchsorted(scored, queries.open)] if ranks_pool else None
             asked = queries.next(goal - n_queried, scores)

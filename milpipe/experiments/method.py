@@ -11,7 +11,7 @@ from pydantic import Field
 from milpipe.errors import InputError
 from milpipe.experiments.user_code import UserCode
 from milpipe.keys import derive_seed, digest
-from milpipe.learners.registry import BASE_PREFIX, METHODS, WRAPPERS, canonical_name, lineage, make_method
+from milpipe.learners.registry import BASE_PREFIX, METHODS, WRAPPERS, canonical_name, lineage, make_method, method_class
 from milpipe.sections import Section
 from milpipe.selection.candidates import MAX_CANDIDATES, Candidate, Range, candidates_from, parse_space
 from milpipe.selection.protocol import MAX_REPEATS
@@ -90,7 +90,7 @@ class StudyMethod:
             axes = parse_space(self.search)  # a constructor may need a value for what is only searched
             params = params | {name: axis.low if isinstance(axis, Range) else axis[0] for name, axis in axes.items()}
         made = make_method(self.name, **params)
-        if self.base_name not in METHODS and (base := self._base(made)):
+        if self.base_name not in METHODS and (base := self._base()):
             made.base = base.learner()  # so that a user's class is built afresh for each fit, as it is alone
         return made if isinstance(made, Learner) else ExternalLearner(self.name, params)
 
@@ -115,16 +115,19 @@ class StudyMethod:
 
     def seed_parameters(self, candidate: Candidate) -> list[str]:
         """The parameters through which the study seeds this method: those called random_state, unless given."""
-        made = make_method(self.name, **self.params | candidate)
-        names = made.get_params() if hasattr(made, "get_params") else vars(made)
-        if base := self._base(made):
-            names = ["random_state", *(BASE_PREFIX + name for name in base.seed_parameters(made.route(candidate)[1]))]
+        if base := self._base():
+            of_base = method_class(self.name).route(candidate)[1]
+            names = ["random_state", *(BASE_PREFIX + name for name in base.seed_parameters(of_base))]
+        else:
+            made = make_method(self.name, **self.params | candidate)
+            names = made.get_params() if hasattr(made, "get_params") else vars(made)
         given = self.params | self.search
         return [name for name in names if name.rpartition("__")[2] == "random_state" and name not in given]
 
-    def _base(self, made: Any) -> StudyMethod | None:
-        """For a wrapper, which `made` then is: its base, with the parameters and the search that reach it."""
+    def _base(self) -> StudyMethod | None:
+        """A wrapper's base, with the parameters and the search that reach it."""
         if self.name == self.base_name:
             return None
         name = self.name.rpartition("+")[0] or canonical_name(self.params.get("base", self.base_name))
-        return replace(self, name=name, params=made.route(self.params)[1], search=made.route(self.search)[1])
+        route = method_class(self.name).route
+        return replace(self, name=name, params=route(self.params)[1], search=route(self.search)[1])

@@ -20,11 +20,14 @@ def draw_shuffled_bags(axes: "Axes", coordinates: ArrayLike, shuffled: ArrayLike
         points = np.asarray(coordinates)[np.equal(shuffled, is_shuffled) & np.equal(positive, is_positive)]
         name, marker, colour = _CLASSES[is_positive]
         face, label, line = ("white", f"shuffled {name}", "--") if is_shuffled else (colour, name, "-")
-        axes.scatter(*points.T, s=16, marker=marker, facecolors=face, edgecolors=colour, linewidths=0.7, label=label)
+        x, y = points.T
+        axes.scatter(x, y, s=16, marker=marker, facecolors=face, edgecolors=colour, linewidths=0.7, label=label)
         if len(points) > 2:
             variances, directions = np.linalg.eigh(np.cov(points.T))
             radii = _DEVIATIONS * np.sqrt(np.maximum(variances, 0))
             ring = points.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) * radii @ directions.T
             axes.plot(*ring.T, color=colour, linestyle=line, linewidth=1)
+    low, high = axes.get_ylim()
     axes.set(xlabel="first kernel principal component", ylabel="second component")
-    axes.legend(fontsize="small", framealpha=0.7)
+    axes.set_ylim(low, high + 0.2 * (high - low))  # room for the legend
+    axes.legend(fontsize="small", loc="upper center", ncols=2, frameon=False)

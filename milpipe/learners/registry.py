@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import re
+from functools import cache
 from typing import Any, NamedTuple
 
 from milpipe.errors import InputError, unknown_name
@@ -88,13 +89,13 @@ METHODS = {
 
 
 class Suffix(NamedTuple):
-    """A wrapper that names put around any method, as in `pattern`. The number goes to its parameter `count`."""
+    """A wrapper that names put around any method, as in `pattern`. The number goes to its `parameter`."""
 
     path: str
     version: int
     summary: str
     pattern: str
-    count: str
+    parameter: str
 
 
 WRAPPERS = {
@@ -122,7 +123,7 @@ class Wrapped(NamedTuple):
 
     base: str
     wrapper: str
-    count: int | str
+    number: int | str
 
     @classmethod
     def parse(cls, name: str) -> Wrapped | None:
@@ -186,11 +187,16 @@ def lineage(name: str, params: dict[str, Any]) -> list[str]:
     return [name]
 
 
+@cache
+def _own_class(path: str) -> Any:
+    return pkgutil.resolve_name(f"milpipe.{path}")
+
+
 def method_class(name: str) -> Any:
     name = canonical_name(name)
     listed = WRAPPERS[wrapped.wrapper] if (wrapped := Wrapped.parse(name)) else METHODS.get(name)
     try:
-        found = pkgutil.resolve_name(f"milpipe.{listed.path}" if listed else name)
+        found = _own_class(listed.path) if listed else pkgutil.resolve_name(name)
     except Exception as error:  # importing runs the user's code
         raise InputError(f"Cannot load {name!r}: {type(error).__name__}: {error}") from error
     if not inspect.isclass(found):
@@ -205,7 +211,7 @@ def make_method(name: str, **params: Any) -> Any:
     such as NSK+SMILe25, and its base.
     """
     from milpipe.kernels import BagKernel
-    from milpipe.learners import KernelSVC
+    from milpipe.learners.kernel_svc import KernelSVC
     from milpipe.learners.shuffling.wrapper import Wrapper
 
     found = method_class(name)
@@ -214,7 +220,7 @@ def make_method(name: str, **params: Any) -> Any:
         if wrapped := Wrapped.parse(name):
             if "base" in own:
                 raise InputError(f"The name {name} gives the base. Leave out the parameter `base`.")
-            own = {"base": wrapped.base, WRAPPERS[wrapped.wrapper].count: wrapped.count} | own
+            own = {"base": wrapped.base, WRAPPERS[wrapped.wrapper].parameter: wrapped.number} | own
         base = own.get("base", DEFAULT_BASE)
         if isinstance(base, str):
             return construct(found, own | {"base": make_method(base, **of_base)}, name)

@@ -69,7 +69,8 @@ class Bagging(Wrapper):
 
     def samples(self, context: Context, train: np.ndarray) -> list[np.ndarray]:
         """Each member's training bags, ascending. They depend on the seed and on the bags at `train` alone."""
-        random, samples = np.random.default_rng(self.random_state), []
+        random = np.random.default_rng(self.random_state)
+        samples: list[np.ndarray] = []
         while len(samples) < self.n_members:
             sample = np.sort(train[random.integers(len(train), size=len(train))])
             if np.ptp(context.signs[sample]) or not np.ptp(context.signs[train]):
@@ -130,7 +131,7 @@ def _kernel_members(
     base: KernelSVC, context: Context, samples: list[np.ndarray], test: np.ndarray
 ) -> tuple[list[Model], list[np.ndarray]]:
     """All members as one expansion with a row for each, so that a new bag meets each support bag once."""
-    geometry, kernel = context.geometry, base.configured({}).kernel
+    geometry, kernel = context.geometry, base._kernel
     gram = kernel.gram(geometry)
     solutions = [solve_for_bags(base, context, gram, sample, [float(base.C)])[0] for sample in samples]
     coef, bias, fitted, *_, converged = map(np.array, zip(*solutions, strict=True))

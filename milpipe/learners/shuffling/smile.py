@@ -100,7 +100,7 @@ class SMILe(Sized, Wrapper):
             return base.train(context, split)
         rows = DrawnRows(context.geometry, [added], [], self._many_fits)
         larger, (train, test) = extended(context, added, partial(rows, 0)), with_added(split, len(context.signs), added)
-        if type(base) is not KernelSVC or not is_weighted_sum((kernel := base.configured({}).kernel).layer()):
+        if type(base) is not KernelSVC or not is_weighted_sum((kernel := base._kernel).layer()):
             return base.train(larger, Split(train, test))
         # Its own model would hold a copy of each support bag.
         (solution,) = solve_for_bags(base, larger, kernel.gram(larger.geometry), train, [float(base.C)])

@@ -1,7 +1,8 @@
 """Shuffled bags under NSK, level-2 and miGraph: rows of weights over the distinct instances, in tables and models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,7 @@ from milpipe.kernels.geometry import Geometry, Tile
 from milpipe.kernels.graph_weights import graph_weights
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.lasting import lasting
-from milpipe.kernels.mean_tables import MeanTable
+from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.points import Cloud, Points, bag_runs
 from milpipe.kernels.tables import Layer, gammas_by_table
 from milpipe.learners.instance_pool import distinct_instances, point_counts
@@ -21,7 +22,7 @@ from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
 from milpipe.solvers.problem import support_of
 
 _MOST_KEPT = 2**24  # entries of an instance × bag table
-_MOST_POINTS_KEPT = 4096  # their distances take 64 MiB
+_MOST_POINTS_KEPT = 3584  # their distances take 50 MiB
 _ENTRIES_PER_BATCH = 2**22
 
 
@@ -43,7 +44,7 @@ class Basis:
         """Made once in a process, for all folds and repetitions on the same bags."""
         assert isinstance(layer.table, MeanTable)
         kept, graph_weighted = lasting(geometry), layer.table.graph_weighted
-        return kept.remembered((cls, graph_weighted), lambda: cls(kept.bags, kept.origin, graph_weighted))
+        return kept.remembered(("basis", graph_weighted), lambda: cls(kept.bags, kept.origin, graph_weighted))
 
     def weights(self, rows: np.ndarray, offsets: np.ndarray) -> sparse.csr_array:
         """For each bag of the instances `rows`, weights that sum to 1."""
@@ -96,13 +97,14 @@ class DrawnRows:
         """The model with these coefficients for the bags at `positions` of the first draw's extended geometry."""
         layer, used = kernel.layer(), support_of(coef)
         basis, support, coef = Basis.of(self._geometry, layer), positions[used], coef[used]
-        weights = sparse.vstack([basis.plain, self._weights[layer.table][0]], format="csr")
+        parts = [basis.plain, self._weights[layer.table][0]]
         values, sizes = geometry.values(layer), geometry.bags.sizes
         if kernel.finish(Tile.square(values, sizes)) is values:  # the kernel is the table, so the support adds up
-            weights = (np.bincount(support, coef, len(sizes)) @ weights)[:, None]
+            by_part = np.split(np.bincount(support, coef, len(sizes)), [basis.plain.shape[0]])
+            weights = np.add(*map(_combined, parts, by_part))[:, None]
             support, coef, held = support[:1], np.ones(1), support_of(weights[:, 0])
         else:
-            weights = weights[support].T.tocsr()
+            weights = sparse.vstack(parts, format="csr")[support].T.tocsr()
             held = np.flatnonzero(np.diff(weights.indptr))
         sides = sizes[support], values.diagonal()[support]
         points = basis.points.matrix[held]
@@ -119,6 +121,11 @@ class DrawnRows:
         is_kept = lasting(self._geometry) is not self._geometry and len(basis.points) <= _MOST_POINTS_KEPT
         distances = basis.distances if is_kept else Distances.for_draws(basis.points, draws, to_all=True)
         return weighted_sums(distances, basis.plain, draws, gammas)
+
+
+def _combined(rows: sparse.csr_array, coef: np.ndarray) -> np.ndarray:
+    """`coef @ rows`, without SciPy's overhead."""
+    return np.bincount(rows.indices, rows.data * np.repeat(coef, np.diff(rows.indptr)), rows.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +154,9 @@ class WeightedExpansion:
 
     def _scores(self, bags: Bags) -> np.ndarray:
         table, gamma = self.kernel.layer()
-        cloud, shares = table.prepare(bags, self.origin)
+        assert isinstance(table, MeanTable)
+        table = replace(table, device="cpu")
+        cloud, shares = cast(Weighted, table.prepare(bags, self.origin))
         by_point = InstanceKernel("rbf", gamma).expansion(cloud.points, Points(self.points), self.weights)
         values = np.add.reduceat(by_point * shares[:, None], cloud.offsets[:-1], axis=0)
         own_diagonal = partial(table.diagonal, bags, self.origin, gamma)

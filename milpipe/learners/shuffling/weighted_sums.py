@@ -61,11 +61,6 @@ class _Entries(NamedTuple):
     places: np.ndarray
     starts: np.ndarray
 
-    @classmethod
-    def of(cls, majors: np.ndarray, places: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> "_Entries":
-        matrix = sparse.csr_array((weights, (majors, places)), shape=shape)
-        return cls(matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uintp))
-
 
 def weighted_sums(
     distances: Distances, plain: sparse.csr_array | None, draws: list[sparse.csr_array], gammas: Sequence[float]
@@ -79,9 +74,10 @@ def weighted_sums(
     bags = np.repeat(np.arange(n_bags), np.concatenate([np.diff(part.indptr) for part in parts]))
     points = place[np.concatenate([part.indices for part in parts])]
     weights = np.concatenate([part.data for part in parts])
-    by_block = (-(-n_points // _BLOCK) * n_bags, _BLOCK)
-    members = _Entries.of(points // _BLOCK * n_bags + bags, points % _BLOCK, weights, by_block)
-    holders = _Entries.of(points, bags, weights, (n_points, n_bags))
+    holders = _Entries(*_grouped(points, bags, weights, n_points))
+    points, bags = np.sort(points), holders.places.astype(np.int64)  # so that each bag's members come in order
+    n_runs = -(-n_points // _BLOCK) * n_bags
+    members = _Entries(*_grouped(points // _BLOCK * n_bags + bags, points % _BLOCK, holders.weights, n_runs))
 
     fellows = n_plain + np.stack([np.repeat(offsets[:-1], counts), np.repeat(offsets[1:], counts)])
     sums, ladder = np.zeros((len(gammas), offsets[-1], n_plain + counts.max())), ladder_for(gammas)
@@ -101,6 +97,21 @@ def _aligned(length: int) -> np.ndarray:
     """Zeros that start on a cache line, so that a point's values take two lines rather than three."""
     room = np.zeros(length + 8)
     return room[-room.ctypes.data % 64 // 8 :][:length]
+
+
+@compiled
+def _grouped(groups: np.ndarray, places: np.ndarray, weights: np.ndarray, n_groups: int) -> tuple:
+    """The fields of `_Entries`, by a stable counting sort. SciPy's takes longer than a small draw's whole pass."""
+    ends = np.zeros(n_groups + 2, np.int64)
+    for group in groups:
+        ends[group + 2] += 1
+    for group in range(n_groups):
+        ends[group + 2] += ends[group + 1]
+    new_weights, new_places = np.empty(len(groups)), np.empty(len(groups), np.uint32)
+    for entry in range(len(groups)):
+        at = ends[groups[entry] + 1]
+        new_weights[at], new_places[at], ends[groups[entry] + 1] = weights[entry], places[entry], at + 1
+    return new_weights, new_places, ends[:-1].view(np.uintp)
 
 
 @compiled

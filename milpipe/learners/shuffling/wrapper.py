@@ -75,7 +75,7 @@ class Wrapper(Learner):
     def configured(self, params: Candidate) -> Self:
         own, of_base = self.route(params)
         changed = super().configured(own)
-        changed.base = changed.learner.configured(of_base)
+        changed.base = changed.learner.configured(of_base) if of_base else changed.learner
         return changed
 
     def check_params(self) -> None:
