@@ -26,11 +26,6 @@ class DensityLoss:
         self.powers = sparse.hstack([x, x * x], format="csr") if self.is_sparse else np.hstack([x, x * x])
         self.offsets, self.is_positive, self.weights = offsets, is_positive, weights / weights.mean()
 
-    def distances(self, concepts: np.ndarray) -> np.ndarray:
-        """Of shape (concepts, instances)."""
-        coef, constants = _expanded(concepts)
-        return self._products(coef) + constants[:, None]
-
     def of_bags(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss of each concept, and its gradient."""
         coef, constants = _expanded(concepts)

@@ -62,7 +62,7 @@ class Tree(NamedTuple):
 
 
 class Growth:
-    """A tree under construction, on the rows of `binned`. `rows[node]` are those that reach a node."""
+    """A tree under construction, on the rows of `binned`. `rows[node]` are those in a leaf."""
 
     def __init__(self, binned: Binned, rows: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> None:
         self.binned, self.is_positive, self.weights = binned, is_positive, weights
@@ -86,6 +86,7 @@ class Growth:
             return False
         self.cuts[node] = self.binned.centred(int(cuts[merits.argmax()]), below)
         self.lower[node], passes = len(self.rows), self.binned.passes(self.cuts[node], rows)
+        self.rows[node] = np.empty(0, np.intp)  # or a deep tree would hold every row once per level
         for part in (rows[passes], rows[~passes]):
             self.rows.append(part)
             self.totals.append(self.total(part))
