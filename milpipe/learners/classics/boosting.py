@@ -95,7 +95,8 @@ class MIBoosting(BinnedLearner):
         bags, train, binned = context.geometry.bags, np.unique(split.train), self.binned(context.geometry)
         weights = spread_over(len(bags), split.train, context.weights(split.train, self.class_weight))
         owners, rows, votes = bags.owners, bags.rows_of(train), np.zeros(bags.n_instances)
-        is_positive, trees, strengths = context.signs[owners] > 0, [], []
+        is_positive, strengths = context.signs[owners] > 0, []
+        trees: list[Tree] = []
         for _ in range(max(variant.n_rounds for variant in variants)):
             growth = Growth(binned, rows, is_positive, (weights / bags.sizes)[owners])
             tree = growth.greedily(_gini, self.max_depth)

@@ -88,7 +88,7 @@ class CCE(LearntVectorSVC):
 
         return geometry.remembered(("CCE", count, self.random_state), make)
 
-    def train(self, context: Context, split: Split) -> tuple[Vote, Decisions]:
+    def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
         members, decisions = zip(*(LearntVectorSVC.train(one, context, split) for one in self._members()), strict=True)
         model = Vote(members, all(member.converged for member in members))
         return model, Decisions.at_zero(majority([found.scores for found in decisions]))

@@ -72,8 +72,7 @@ class DDSVM(ConceptSearch, LearntVectorSVC):
         super().check_params()
         self.check_search()
 
-    def train(self, context: Context, split: Split) -> tuple[PrototypeModel, Decisions]:
-        svm: Any
+    def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
         svm, decisions = super().train(context, split)
         positive = DensityModel(svm.embedding.positive, noisy_or=True, threshold=np.log(0.5))
         return PrototypeModel(svm, positive, svm.converged), decisions

@@ -8,7 +8,6 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.kernels.geometry import Geometry
-from milpipe.learners.base import Model
 from milpipe.learners.context import Context
 from milpipe.learners.embedding import Embedding, EmbeddingSVC, Rows, in_batches
 from milpipe.parameters import auto_window
@@ -59,7 +58,7 @@ class LearntVectorSVC(EmbeddingSVC):
             self.configured(candidate).check_params()
         return candidates
 
-    def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
+    def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
         svm, of_vectors = self._on_vectors(context, split.train)
         return svm.configured(svm.resolve(of_vectors, [{}])[0]).train(of_vectors, split)
 

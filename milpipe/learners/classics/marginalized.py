@@ -104,7 +104,7 @@ class Marginalized(ConceptSearch, KernelMachine):
             costs = sorted({float(variant.C) for variant in variants if variant.gamma == gamma})
             for cost, solution in zip(costs, solve_for_bags(self, context, gram, split.train, costs), strict=True):
                 fits[gamma, cost] = (kernel, solution, norms), solution.fitted[split.test] + solution.bias
-        return (fits[variant.gamma, variant.C] for variant in variants)
+        return (fits[float(variant.gamma), float(variant.C)] for variant in variants)
 
     def model_of(self, learnt: Any, context: Context, train: np.ndarray) -> AgreementExpansion:
         kernel, solution, norms = learnt

@@ -28,7 +28,7 @@ class Rectangle(BestInstance):
     upper: np.ndarray
 
     def holds(self, values: np.ndarray) -> np.ndarray:
-        return ((self.lower <= values) & (values <= self.upper)).all(axis=1)
+        return np.logical_and.reduce((self.lower <= values) & (values <= self.upper), axis=1)
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
         values = as_dense(bags.load().instances[:, self.features])
