@@ -66,10 +66,17 @@ class Site:
         return self.get(f"deployments/name/milpipe-sweep/{study.stem}")
 
     def get(self, path):
-        return self.api.get(path).raise_for_status().json()
+        return self._ask("GET", path, None)
 
     def post(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
+        return self._ask("POST", path, body)
+
+    def _ask(self, method, path, body):
+        def answered():
+            response = self.api.request(method, path, json=body)
+            return response.status_code != 503 and response  # its database is busy; Prefect's client retries too
+
+        return wait_until(answered, "Prefect's database", 120, pause=1).raise_for_status().json()
 
     def trigger(self, deployment):
         return self.post(f"deployments/{deployment['id']}/create_flow_run", state={"type": "SCHEDULED"})
