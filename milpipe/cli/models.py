@@ -189,7 +189,7 @@ def _account(model: "FittedModel") -> str:
     settings = ", ".join(
         f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in chosen.items() if k != "per_output"
     )
-    parts = [model.method + f": {settings}" * bool(settings)]
+    parts = [f"{model.method}: {settings}"] if settings else []
     if hasattr(model.model, "account"):
         parts.append(model.model.account().rstrip())
     if model.estimate:

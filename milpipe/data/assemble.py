@@ -45,6 +45,7 @@ def dataset_from_table(table: Table, options: ReadOptions) -> Dataset:
         blocks = _blocks(cells, roles["features"])
         cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder
         instances = _matrix(blocks, order, cells.place)
+        _refuse_total_row(str(ids[-1]), instances, offsets)
     else:
         instances = table.matrix if isinstance(order, slice) else table.matrix[order]
     feature_names = roles.pop("features", None)
@@ -127,6 +128,14 @@ def split_names(values: np.ndarray) -> np.ndarray:
     """Any spelling of train and test as "train" and "test"; the names of folds as they are."""
     spellings = {"train": "train", "training": "train", "test": "test", "testing": "test"}
     return np.array([spellings.get(value.lower(), value) for value in values.astype(str).tolist()])
+
+
+def _refuse_total_row(name: str, instances: np.ndarray, offsets: np.ndarray) -> None:
+    """Where no label is missing to give it away, a spreadsheet's last line would pass for a bag."""
+    if re.search(r"\b(totals?|sum)\b", name.casefold()) and offsets[-1] - offsets[-2] == 1:
+        sums = instances[:-1].sum(axis=0)
+        if (np.isclose(instances[-1], sums, rtol=1e-3) & (sums != 0)).any():
+            raise InputError(f"The last row, {name!r}, adds up the rows above it. Delete it.")
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

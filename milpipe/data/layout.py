@@ -52,13 +52,15 @@ class Layout:
             return options
         if table.matrix is None:
             features = tuple(self._features_among(table.names))
+            if needed := [name for pattern in options.ignore for name in features if name == pattern]:
+                raise InputError(f"{listing(needed)} cannot be ignored, since the model was trained on it.")
             options = options.model_copy(update={"features": features, "ignore": ()})
         if self.labelled:
             return options
         options = options.without(*_LABEL_ROLES, "split")
         naming = find_roles(table.names, options, ["bag", "instance", "coordinates"], table.defaults)
-        needed = {name for names in (*naming.values(), options.features) for name in names}
-        return options.model_copy(update={"ignore": tuple(name for name in table.names if name not in needed)})
+        used = {name for names in (*naming.values(), options.features) for name in names}
+        return options.model_copy(update={"ignore": tuple(name for name in table.names if name not in used)})
 
     def lined_up(self, dataset: Dataset) -> Dataset:
         """With the model's features in its order: by name if both sides have names, and else by position."""

@@ -97,6 +97,10 @@ class CalibratedModel:
         scores = self.inner.instance_scores(bags)
         return None if scores is None else self.rescaled(scores)
 
+    def of_its_scores(self) -> Calibration:
+        """What turns the scores of this model, rather than of `inner`, into its probabilities."""
+        return Calibration(np.array(1.0), self.cut, self.calibration.exclusive)
+
     def probabilities(self, bags: Bags) -> np.ndarray:
         return self.calibration.probabilities(self.inner.bag_scores(bags))
 

@@ -19,7 +19,7 @@ from milpipe.experiments.nested_cv import Choice, search_with_scores, train_choi
 from milpipe.kernels.threads import blas
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
-from milpipe.learners.calibration import Calibration
+from milpipe.learners.calibration import CalibratedModel, Calibration
 from milpipe.learners.context import Context
 from milpipe.learners.registry import method_class
 from milpipe.models.allowed import path_of
@@ -146,40 +146,33 @@ class _Job:
 
     def run(self, estimated: bool) -> FittedModel:
         refuse_lone_classes(self.target, self.truth)
-        kind, (metric,), (final, *outer) = self.target.kind, self.protocol.metrics, self._folds(estimated)
-        train, test = outer_split(final.inner)
+        kind, (metric,), folds = self.target.kind, self.protocol.metrics, self._folds(estimated)
+        (train, test), *outer = splits = [outer_split(fold.inner) for fold in folds]
         learner = self.method.learner().for_target(kind)
         candidates = self.method.candidates(cast(Learner, learner), self.protocol.seed, self.name)
         log.info("%s", self._plan(len(candidates), len(train), len(outer), len(test)))
 
-        # With nothing to tune, the outer folds' scores serve to calibrate, which spares the final fit its own folds.
-        calibrated_outside = bool(outer) and len(candidates) == 1
-        folds = [final, *outer]
+        # Calibration needs out-of-fold scores. With nothing to tune, those of the outer folds will do.
+        weighted = self.protocol.class_weight or self.method.params.get("class_weight")
+        calibrates = kind != "regression" and (weighted or not hasattr(learner, "predict_proba"))
+        scored = bool(calibrates) and (len(candidates) > 1 or not outer)
         # The user's code may draw on global random generators, and need not be safe to call from threads.
         threads = not (self.method.code and self.method.code.modules)
         pool = FoldPool(
             self.dataset.bags, train, self.protocol.scale, lambda at: learner.layers(at, candidates), threads
         )
         outcomes = pool.map(
-            lambda at, view: self._fold(folds[at], view, not (at or calibrated_outside or kind == "regression")),
-            [outer_split(fold.inner).train for fold in folds],
+            lambda at, view: self._fold(folds[at], view, scored and not at), [split.train for split in splits]
         )
         kept = next(outcomes)
         assert kept.model is not None
         if self.method.code:
             Encoder(self.trust)(kept.model)  # what it cannot save should not wait for the estimate
-        held_out = [(outer_split(fold.inner).test, outcome) for fold, outcome in zip(outer, outcomes, strict=True)]
+        held_out = [(test, kept)] if len(test) else [(s.test, found) for s, found in zip(outer, outcomes, strict=True)]
 
-        scores = kept.out_of_fold
-        if scores is None and calibrated_outside:
-            scores = np.zeros(self.truth.shape)
-            for bags, outcome in held_out:
-                scores[..., bags] = outcome.decisions.scores
-        calibration = None
-        if scores is not None and kind != "regression":
-            calibration = Calibration.of(kind, self.truth[..., train], scores[..., train])
-
-        held_out = [(test, kept)] if len(test) else held_out
+        calibration = kept.model.of_its_scores() if isinstance(kept.model, CalibratedModel) else None
+        if calibrates:
+            calibration = self._calibration(train, kept, held_out)
         tested = [(self.truth[..., bags], outcome.choice.applied_to(outcome.decisions)) for bags, outcome in held_out]
         self._report_doubts(kept, tested)
         metrics = dict.fromkeys([metric, *REPORTED[kind]]) if tested else ()
@@ -196,6 +189,14 @@ class _Job:
             calibration=calibration,
             trust=self.trust,
         )
+
+    def _calibration(self, train: np.ndarray, kept: _Outcome, outer: list[tuple[np.ndarray, _Outcome]]) -> Calibration:
+        scores = kept.out_of_fold
+        if scores is None:
+            scores = np.zeros(self.truth.shape)
+            for bags, outcome in outer:
+                scores[..., bags] = outcome.decisions.scores
+        return Calibration.of(self.target.kind, self.truth[..., train], scores[..., train])
 
     def _folds(self, estimated: bool) -> list[Fold]:
         """The final fit's, and then the outer ones, which are those that a study would draw."""

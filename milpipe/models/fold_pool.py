@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 _HELD_VALUES = 2**25  # larger datasets stay on disk
 _MEMORY_SHARE = 0.5
 _WORKING_MATRICES = 4
+_LEAST_FOLD_BYTES = 2**29  # for what a learner holds beyond the tables that it declares
 
 
 class SharedTables:
@@ -78,8 +79,7 @@ class FoldPool:
         done = 0
         while done < len(trains):
             views = [self._view(trains[done])]
-            # Alone, the first fold has all threads for the tables that it shares without having declared them.
-            at_once = 1 if self.shared and not done else self._at_once(views[0].geometry)
+            at_once = self._at_once(views[0].geometry)
             views += map(self._view, trains[done + 1 : done + at_once])
             if len(views) == 1:
                 yield work(done, views.pop())
@@ -109,7 +109,7 @@ class FoldPool:
             return 1
         bags, tables = self.bags, gammas_by_table(self.layers(geometry))
         n_values = bags.instances.size  # of a sparse matrix, those that it stores
-        n_bytes = 8 * _WORKING_MATRICES * (n_values + len(bags) ** 2)
+        n_bytes = _LEAST_FOLD_BYTES + 8 * _WORKING_MATRICES * (n_values + len(bags) ** 2)
         n_bytes += sum((1 + len(gammas)) * self._layer_bytes(table) for table, gammas in tables.items())
         return max(1, int(_MEMORY_SHARE * psutil.virtual_memory().available / n_bytes))
 

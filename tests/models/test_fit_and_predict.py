@@ -80,6 +80,11 @@ def test_features_are_matched_by_name_and_other_columns_are_not_read(toy, comman
     toy.write("short.csv", ["mol", "u", "w", "px"])
     with pytest.raises(InputError, match="needs the feature 'v'"):
         command("predict m short.csv")
+    with pytest.raises(InputError, match="cannot be ignored"):
+        command("predict m new.csv --ignore v")
+    toy.write("sum.csv", ["mol", *"uvw"], [*rows, {"mol": "Total"} | frame[["u", "v"]].sum().to_dict() | {"w": 0}])
+    with pytest.raises(InputError, match="adds up"):
+        command("predict m sum.csv")
 
 
 def test_instances_keep_their_ids_and_coordinates_when_rows_are_scattered(toy, command, fitted):

@@ -1,0 +1,96 @@
+"""Every example in the README and the docs. docs/extending.md describes the conventions."""
+
+import csv
+import re
+import shlex
+import sys
+import textwrap
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+import pytest
+import typer
+from ruamel.yaml import YAML
+
+from milpipe.cli.app import app
+from milpipe.engine.study import Study
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^(?P<marker> *<!-- not run: .+ -->\n+)?( *)```(?P<language>\w*)\n(?P<text>(?s:.*?))^\2```$", re.M)
+FILE_NAME = re.compile(r"# ([\w.-]+\.(?:py|ya?ml))\n")
+
+
+def blocks(page):
+    for found in BLOCK.finditer(page.read_text(encoding="utf-8")):
+        yield found["language"], textwrap.dedent(found["text"]), not found["marker"]
+
+
+def commands(text):
+    """The arguments of each `milpipe` line, and the file that it is redirected to."""
+    for line in text.replace("\\\n", " ").splitlines():
+        if found := re.match(r"(?:\$ )?(?:\w+=\S+ )*(?:uv run )?milpipe( .*)?$", line.strip()):
+            words = shlex.split(found[1] or "", comments=True)
+            arguments = list(takewhile(lambda word: word not in (">", "|", "&&", "&"), words))
+            yield arguments, words[-1] if words[len(arguments) : -1] == [">"] else None
+
+
+def check_flags(arguments):
+    command = typer.main.get_command(app)
+    while arguments and arguments[0] in getattr(command, "commands", ()):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    assert not hasattr(command, "commands") or arguments[0].startswith("--"), f"no command {arguments[0]}"
+    with suppress(typer.Exit):
+        command.make_context("milpipe", list(arguments))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, command, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+    namespace, studies = {"__name__": "example"}, []
+    for language, text, is_run in blocks(page):
+        if named := FILE_NAME.match(text):
+            Path(named[1]).write_text(text, encoding="utf-8")
+        if language == "python":
+            code = compile(text, page.name, "exec")
+            if is_run and not named:
+                exec(code, namespace)
+        elif language == "yaml":
+            documents = list(YAML(typ="safe").load_all(text))
+            studies += [text] * (
+                is_run and isinstance(documents[0], dict) and {"datasets", "methods"} <= {*documents[0]}
+            )
+        elif language in ("sh", "bash"):
+            for arguments, output in commands(text):
+                check_flags(arguments)
+                if is_run:
+                    printed = command(arguments + ["--direct", "--workers", "1"] * (arguments[:1] == ["run"]))
+                    if output:
+                        Path(output).write_text(printed, encoding="utf-8")
+    for text in studies:  # last, since a study may name a module that the page shows below it
+        Path("example.yaml").write_text(text, encoding="utf-8")
+        for method in Study.load("example.yaml").methods:
+            method.check()
+    if page.name == "tutorial.md":
+        check_the_tutorial_shows_what_it_prints(page)
+
+
+def check_the_tutorial_shows_what_it_prints(page):
+    written = Path("predictions.csv").read_text().splitlines()
+    rows = list(csv.DictReader(written))
+    assert written[0] in page.read_text(encoding="utf-8")
+    assert [row["bag"] for row in rows] == [f"{number:03}" for number in range(0, 92, 4)]
+    assert all(row["key_instance"].startswith("c") for row in rows)
+
+
+def test_blocks_that_are_not_run_still_have_their_flags_checked(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "<!-- not run: slow -->\n```sh\npip install x\nmilpipe fit a.csv \\\n  --metod NSK > log  # note\n```\n"
+    )
+    ((language, text, is_run),) = blocks(page)
+    ((arguments, output),) = commands(text)
+    assert (language, is_run, output) == ("sh", False, "log")
+    with pytest.raises(Exception, match="metod"):
+        check_flags(arguments)
