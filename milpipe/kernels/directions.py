@@ -31,7 +31,7 @@ def random_directions(n_features: int, count: int, random: np.random.RandomState
     per_group = min(n_features, count)
     groups, triangles = np.linalg.qr(random.standard_normal((-(-count // per_group), n_features, per_group)))
     groups *= np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None]  # LAPACK's choice of signs is not random
-    return np.ascontiguousarray(np.hstack(groups)[:, :count])
+    return np.ascontiguousarray(np.hstack(list(groups))[:, :count])
 
 
 @compiled(fastmath={"contract"})

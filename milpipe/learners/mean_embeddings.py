@@ -98,7 +98,8 @@ class MeanEmbeddingSVC(SVMLearner):
         features = feature_map.features(means, gamma)
         (plane,) = self._planes(context, features, split.train, [float(self.C)])
         coefficients = feature_map.coefficients(gamma, plane.weights)
-        bare = replace(feature_map)  # without the distances between landmarks, which it holds for training
+        # A copy leaves behind the distances between landmarks, which only training needs.
+        bare = replace(feature_map)  # type: ignore[type-var]
         model = MeanFeatureModel(bare, gamma, coefficients, plane.bias, plane.converged)
         return model, Decisions.at_zero((features @ plane.weights)[split.test] + plane.bias)
 

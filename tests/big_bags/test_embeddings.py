@@ -1,7 +1,7 @@
 import numpy as np
 import ot
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -14,7 +14,6 @@ from milpipe.kernels.feature_maps import FourierMap, NystroemMap
 from milpipe.kernels.sliced import SlicedMap
 
 GAMMAS = [2.0**-6, 0.125, 0.3, 1.0]
-quick = settings(max_examples=25, derandomize=True, deadline=None)
 sizes = st.lists(st.integers(1, 9), min_size=1, max_size=8)
 
 
@@ -22,7 +21,6 @@ def everything(bags):
     return np.arange(len(bags))
 
 
-@quick
 @given(sizes, st.data(), st.booleans())
 def test_selections_and_scattered_rows_stay_on_disk_and_match_memory(on_disk, task, sizes, data, is_sparse):
     bags = task(sizes)[0]
@@ -36,7 +34,6 @@ def test_selections_and_scattered_rows_stay_on_disk_and_match_memory(on_disk, ta
     assert_array_equal(sparse.csr_array(some.load().instances).toarray(), expected.instances)
 
 
-@quick
 @given(sizes)
 def test_nystroem_is_exact_when_every_instance_is_a_landmark(task, sizes):
     bags = task(sizes)[0]
@@ -100,7 +97,6 @@ def test_sliced_distances_are_pots_where_sizes_divide_the_quantiles(task):
     assert_allclose(kernel(bags[:2], bags), kernel(bags)[:2], atol=1e-10)
 
 
-@quick
 @given(sizes, st.integers(1, 7))
 def test_quantile_means_match_repeating_every_instance(task, sizes, n_quantiles):
     bags, sliced_map = task(sizes)[0], SlicedMap(3, n_quantiles)
