@@ -19,7 +19,7 @@ def account_of(plan: Plan, evidence: Evidence, task: Task) -> str:
     shown = [member for member in np.argsort(-shares, kind="stable") if shares[member] >= _LEAST_SHOWN]
     n_used = np.count_nonzero(shares)
 
-    rows = [("Weight", "R²", "View", "Features")]
+    rows: list[tuple[str, ...]] = [("Weight", "R²", "View", "Features")]
     rows += [(f"{shares[member]:.0%}", f"{explained[member]:.2f}", *evidence.names[member]) for member in shown]
     if n_used > len(shown):
         rows.append((f"{1 - shares[shown].sum():.0%}", "", f"{n_used - len(shown)} more", ""))

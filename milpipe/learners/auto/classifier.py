@@ -83,7 +83,8 @@ class AutoMILClassifier(AutoLearner, Learner):
         if context.target == "multilabel":  # one factorisation serves all labels, so their class weights enter here
             weights = np.array([context.output(k).weights(split.train, self.class_weight) for k in range(len(truth))])
             lines = [Calibration.of("binary", *label) for label in zip(truth, left_out, weights, strict=True)]
-            calibration = Calibration(*np.array([[line.slope, line.offset] for line in lines]).T[..., None], False)
+            slopes, offsets = np.array([[line.slope, line.offset] for line in lines]).T[..., None]
+            calibration = Calibration(slopes, offsets, exclusive=False)
         else:
             calibration = Calibration.of(context.target, truth, left_out, weights)
         cut = self._cut(context.target, truth, calibration.log_odds(left_out), weights)

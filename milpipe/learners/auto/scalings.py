@@ -95,7 +95,7 @@ def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     out = np.empty(rows.shape)
     for feature in range(rows.shape[1]):
         for i in range(len(rows)):
-            value, own, balance = rows[i, feature], quantiles[feature], 0
+            value, own, balance = rows[i, feature], quantiles[feature], np.int64(0)
             for k in range(len(own)):
                 balance += np.int64(own[k] < value) - np.int64(own[k] > value)
             out[i, feature] = balance

@@ -15,7 +15,7 @@ from milpipe.kernels.gaussian import NEGLIGIBLE, exponentials, gaussian
 from milpipe.kernels.geometry import Tile
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
-from milpipe.kernels.points import Points, bag_runs
+from milpipe.kernels.points import Cloud, Points, bag_runs
 from milpipe.kernels.pooling import pooled
 from milpipe.kernels.sliced import SlicedMap
 from milpipe.kernels.transport_table import TransportTable
@@ -73,21 +73,26 @@ class Nearness:
     @classmethod
     def of(cls, bags: Bags) -> tuple[Self, Blocks]:
         """With the blocks of these bags, which take half the pairs."""
-        side = MeanTable().prepare(bags, None)
+        side = _weighted(bags)
         comparison = compare(side, side, GAMMAS)
         own = comparison.means.diagonal(axis1=1, axis2=2).copy()
         return cls(bags, own), _nearness_blocks(comparison, side, side, own, own)
 
     @cached_property
     def _training(self) -> Weighted:
-        return MeanTable().prepare(self.bags, None)
+        return _weighted(self.bags)
 
     def describe(self, bags: Bags) -> Blocks:
-        rows, columns = MeanTable().prepare(bags, None), self._training
+        rows, columns = _weighted(bags), self._training
         return _nearness_blocks(compare(rows, columns, GAMMAS), rows, columns, _own_means(bags), self.own_means)
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
         return self.bags.n_instances + (sizes + 12) * len(self.bags)
+
+
+def _weighted(bags: Bags) -> Weighted:
+    cloud = Cloud.of(bags, None)
+    return Weighted(cloud, cloud.normalised(cloud.counts))
 
 
 def _nearness_blocks(

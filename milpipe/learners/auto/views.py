@@ -16,7 +16,7 @@ from milpipe.learners.auto.ridge import ridge
 from milpipe.learners.auto.sources import Blocks
 from milpipe.learners.auto.task import Task
 
-_MOST_SUPPORT, _LEAST_SUPPORT, _KERNEL_ENTRIES = 768, 64, 2**25
+_MOST_SUPPORT, _LEAST_SUPPORT, _KERNEL_ENTRIES = 768, 64, 2**22
 _WIDEST_DENSE = 2048
 _LEAST_DISTANCE = 1e-10  # scaled features have a spread of 1, so less is rounding
 
