@@ -13,10 +13,12 @@ import numpy as np
 from milpipe.catalog.files import Row
 from milpipe.engine.fold_rows import fold_context, held_out_columns, result_row
 from milpipe.engine.prepared import Prepared
+from milpipe.engine.snapshots import stored_bags
 from milpipe.engine.stored import Needed, StoredGeometry, View
 from milpipe.engine.workers import Failure, own_memory
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, Search, refit_fold, search_fold
+from milpipe.kernels.geometry import Geometry
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
 from milpipe.selection.protocol import Protocol
@@ -55,7 +57,9 @@ class FoldJob:
         fold = self.prepared.folds[self.position]
         return derive_seed(self.protocol.seed, self.dataset, fold.repeat, fold.number, purpose)
 
-    def geometry(self, train: np.ndarray) -> StoredGeometry:
+    def geometry(self, train: np.ndarray) -> Geometry:
+        if self.method.learner().wants_raw_features and not self.tables:
+            return Geometry(stored_bags(self.prepared.bags_path), train)
         fold, n_bytes = self.prepared.folds[self.position], int(_SHARE_FOR_TABLES * own_memory())
         return StoredGeometry(View(self.prepared, fold.view), train, fold.spread, self.tables, n_bytes)
 

@@ -72,6 +72,14 @@ def test_a_folds_model_ignores_its_test_bags(lab, scale):
         assert_allclose(old["scores"][6:], new["scores"][6:], atol=1e-12 if scale == "train" else 1e-2)
 
 
+def test_a_method_that_scales_for_itself_gets_the_raw_features(lab):
+    scores = []
+    for scale in ("train", "none"):
+        lab.study(["auto"], scale=scale, metrics="auc")
+        scores.append([row["scores"] for row in lab.run()])
+    assert scores[0] == scores[1] and len(scores[0][0]) == 12
+
+
 def test_only_new_work_is_planned(lab):
     lab.study(["NSK", "EMD"])
     assert len(lab.plan().work.tables) == 6
