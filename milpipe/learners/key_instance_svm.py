@@ -110,7 +110,7 @@ class KeyInstanceSVM(InstanceSVM):
 class InstanceKISVM(KeyInstanceSVM):
     """Instance-KI-SVM: every negative instance is an example. Parameters are as for `KeyInstanceSVM`."""
 
-    solves_per_fit = 40.0
+    solves_per_fit = 8.0
 
     def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         return side.points, side.mass
@@ -122,7 +122,7 @@ class InstanceKISVM(KeyInstanceSVM):
 class BagKISVM(KeyInstanceSVM):
     """Bag-KI-SVM: a negative bag is one example, its mean in feature space. Parameters are as for `KeyInstanceSVM`."""
 
-    solves_per_fit = 15.0
+    solves_per_fit = 3.5
 
     def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         return side.summaries, side.weights

@@ -12,6 +12,8 @@ from milpipe.solvers.problem import Problem
 class BagLabelSVM(InstanceSVM):
     """Every instance takes its bag's label, and costs C / instances. "auto" makes that 1."""
 
+    solves_per_fit = 1.5  # most instances become support vectors
+
     def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return negative_sizes.sum() + positive_sizes.sum()
 

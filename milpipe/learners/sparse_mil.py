@@ -72,6 +72,8 @@ class SparseTransductiveMIL(SparseMIL, AlternatingSVM):
     It starts from the sMIL model. Parameters are those of `SparseMIL` and `AlternatingSVM`.
     """
 
+    solves_per_fit = 5.0
+
     def positive_examples(self, training: Training) -> Problem:
         return super().positive_examples(training).followed_by(examples.instances(training.positive, 1, 0.0))
 
