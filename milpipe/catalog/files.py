@@ -1,22 +1,26 @@
 """The catalog on disk: immutable Parquet files, renamed into place, so that readers and writers never wait."""
 
-import logging
 import time
-from collections.abc import Collection, Iterator
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
-from milpipe.catalog.schema import CELLS, FORMAT_VERSION, RESULTS
+from milpipe.catalog import compaction, parts
+from milpipe.catalog.schema import CELLS, RESULTS, Row
 from milpipe.errors import InputError, unknown_name
-from milpipe.locations import replacing
 
-Row = dict[str, Any]
-log = logging.getLogger(__name__)
+__all__ = ["CatalogFiles", "Row", "Run", "utc"]
+
+_LONG_AND_REPEATED = ("candidates", "versions")
+
+
+class Run(NamedTuple):
+    study: str
+    time_ns: int
+    cells: pa.Table
 
 
 class CatalogFiles:
@@ -26,65 +30,84 @@ class CatalogFiles:
         self.root = root
 
     def add_results(self, rows: list[Row]) -> None:
+        """Also merges small files as they gather, so that a long run leaves dozens and not thousands."""
         now = time.time_ns()
-        self._write("results", [row | {"written_ns": now} for row in rows], RESULTS)
+        parts.write(self.root / "results", pa.Table.from_pylist([row | {"written_ns": now} for row in rows], RESULTS))
+        compaction.tidy(self.root / "results")
 
     def results(self, keys: Collection[str], columns: Collection[str]) -> dict[str, Row]:
-        """The newest result for each of `keys` that has one. Every column is checked, wanted or not."""
+        """The newest result for each of `keys` that has one."""
         newest: dict[str, Row] = {}
-        for _, table in self._read("results"):
-            wanted = [position for position, key in enumerate(table["key"].to_pylist()) if key in keys]
-            rows = table.select(list({"key", "error", "written_ns", *columns})).to_pylist() if wanted else []
-            for row in (rows[position] for position in wanted):
+        for _, table in parts.read_all(self.root / "results", _schema(columns)):
+            wanted = [key in keys for key in table["key"].to_pylist()]
+            for row in (table if all(wanted) else table.filter(wanted)).to_pylist() if any(wanted) else ():
                 if row["key"] not in newest or newest[row["key"]]["written_ns"] < row["written_ns"]:
                     newest[row["key"]] = row
         return newest
 
+    def joined(self, cells: pa.Table, columns: Iterable[str]) -> pa.Table:
+        """`cells` with `columns`, `error` and `written_ns` of their newest results, which are null if there is none."""
+        schema = _schema(name for name in columns if name not in cells.column_names)
+        batches: list[pa.Table] = []
+        for _, batch in parts.in_batches(parts.read_all(self.root / "results", schema)):
+            if batches:  # only what is wanted may pile up
+                batches[-1] = batches[-1].filter(pc.is_in(batches[-1]["key"], cells["key"]))
+            batches.append(batch)
+        found = pa.concat_tables(batches) if batches else schema.empty_table()
+        newest_first = pc.sort_indices(found, [("written_ns", "descending")])
+        found = found.take(newest_first.take(pc.index_in(cells["key"], found["key"].take(newest_first))))
+        for name in schema.names[1:]:
+            cells = cells.append_column(name, found[name])
+        return cells
+
     def record_run(self, cells: list[Row]) -> None:
         """Make `cells` their study's current ones, and that study the last one run."""
-        if next((table.to_pylist() for _, table in self._read("runs")), None) != cells:
-            self._write("runs", cells, CELLS)
+        table, last = pa.Table.from_pylist(cells, CELLS), next(self.all_runs(), None)
+        if last is None or not last.cells.equals(table):
+            parts.write(self.root / "runs", table, at_ns=max(time.time_ns(), last.time_ns + 1 if last else 0))
+
+    def all_runs(self) -> Iterator[Run]:
+        """Newest first."""
+        for file, cells in parts.read_each(parts.listing(self.root / "runs"), CELLS):
+            if len(cells):
+                yield Run(cells["study"][0].as_py(), parts.time_ns(file), cells)
+
+    def runs_of(self, study: str | None) -> Iterator[Run]:
+        """A study's runs, newest first. With None, those of the last study run."""
+        for run in self.all_runs():
+            study = run.study if study is None else study
+            if run.study == study:
+                yield run
 
     def runs(self, study: str | None) -> Iterator[tuple[str, list[Row]]]:
-        """A study's runs, newest first, each as its time and its cells. With None, those of the last study run."""
-        for file, table in self._read("runs"):
-            name = table["study"][0].as_py()
-            study = name if study is None else study
-            if name == study:
-                yield time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(int(file.stem[:19]) // 10**9)), table.to_pylist()
+        """As `runs_of`, each as its time and its cells."""
+        return ((utc(run.time_ns), run.cells.to_pylist()) for run in self.runs_of(study))
+
+    def current(self, study: str | None) -> Run:
+        run = next(self.runs_of(study), None)
+        if run is None:
+            raise self.missing_study(study)
+        return run
+
+    def studies(self) -> dict[str, Run]:
+        """The current run of every study, from the last one run."""
+        found: dict[str, Run] = {}
+        for run in self.all_runs():
+            found.setdefault(run.study, run)
+        return found
 
     def missing_study(self, study: str | None) -> InputError:
-        names = {table["study"][0].as_py(): None for _, table in self._read("runs")}
+        names = self.studies()
         if names:
             return unknown_name("study", study, names)
         return InputError(f"There are no results in {self.root}. Run a study first, or pass --catalog.")
 
-    def _write(self, folder: str, rows: list[Row], schema: pa.Schema) -> None:
-        with replacing(self.root / folder / f"{time.time_ns()}-{uuid4().hex[:8]}.parquet") as file:
-            pq.write_table(pa.Table.from_pylist(rows, schema), file, compression="zstd", write_page_checksum=True)
 
-    def _read(self, folder: str) -> Iterator[tuple[Path, pa.Table]]:
-        """Newest first. A damaged file is named and passed over, and the next run recomputes what it held."""
-        schema = CELLS if folder == "runs" else RESULTS
-        for file in sorted((self.root / folder).glob("[0-9]*.parquet"), reverse=True):
-            try:
-                with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
-                    table = parquet.read(use_threads=False)
-                version = int(table.schema.metadata[b"milpipe.catalog"])
-                if version == FORMAT_VERSION and table.schema.names != schema.names:
-                    raise ValueError("its columns are wrong")
-            except PermissionError:
-                raise
-            except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-                _report_damage(file)
-                continue
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"{file} has catalog format {version}; this milpipe reads {FORMAT_VERSION}. Upgrade it."
-                )
-            yield file, table
+def utc(time_ns: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time_ns // 10**9))
 
 
-@cache
-def _report_damage(file: Path) -> None:
-    log.warning("%s is damaged and is ignored. `milpipe run` recomputes what it held; you can delete it.", file)
+def _schema(columns: Iterable[str]) -> pa.Schema:
+    coded = pa.dictionary(pa.int32(), pa.string())
+    names = dict.fromkeys(["key", "error", "written_ns", *columns])
+    return pa.schema([(name, coded if name in _LONG_AND_REPEATED else RESULTS.field(name).type) for name in names])

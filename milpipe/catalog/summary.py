@@ -1,96 +1,144 @@
 """From fold results to one figure per dataset, method, level and metric."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from milpipe.catalog.files import CatalogFiles, Row
-from milpipe.experiments.measures import PREDICTION_COLUMNS, measure_results
+from milpipe.catalog.arrays import codes, group_numbers, groups
+from milpipe.catalog.files import CatalogFiles, utc
+from milpipe.catalog.pooling import pooled_values
+from milpipe.catalog.schema import CELLS, P_VALUE, Row
+from milpipe.experiments.measures import PREDICTION_COLUMNS
 from milpipe.selection.metrics import RANKING_METRICS
 
-_SCALARS = ("value", "instance_value", "converged", "predicts_one_class")
+FIGURE = ("study", "dataset", "method", "metric")
+_SCALARS = ("value", "instance_value", "converged", "predicts_one_class", "data_fingerprint")
 
 
 def study_summary(catalog: CatalogFiles, study: str | None, history: bool = False) -> list[Row]:
     """The figures of a study's current cells. With `history`, also superseded ones, each under its last run."""
+    current = catalog.current(study)
+    if not history:
+        return summarise(catalog, current.cells)
     rows: list[Row] = []
     seen: set[frozenset[str]] = set()
-    for run, cells in catalog.runs(study):
-        fresh = [group for group in _groups(cells) if frozenset(cell["key"] for cell in group) not in seen]
-        seen.update(frozenset(cell["key"] for cell in group) for group in fresh)
-        summary = summarise(catalog, [cell for group in fresh for cell in group])
-        if not history:
-            return summary
-        rows += [row | {"run": run} for row in summary]
-    if not rows:
-        raise catalog.missing_study(study)
+    for run in catalog.runs_of(current.study):
+        keys = run.cells["key"].to_numpy()
+        by_keys = [(frozenset(keys[positions]), positions) for positions in groups(run.cells, FIGURE)]
+        if fresh := [positions for own, positions in by_keys if own not in seen]:
+            summary = summarise(catalog, run.cells.take(np.concatenate(fresh)))
+            rows += [row | {"run": utc(run.time_ns)} for row in summary]
+        seen.update(own for own, _ in by_keys)
     return rows
 
 
-def summarise(catalog: CatalogFiles, cells: list[Row]) -> list[Row]:
+def summarise(catalog: CatalogFiles, cells: list[Row] | pa.Table) -> list[Row]:
+    table = cells if isinstance(cells, pa.Table) else pa.Table.from_pylist(cells, CELLS)
+    return figures(catalog.joined(table, summary_columns(table)))
+
+
+def summary_columns(cells: pa.Table) -> tuple[str, ...]:
+    """What `figures` needs of the results of these cells."""
+    return _SCALARS + PREDICTION_COLUMNS if is_pooled(cells).any() else _SCALARS
+
+
+def is_pooled(cells: pa.Table) -> np.ndarray:
+    pooled = [text for text in cells["protocol"].unique().to_pylist() if json.loads(text)["aggregate"] == "pooled"]
+    return pc.is_in(cells["protocol"], pa.array(pooled, pa.string())).to_numpy() & (
+        pc.not_equal(cells["metric"], P_VALUE).to_numpy()
+    )
+
+
+def figures(folds: pa.Table) -> list[Row]:
     """A figure that lacks any of its folds has no value: the folds that survive are not a fair sample."""
-    pooled = any(_is_pooled(protocol) for protocol in {cell["protocol"] for cell in cells})
-    results = catalog.results({cell["key"] for cell in cells}, _SCALARS + PREDICTION_COLUMNS if pooled else _SCALARS)
-    return [row for group in _groups(cells) for row in _figures(group, results)]
+    return list(_figures(folds)) if len(folds) else []
 
 
-def _groups(cells: list[Row]) -> list[list[Row]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[cell["dataset"], cell["method"], cell["metric"]].append(cell)
-    return list(groups.values())
+def _figures(folds: pa.Table) -> Iterator[Row]:
+    group = group_numbers(folds, FIGURE)
 
+    def count(which: np.ndarray) -> list[int]:
+        return np.bincount(group[which], minlength=group.max() + 1).tolist()
 
-def _is_pooled(protocol: str) -> bool:
-    return bool(json.loads(protocol)["aggregate"] == "pooled")
-
-
-def _figures(cells: list[Row], results: dict[str, Row]) -> Iterator[Row]:
-    found = [results[cell["key"]] for cell in cells if cell["key"] in results]
-    errors = [result["error"] for result in found if result["error"]]
-    done = [result for result in found if not result["error"]]
-    first = cells[0]
-    for level in ("bag", "instance") if any(result["instance_value"] is not None for result in done) else ("bag",):
-        values = _values(cells, results, level) if len(done) == len(cells) else np.array([np.nan])
-        if errors:
-            status, note = "failed", f"{len(errors)} of {len(cells)} folds failed: {errors[0]}"
-        elif len(done) < len(cells):
-            status, note = "incomplete", f"{len(done)} of {len(cells)} folds are done"
-        elif np.isnan(values).any():
-            status, note = "undefined", "a test fold lacks a class, so the metric is undefined; try aggregate: pooled"
-        else:
-            status, note = "ok", _doubts(done, first["metric"]) if level == "bag" else ""
-        yield {
-            "dataset": first["dataset"],
-            "method": first["method"],
-            "level": level,
-            "metric": first["metric"],
-            "value": float(values.mean()) if status == "ok" else None,
-            "std": float(values.std(ddof=1)) if status == "ok" and len(values) > 1 else None,
-            "folds": len(cells),
-            "status": status,
-            "note": note,
-            "study": first["study"],
-        }
-
-
-def _values(cells: list[Row], results: dict[str, Row], level: str) -> np.ndarray:
-    """One value per fold or, pooled, one per pass over the dataset."""
-    if not _is_pooled(cells[0]["protocol"]):
-        column = "value" if level == "bag" else "instance_value"
-        return np.array([results[cell["key"]][column] for cell in cells], dtype=np.float64)
-    passes = defaultdict(list)
-    for cell in cells:
-        passes[cell["repeat"], cell["repetition"]].append(results[cell["key"]])
-    return np.array([measure_results(cells[0]["metric"], folds, level) for folds in passes.values()])
-
-
-def _doubts(results: list[Row], metric: str) -> str:
-    one_class = 0 if metric in RANKING_METRICS else sum(result["predicts_one_class"] for result in results)
-    counts = {
-        "the solver did not converge": sum(not result["converged"] for result in results),
-        "one class was predicted for all test bags": one_class,
+    failed = folds["error"].is_valid().to_numpy()
+    done = folds["written_ns"].is_valid().to_numpy() & ~failed
+    sizes, n_failed, n_done, n_stale = np.bincount(group).tolist(), count(failed), count(done), count(_stale(folds))
+    with_instances = count(done & folds["instance_value"].is_valid().to_numpy())
+    unconverged = count(done & ~folds["converged"].fill_null(True).to_numpy())
+    one_class = count(done & folds["predicts_one_class"].fill_null(False).to_numpy())
+    first_error = dict(zip(group[failed][::-1].tolist(), folds["error"].drop_null().to_pylist()[::-1], strict=True))
+    complete = np.equal(n_done, sizes)[group]
+    moments = {
+        "bag": _moments(folds, group, complete, "bag"),
+        "instance": _moments(folds, group, complete & np.array(with_instances, bool)[group], "instance"),
     }
-    return "; ".join(f"{what} in {count} of {len(results)} folds" for what, count in counts.items() if count)
+    for at, place in enumerate(folds.select(FIGURE).take(np.unique(group, return_index=True)[1]).to_pylist()):
+        for level in ("bag", "instance") if with_instances[at] else ("bag",):
+            mean, std = moments[level][at]
+            if n_failed[at]:
+                status, note = "failed", f"{n_failed[at]} of {sizes[at]} folds failed: {first_error[at]}"
+            elif n_done[at] < sizes[at]:
+                status, note = "incomplete", f"{n_done[at]} of {sizes[at]} folds are done"
+            elif n_stale[at]:
+                status, note = (
+                    "stale",
+                    "the dataset had other contents than for the newest results; run the study again",
+                )
+            elif np.isnan(mean):
+                status, note = (
+                    "undefined",
+                    "a test fold lacks a class, so the metric is undefined; try aggregate: pooled",
+                )
+            else:
+                doubts = {
+                    "the solver did not converge": unconverged[at],
+                    "one class was predicted for all test bags": one_class[at]
+                    * (place["metric"] not in RANKING_METRICS),
+                }
+                status, note = "ok", _doubts(doubts.items(), sizes[at]) if level == "bag" else ""
+            yield {
+                "dataset": place["dataset"],
+                "method": place["method"],
+                "level": level,
+                "metric": place["metric"],
+                "value": mean if status == "ok" else None,
+                "std": std if status == "ok" and not np.isnan(std) else None,
+                "folds": sizes[at],
+                "status": status,
+                "note": note,
+                "study": place["study"],
+            }
+
+
+def _moments(folds: pa.Table, group: np.ndarray, wanted: np.ndarray, level: str) -> list[list[float]]:
+    """Each group's mean and sample deviation: over its folds or, pooled, over its passes through the dataset."""
+    pooled = wanted & is_pooled(folds)
+    values = folds["value" if level == "bag" else "instance_value"].to_numpy()[wanted & ~pooled]
+    owners, n_groups = group[wanted & ~pooled], group.max() + 1
+    if pooled.any():
+        firsts, of_passes = pooled_values(folds if pooled.all() else folds.filter(pooled), level)
+        values, owners = np.concatenate([values, of_passes]), np.concatenate([owners, group[pooled][firsts]])
+    counts = np.bincount(owners, minlength=n_groups)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = np.bincount(owners, values, n_groups) / counts
+        squares = np.bincount(owners, (values - means[owners]) ** 2, n_groups)
+        return np.column_stack([means, np.where(counts > 1, np.sqrt(squares / (counts - 1)), np.nan)]).tolist()
+
+
+def _stale(folds: pa.Table) -> np.ndarray:
+    """Results for other contents of a dataset than its newest result's, which must not stand beside that one."""
+    dataset, contents = group_numbers(folds, ("study", "dataset")), codes(folds["data_fingerprint"])
+    known = folds["data_fingerprint"].is_valid().to_numpy()
+    written = folds["written_ns"].fill_null(0).to_numpy() * known
+    latest, expected = np.zeros((2, dataset.max() + 1), np.int64)
+    np.maximum.at(latest, dataset, written)
+    newest = written == latest[dataset]
+    expected[dataset[newest]] = contents[newest]
+    return known & (contents != expected[dataset])
+
+
+def _doubts(counts: Iterable[tuple[str, int]], n_folds: int) -> str:
+    return "; ".join(f"{what} in {count} of {n_folds} folds" for what, count in counts if count)

@@ -1,0 +1,17 @@
+"""Take the README's picture of a report: python benchmarks/report_picture.py report.html docs/report.png"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
+
+if __name__ == "__main__":
+    report, picture = sys.argv[1:]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        page = browser.new_page(viewport={"width": 1200, "height": 1200}, device_scale_factor=1.5)
+        page.goto(Path(report).absolute().as_uri())
+        page.screenshot(path=picture)

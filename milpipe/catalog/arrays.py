@@ -1,0 +1,40 @@
+"""Columns of joined results as NumPy arrays, so that no step loops over folds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class Ragged(NamedTuple):
+    """A column of lists, end to end. Row i is `values[bounds[i]:bounds[i + 1]]`."""
+
+    values: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> "Ragged":
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        return cls(pc.list_flatten(column).to_numpy(), np.concatenate([[0], lengths.cumsum()]))
+
+
+def codes(column: pa.ChunkedArray) -> np.ndarray:
+    """Equal entries get one number, counted in order of appearance."""
+    return column.combine_chunks().dictionary_encode("encode").indices.to_numpy().astype(np.int64)
+
+
+def group_numbers(table: pa.Table, columns: Sequence[str]) -> np.ndarray:
+    """Rows that agree in `columns` get one number, counted in order of appearance."""
+    numbers = codes(table[columns[0]])
+    for name in columns[1:]:
+        own = codes(table[name])
+        numbers = codes(pa.chunked_array([numbers * (own.max(initial=0) + 1) + own]))
+    return numbers
+
+
+def groups(table: pa.Table, columns: Sequence[str]) -> list[np.ndarray]:
+    """The positions of each group's rows."""
+    numbers = group_numbers(table, columns)
+    return np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]) if len(table) else []

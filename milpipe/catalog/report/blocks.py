@@ -1,0 +1,167 @@
+"""What a report is made of. Each figure is described once, and drawn for the page or for a file."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from milpipe.catalog.sheets import Sheet, printable
+
+INK, MUTED, RULE, ACCENT = "#1c2330", "#667085", "#e4e7ec", "#1f5fbf"
+PALETTE = ("#1f5fbf", "#e07b00", "#159a6b", "#d23b4e", "#7d55c7", "#12a4c4", "#8c5a3c", "#d95fb0", "#7f9a14", "#4b5565", "#c9a400", "#0b3a6e")  # fmt: skip
+SHADES = ("#f5f8fd", "#e3edfa", "#cddff6", "#b1cdf0", "#8db5e7", "#6499db", "#3b78c9", "#1d56a6")
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a name with $ in it is text
+    "font.size": 10.5,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": "#b8bfca",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "xtick.major.pad": 6,
+    "ytick.major.pad": 6,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+}
+
+
+@dataclass
+class Chart:
+    """`name` names its file. `margins` are left, right, bottom and top, in inches. `legend` maps names to colours."""
+
+    name: str
+    title: str
+    draw: Callable[[Axes], None]
+    caption: str = ""
+    size: tuple[float, float] = (5.2, 3.7)
+    margins: tuple[float, float, float, float] = (0.8, 0.2, 0.6, 0.15)
+    legend: dict[str, str] = field(default_factory=dict)
+
+    def inline(self, salt: int) -> str:
+        """As an element of the page, whose references `salt` keeps apart from other charts'."""
+        svg = self._saved("svg", False, {"svg.hashsalt": str(salt)}).decode()
+        svg = re.sub(r"<(metadata|style)\b.*?</\1>", "", svg[svg.index("<svg") :], flags=re.S)
+        return re.sub(r'<g id="[^"]*">', "<g>", svg)
+
+    def file(self, format: str) -> bytes:
+        return self._saved(format, True, {})
+
+    def _saved(self, format: str, alone: bool, settings: dict[str, str]) -> bytes:
+        (width, height), (left, right, bottom, top) = self.size, self.margins
+        out = io.BytesIO()
+        with matplotlib.rc_context(matplotlib.rcParamsDefault | _STYLE | settings), warnings.catch_warnings():
+            if format == "svg":
+                warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
+            figure = Figure(self.size)
+            axes = figure.add_axes(
+                (left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height)
+            )
+            self.draw(axes)
+            if alone and self.legend:
+                keys = [Line2D([], [], color=colour, linewidth=3) for colour in self.legend.values()]
+                axes.legend(keys, map(printable, self.legend), loc="upper left", bbox_to_anchor=(1.02, 1))
+            figure.savefig(out, format=format, bbox_inches="tight" if alone else None)
+        return out.getvalue()
+
+
+@dataclass
+class Heatmap:
+    """A table in the page, where hundreds cost nothing, and a chart in a file. `shades` run from 0 to 1, or are NaN."""
+
+    name: str
+    title: str
+    row_name: str
+    rows: Sequence[str]
+    column_name: str
+    columns: Sequence[str]
+    shades: np.ndarray
+    texts: Sequence[Sequence[str]]
+    caption: str = ""
+    warning: str = ""
+    best: tuple[int, ...] | None = None
+    shows_texts: bool = True
+
+    def levels(self) -> list[list[int]]:
+        """Positions in SHADES, or −1."""
+        return np.nan_to_num(np.minimum(self.shades * len(SHADES), len(SHADES) - 1), nan=-1).astype(int).tolist()
+
+    def file(self, format: str) -> bytes:
+        return Chart(self.name, self.title, self._draw, self.caption).file(format)
+
+    def _draw(self, axes: Axes) -> None:
+        colours = matplotlib.colors.ListedColormap(SHADES)
+        axes.pcolormesh(np.ma.masked_invalid(self.shades), cmap=colours, vmin=0, vmax=1, edgecolor="white")
+        axes.set_xticks(np.arange(len(self.columns)) + 0.5, map(printable, self.columns), rotation=45, ha="right")
+        axes.set_yticks(np.arange(len(self.rows)) + 0.5, map(printable, self.rows))
+        axes.set(xlabel=self.column_name, ylabel=self.row_name, ylim=(len(self.rows), 0))
+        axes.set_title("\n".join(filter(None, [printable(self.title), self.caption, self.warning])), fontsize=9)
+        if self.best:
+            axes.plot(self.best[1] + 0.5, self.best[0] + 0.5, "o", color="white", markeredgecolor=INK)
+        for (row, column), shade in np.ndenumerate(self.shades) if self.shows_texts else ():
+            colour = "white" if shade > 0.7 else INK
+            axes.text(column + 0.5, row + 0.5, self.texts[row][column], ha="center", va="center", color=colour, size=9)
+
+
+@dataclass
+class Table:
+    name: str
+    title: str
+    sheet: Sheet
+    folded: bool = False
+
+
+@dataclass
+class Text:
+    """With a `summary`, it is preformatted and folded under that."""
+
+    lines: Sequence[str]
+    summary: str = ""
+
+
+@dataclass
+class Choice:
+    """The reader sees one option. Choices of the same `name` move together."""
+
+    name: str
+    options: "dict[str, list[Block]]"
+
+
+Block = Chart | Heatmap | Table | Text | Choice
+
+
+@dataclass
+class Section:
+    title: str
+    intro: str
+    blocks: list[Block]
+
+
+def choice(name: str, options: dict[str, list[Block]]) -> list[Block]:
+    """Without the empty options, and nothing if all are."""
+    kept = {label: blocks for label, blocks in options.items() if blocks}
+    return [Choice(name, kept)] if kept else []
+
+
+def leaves(blocks: Sequence[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Choice):
+            for inner in block.options.values():
+                yield from leaves(inner)
+        else:
+            yield block

@@ -1,0 +1,66 @@
+"""What went wrong, and where the figures come from."""
+
+import json
+
+from milpipe.catalog.files import utc
+from milpipe.catalog.formats import measure_name
+from milpipe.catalog.published import CITATION
+from milpipe.catalog.report.blocks import Block, Table, Text
+from milpipe.catalog.report.study import StudyResults
+from milpipe.catalog.sheets import Entry, Sheet
+
+_MOST_TRACEBACKS = 20
+
+
+def trouble_blocks(study: StudyResults) -> list[Block]:
+    failures = study.select(
+        "SELECT dataset, method, min(error) AS error, arg_min(traceback, error) AS traceback, count(*) AS results "
+        "FROM failures GROUP BY ALL ORDER BY ALL"
+    )
+    blocks: list[Block] = []
+    if failures:
+        body = [
+            [row["dataset"], row["method"], row["error"], Entry(str(row["results"]), row["results"])]
+            for row in failures
+        ]
+        blocks.append(Table("failures", "Failures", Sheet(["dataset", "method", "error", "results"], body, 3)))
+        tracebacks = list({row["error"]: row["traceback"] for row in failures if row["traceback"]}.items())
+        blocks += [
+            Text([traceback], f"Traceback of {error[:120]}") for error, traceback in tracebacks[:_MOST_TRACEBACKS]
+        ]
+    doubts = [
+        [row["dataset"], row["method"], measure_name(row["level"], row["metric"]), row["note"]]
+        for row in study.rows
+        if row["note"] and row["status"] != "failed"
+    ]
+    if doubts:
+        sheet = Sheet(["dataset", "method", "metric", "note"], doubts, 4)
+        blocks.append(
+            Table("notes", f"Figures that are missing or in doubt: {len(doubts)}", sheet, folded=len(doubts) > 8)
+        )
+    return blocks
+
+
+def provenance_blocks(study: StudyResults) -> list[Block]:
+    (times,) = study.select("SELECT min(written_ns) AS first, max(written_ns) AS last FROM _folds")
+    facts = [["run recorded", utc(study.run.time_ns)]]
+    facts += [[f"{which} result", utc(time)] for which, time in times.items() if time]
+    facts += [[name, _described(value)] for name, value in study.protocol.items()]
+    versions = study.select(
+        "SELECT DISTINCT versions::VARCHAR AS text FROM _folds WHERE versions IS NOT NULL ORDER BY 1"
+    )
+    facts += [["versions", _described(json.loads(row["text"]))] for row in versions]
+    if any(row.get("published") is not None for row in study.rows):
+        facts.append(["published figures", CITATION])
+    data = study.select(
+        "SELECT DISTINCT dataset, target, data_fingerprint FROM _folds WHERE target IS NOT NULL ORDER BY ALL"
+    )
+    contents = Sheet(["dataset", "target", "fingerprint"], [[value or "" for value in row.values()] for row in data], 3)
+    return [
+        Table("provenance", "", Sheet(["what", "value"], facts, 2)),
+        Table("datasets", "Fingerprints of the datasets", contents, folded=True),
+    ]
+
+
+def _described(value: object) -> str:
+    return ", ".join(f"{name} {item}" for name, item in value.items()) if isinstance(value, dict) else str(value)

@@ -1,0 +1,116 @@
+"""Maps of each method's parameter search, which flag a best value at the edge of its range."""
+
+import json
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from milpipe.catalog.arrays import Ragged
+from milpipe.catalog.formats import figure
+from milpipe.catalog.report.blocks import Block, Heatmap, Table, choice
+from milpipe.catalog.report.study import StudyResults
+from milpipe.catalog.sheets import Sheet
+from milpipe.selection.metrics import LOWER_IS_BETTER
+
+_BINS = 6
+
+
+class Axis(NamedTuple):
+    """A searched parameter. `places` gives each candidate's position among `labels`."""
+
+    name: str
+    labels: list[str]
+    places: np.ndarray
+    is_ordered: bool
+
+
+def search_blocks(study: StudyResults) -> list[Block]:
+    maps: dict[str, list[Block]] = {}
+    flagged = []
+    for dataset in study.datasets:
+        metric, by_method = study.finished(dataset, ["candidates", "inner_scores"])
+        for method, folds in by_method.items():
+            if made := search_map(dataset, method, metric, folds):
+                maps.setdefault(dataset, []).append(made)
+                flagged += [[dataset, method, made.warning]] if made.warning else []
+    title = f"Best values at an edge: {len(flagged)} of {sum(map(len, maps.values()))} searches"
+    edges = Table("edges", title, Sheet(["dataset", "method", "finding"], flagged, 3), folded=True)
+    return [*choice("Dataset", maps), *[edges] * bool(flagged)]
+
+
+def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatmap | None:
+    """Candidates are averaged by position, since a bandwidth that follows the data may shift from fold to fold."""
+    folds = folds.filter(folds["inner_scores"].is_valid())
+    if not len(folds):
+        return None
+    coded = folds["candidates"].combine_chunks()
+    n_candidates, axes = _axes(coded.dictionary[np.bincount(coded.indices.to_numpy()).argmax()].as_py())
+    usual = folds["inner_scores"].filter(pc.equal(pc.list_value_length(folds["inner_scores"]), n_candidates))
+    sign = -1 if metric in LOWER_IS_BETTER else 1
+    merits = sign * Ragged.of(usual).values.reshape(-1, n_candidates).mean(axis=0)
+    if not axes or not np.isfinite(merits).any():
+        return None
+    merits = np.where(np.isnan(merits), -np.inf, merits)
+    across, down = axes[0], axes[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), False)
+    cells = np.full((len(down.labels), len(across.labels)), np.nan)
+    np.fmax.at(cells, (down.places, across.places), np.where(np.isfinite(merits), merits, np.nan))
+    low, high, best = np.nanmin(cells), np.nanmax(cells), int(merits.argmax())
+    texts = [["" if math.isnan(cell) else figure(sign * cell, metric) for cell in line] for line in cells.tolist()]
+    caption = f"Inner {metric} from {figure(sign * low, metric)} (light) to {figure(sign * high, metric)} (dark)."
+    caption += f" Best over {', '.join(axis.name for axis in axes[2:])}." if axes[2:] else ""
+    edges = [edge for axis in axes if (edge := _edge(axis, merits))]
+    return Heatmap(
+        f"search {dataset} {method}",
+        method,
+        *(down.name, down.labels, across.name, across.labels),
+        ((cells - low) / (high - low or 1)) ** 2,  # squared, to tell the good ones apart
+        texts,
+        caption,
+        warning=f"Best at the {' and the '.join(edges)}." if edges else "",
+        best=(int(down.places[best]), int(across.places[best])),
+        shows_texts=False,
+    )
+
+
+def _edge(axis: Axis, merits: np.ndarray) -> str | None:
+    """An edge that only ties with the inside is no reason to widen the range."""
+    place = axis.places[merits.argmax()]
+    if not axis.is_ordered or len(axis.labels) < 3 or 0 < place < len(axis.labels) - 1:
+        return None
+    if np.isclose(merits[axis.places != place].max(), merits.max(), rtol=1e-9, atol=0):
+        return None
+    return f"{'highest' if place else 'lowest'} {axis.name} ({axis.labels[place]})"
+
+
+@lru_cache(maxsize=256)
+def _axes(text: str) -> tuple[int, list[Axis]]:
+    """The number of candidates, and the parameters that vary, from the one with most values."""
+    candidates = json.loads(text)
+    names = dict.fromkeys(name for candidate in candidates for name in candidate)
+    settings = {name: [candidate.get(name) for candidate in candidates] for name in names}
+    counts = {name: len(set(map(repr, values))) for name, values in settings.items()}
+    is_grid = math.prod(counts.values()) <= len(candidates) and max(counts.values(), default=0) <= 32
+    varied = sorted((name for name in names if counts[name] > 1), key=lambda name: -counts[name])
+    return len(candidates), [_axis(name, settings[name], is_grid) for name in varied]
+
+
+def _axis(name: str, values: list[Any], is_grid: bool) -> Axis:
+    if not all(type(value) in (int, float) for value in values):
+        labels, places = np.unique([str(value) for value in values], return_inverse=True)
+        return Axis(name, labels.tolist(), places, False)
+    distinct, places = np.unique(values, return_inverse=True)
+    if is_grid or len(distinct) <= _BINS:
+        return Axis(name, [_number(value) for value in distinct], places, True)
+    bins = np.array_split(distinct, _BINS)
+    return Axis(
+        name, [f"≤ {_number(own[-1])}" for own in bins], np.searchsorted([own[-1] for own in bins], values), True
+    )
+
+
+def _number(value: float) -> str:
+    text = f"{value:.4g}" if 10 <= abs(value) < 1e4 else f"{value:.2g}"
+    return text.replace("e+0", "e").replace("e-0", "e-")

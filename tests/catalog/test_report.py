@@ -1,0 +1,73 @@
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_curve
+
+from milpipe.catalog.report.predictions import RATES, mean_roc
+
+OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
+NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b"]
+
+
+def test_roc_curves_are_the_mean_of_scikit_learns():
+    random = np.random.default_rng(0)
+    truth, curves = random.random(90) < 0.4, np.arange(90) % 3
+    scores = random.normal(truth).round(1)
+    each = [np.interp(RATES + 1e-9, *roc_curve(truth[curves == at], scores[curves == at])[:2]) for at in range(3)]
+    assert mean_roc(truth, scores, curves) == pytest.approx(np.mean(each, axis=0), abs=1e-6)
+
+
+def test_a_study_that_has_only_begun_has_a_report(shelf, tmp_path):
+    shelf.files.record_run(shelf.rows(methods=["NSK", "EMD"]))
+    shelf.command("report", "-o", tmp_path / "report.html")
+    assert "12 pending" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("format", ["svg", "pdf"])
+def test_figures_and_tables_export_under_safe_names(shelf, tmp_path, format):
+    shelf.add(shelf.rows(["../50%_a&b"], ["$x^$", "$X^$"], ["mae"], "regression"))
+    shelf.command("report", "-o", tmp_path / "report.html", "--export", tmp_path / "out", "--figures", format)
+    assert all(re.fullmatch(r"[a-z0-9_-]+\.\w+", file.name) for file in (tmp_path / "out").iterdir())
+    assert len(list(tmp_path.glob(f"out/predicted-*.{format}"))) == len(list(tmp_path.glob("out/search-*"))) == 2
+    assert r"50\%\_a\&b" in (tmp_path / "out/results-mae.tex").read_text(encoding="utf-8")
+    pareto = (tmp_path / f"out/pareto-mae.{format}").read_bytes()
+    assert pareto.startswith(b"%PDF") if format == "pdf" else "$x^$" in ElementTree.fromstring(pareto).itertext()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    datasets, methods = ["fox", "musk1", "musk2", *NAMES], ["NSK", "NSK+SMILe25", "CC-NSK", "NSK+Bagging10", NAMES[0]]
+    rows = shelf.rows(datasets, methods, kind="active")
+    rows += shelf.rows(["kinds"], methods, target="multiclass") + shelf.rows(["tags"], methods, target="multilabel")
+    rows[0] |= {"error": f"ValueError: {NAMES[0]}", "traceback": NAMES[0]}
+    shelf.add(rows + shelf.mmd_rows(datasets[:3], rows[0]))
+    report = tmp_path / "report.html"
+    shelf.command("report", "-o", report, "--published")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("pageerror", "dialog", "console"):
+            page.on(event, lambda error: errors.append(error))
+        page.goto(report.as_uri())
+        assert page.locator("script").count() == 1
+        text = page.locator("main").inner_text()
+        titles = ("Critical differences", "against time", "MMD test", "Kernel PCA", "NSK+Bagging", "ROC", "Domains")
+        assert all(part in text for part in (*NAMES, *titles, "labels asked for", "highest C (10)", "fox (NSK)"))
+        assert "lowest gamma" not in text
+
+        table = page.locator("#results table:visible")
+        table.get_by_role("button", name="CC-NSK").click()
+        shown = [float(cell.split()[0]) for cell in table.locator("tbody td:nth-child(4)").all_inner_texts()]
+        assert shown == sorted(shown, reverse=True)
+        page.locator("#predictions select").select_option("kinds")
+        assert page.locator("#predictions .counts:visible").count() == len(methods)
+        assert page.locator("#searches select").input_value() == "kinds"
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert (requests, errors) == ([report.as_uri()], [])
