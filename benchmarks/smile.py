@@ -2,7 +2,8 @@
 
 Both sides get the same bags, splits, candidates, draws and tolerance, on one core and standardised data. The script
 keeps the kernel of the real bags too, and computes only the shuffled bags' rows. A time is that kernel once, plus ten
-times the mean of the outer folds that were run. milpipe's side calls the functions that a study's tasks call.
+times the mean of the outer folds that were run. Of active learning's 20 repetitions the script runs two, which count
+ten times, and accuracy is compared on those. milpipe's side calls the functions that a study's tasks call.
 """
 
 import argparse
@@ -88,7 +89,7 @@ def our_study(data, method, fold, repetitions):
     inner = data.inner(fold)
     split, choice = outer_split(inner), search_fold(method, data.name, PROTOCOL, data.context(fold), inner, 0).choices
     refits = (refit_fold(method, choice["accuracy"], data.context(fold), split, k, False) for k in range(repetitions))
-    return np.mean([refit.decisions.predicted == data.y[split.test] for refit in refits])
+    return [refit.decisions.predicted == data.y[split.test] for refit in refits]
 
 
 def their_study(data, method, fold, repetitions, real):
@@ -105,7 +106,7 @@ def their_study(data, method, fold, repetitions, real):
 def our_curves(data, method, fold, repetitions):
     split = outer_split(data.inner(fold))
     runs = (learning_steps(method, {}, data.context(fold), split, Active(), k, False) for k in range(repetitions))
-    return np.mean([step.decisions.predicted == data.y[split.test] for steps in runs for step in steps])
+    return [[step.decisions.predicted == data.y[split.test] for step in steps] for steps in runs]
 
 
 def their_curves(data, method, fold, repetitions, real):
@@ -127,31 +128,32 @@ def clocked(work, *arguments):
     return work(*arguments), time.process_time() - began
 
 
-def compare(data, method, ours, theirs, n_folds, repetitions):
+def compare(data, method, ours, theirs, n_folds, repetitions, by_script):
     learner = method.learner()
     gammas = gammas_by_table(learner.layers(data.whole, method.candidates(learner, 0, data.name)))[MeanTable()]
     our_time = clocked(data.whole.hold, MeanTable(), gammas)[1]
     real, their_time = clocked(baseline.set_kernels, data.bags.instances, data.bags.offsets, gammas)
     real, accuracies = dict(zip(gammas, real, strict=True)), np.zeros(2)
     for fold in range(n_folds):
-        our_accuracy, our_fold = clocked(ours, data, method, fold, repetitions)
-        their_accuracy, their_fold = clocked(theirs, data, method, fold, repetitions, real)
+        right, our_fold = clocked(ours, data, method, fold, repetitions)
+        their_accuracy, their_fold = clocked(theirs, data, method, fold, by_script, real)
+        our_accuracy, their_fold = np.mean(right[:by_script]), their_fold * repetitions / by_script
         our_time, their_time = our_time + our_fold * N_OUTER / n_folds, their_time + their_fold * N_OUTER / n_folds
         accuracies += np.array([our_accuracy, their_accuracy]) / n_folds
     times = seconds(our_time), seconds(their_time), f"{their_time / our_time:.1f}x"
     return data.name, method.name, *times, *(f"{accuracy:.3f}" for accuracy in accuracies)
 
 
-def smile_study(name, n_folds, repetitions=10):
+def smile_study(name, n_folds):
     method = StudyMethod.parse({"name": "NSK+SMILe25"} | THESIS_SEARCH, Path())
-    return compare(Data(name), method, our_study, their_study, n_folds, repetitions)
+    return compare(Data(name), method, our_study, their_study, n_folds, repetitions=10, by_script=10)
 
 
-def active_study(name, n_folds, repetitions=20):
+def active_study(name, n_folds):
     data = Data(name)
     defaults = make_method("NSK").fit(data.bags, data.y).params_
     method = StudyMethod.parse({"name": "NSK+SMILe100%", "params": defaults | {"C": 10.0}}, Path())
-    return compare(data, method, our_curves, their_curves, n_folds, repetitions)
+    return compare(data, method, our_curves, their_curves, n_folds, repetitions=20, by_script=2)
 
 
 def warm_up():
