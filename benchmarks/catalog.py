@@ -18,7 +18,20 @@ from milpipe.catalog.summary import study_summary
 from milpipe.data.registry import entries
 from milpipe.keys import digest
 
-METHODS = ["NSK", "Level-2", "miGraph", "EMD", "YARDS", "Box", "SIL", "MI-SVM", "mi-SVM", "NSK+SMILe25", "NSK+SMILe50", "CC-NSK"]  # fmt: skip
+METHODS = [
+    "NSK",
+    "Level-2",
+    "miGraph",
+    "EMD",
+    "YARDS",
+    "Box",
+    "SIL",
+    "MI-SVM",
+    "mi-SVM",
+    "NSK+SMILe25",
+    "NSK+SMILe50",
+    "CC-NSK",
+]
 BAGS, INSTANCES = 20, 10  # per fold, and per bag
 GRID = [{"C": 10.0**c, "gamma": 2.0**g} for c in range(-2, 5) for g in range(-10, 0)]
 

@@ -6,7 +6,14 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 if __name__ == "__main__":
     report, picture = sys.argv[1:]

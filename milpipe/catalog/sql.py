@@ -16,7 +16,7 @@ from milpipe.catalog.summary import figures, summary_columns
 from milpipe.errors import InputError
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_ALLOWED = ("SELECT", "CREATE", "SET", "TRANSACTION")  # a PIVOT unfolds into these
+_ALLOWED = ("SELECT", "MULTI")  # the second is a PIVOT
 _METRICS = pa.schema(
     [(name, pa.string()) for name in ("study", "dataset", "method", "level", "metric")]
     + [
@@ -75,11 +75,13 @@ def query(catalog: CatalogFiles, sql: str, parameters: Sequence[Any] = (), cells
             connection.register("published", pa.Table.from_pylist(published_figures()))
         try:
             kinds = [statement.type.name for statement in connection.extract_statements(sql)]
-            if "SELECT" not in kinds or not set(kinds) <= set(_ALLOWED):
+            is_query = bool(kinds) and set(kinds) <= set(_ALLOWED)
+            answer = connection.sql(sql, params=list(parameters)) if is_query else None
+            if answer is None:
                 raise InputError(
                     "Give a query, such as: SELECT * FROM metrics. A catalog cannot be changed through SQL."
                 )
-            return connection.sql(sql, params=list(parameters)).to_arrow_table()
+            return answer.to_arrow_table()
         except duckdb.CatalogException as error:
             raise InputError(f"{str(error).splitlines()[0]} The views are: {', '.join(sorted(everything))}.") from error
         except duckdb.Error as error:

@@ -1,5 +1,6 @@
 """Comparing methods over datasets, after Demšar (2006)."""
 
+from collections import defaultdict
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -125,9 +126,13 @@ class Comparison:
                 said.append(
                     f"By Nemenyi's critical difference of {self.critical_difference:.2f}, {self.methods[0]} {verdict}."
                 )
-        if self.left_out:
-            lacking = (f"{dataset} ({', '.join(methods)})" for dataset, methods in self.left_out.items())
-            said.append(f"Datasets left out, because these methods have no figure: {'; '.join(lacking)}.")
+        return said
+
+    def omissions(self) -> list[str]:
+        lacking = defaultdict(list)
+        for dataset, methods in self.left_out.items():
+            lacking[_listed(methods)].append(dataset)
+        said = [f"Left out, with no figure for {methods}: {', '.join(own)}." for methods, own in lacking.items()]
         if absent := [method for method in self.grid.methods if method not in self.methods]:
             said.append(f"Methods left out, having no figure at all: {', '.join(absent)}.")
         return said
@@ -149,7 +154,12 @@ class Comparison:
             ]
             for row in self.ranking()
         ]
-        return Sheet(["method", "mean rank", "mean", "best on"], body, title=self.grid.name, notes=self.findings())
+        return Sheet(
+            ["method", "mean rank", "mean", "best on"],
+            body,
+            title=self.grid.name,
+            notes=self.findings() + self.omissions(),
+        )
 
     def pairs_sheet(self) -> Sheet:
         body = [
@@ -181,7 +191,7 @@ def _tidied(values: np.ndarray) -> np.ndarray:
 
 
 def _signed_rank_p(gaps: np.ndarray) -> float:
-    """Two-sided, with zeros dropped, as scipy's default. On few datasets with ties, scipy takes seconds to enumerate."""
+    """Two-sided, with zeros dropped, as scipy's default. scipy is slow to enumerate few datasets with ties."""
     moved = gaps[gaps != 0]
     if len(gaps) > _MOST_ENUMERATED and len(moved):
         return float(stats.wilcoxon(gaps).pvalue)

@@ -8,7 +8,14 @@ from sklearn.metrics import roc_curve
 
 from milpipe.catalog.report.predictions import RATES, mean_roc
 
-OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b"]
 
 
@@ -58,7 +65,8 @@ def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
         assert page.locator("script").count() == 1
         text = page.locator("main").inner_text()
         titles = ("Critical differences", "against time", "MMD test", "Kernel PCA", "NSK+Bagging", "ROC", "Domains")
-        assert all(part in text for part in (*NAMES, *titles, "labels asked for", "highest C (10)", "fox (NSK)"))
+        expected = (*NAMES, *titles, "labels asked for", "highest C (10)", "no figure for NSK: fox")
+        assert [part for part in expected if part not in text] == []
         assert "lowest gamma" not in text
 
         table = page.locator("#results table:visible")

@@ -42,7 +42,7 @@ def test_the_critical_difference_follows_the_tabulated_range():
 def test_gaps_are_listed_and_errors_rank_upwards():
     found = compared(np.array([[1, 2, np.nan], [1, np.nan, np.nan], [0.1 + 0.2, 0.3, np.nan]]), "mae")
     assert (found.methods, found.left_out, found.pairs[0][2:5]) == (["0", "1"], {"d1": ["1"]}, (1, 1, 0))
-    assert "d1 (1)" in repr(found) and "no figure at all: 2" in repr(found)
+    assert "no figure for 1: d1" in repr(found) and "no figure at all: 2" in repr(found)
 
 
 def test_the_command_compares_ours_or_the_published(shelf):

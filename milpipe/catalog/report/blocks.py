@@ -16,7 +16,20 @@ from matplotlib.lines import Line2D
 from milpipe.catalog.sheets import Sheet, printable
 
 INK, MUTED, RULE, ACCENT = "#1c2330", "#667085", "#e4e7ec", "#1f5fbf"
-PALETTE = ("#1f5fbf", "#e07b00", "#159a6b", "#d23b4e", "#7d55c7", "#12a4c4", "#8c5a3c", "#d95fb0", "#7f9a14", "#4b5565", "#c9a400", "#0b3a6e")  # fmt: skip
+PALETTE = (
+    "#1f5fbf",
+    "#e07b00",
+    "#159a6b",
+    "#d23b4e",
+    "#7d55c7",
+    "#12a4c4",
+    "#8c5a3c",
+    "#d95fb0",
+    "#7f9a14",
+    "#4b5565",
+    "#c9a400",
+    "#0b3a6e",
+)
 SHADES = ("#f5f8fd", "#e3edfa", "#cddff6", "#b1cdf0", "#8db5e7", "#6499db", "#3b78c9", "#1d56a6")
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -128,10 +141,11 @@ class Table:
 
 @dataclass
 class Text:
-    """With a `summary`, it is preformatted and folded under that."""
+    """With a `summary`, it is preformatted and folded under that. `small_print` follows the lines."""
 
     lines: Sequence[str]
     summary: str = ""
+    small_print: Sequence[str] = ()
 
 
 @dataclass

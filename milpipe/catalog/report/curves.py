@@ -159,7 +159,7 @@ def _against_test(study: StudyResults, grid: Grid, gains: dict[str, np.ndarray])
         for method, points in series.items():
             axes.plot(*points, "o", color=study.colours[method], markersize=5, alpha=0.8, markeredgewidth=0)
         log_axis(axes)
-        axes.set_xlim(right=2)
+        axes.set_xlim(right=min(axes.get_xlim()[1], 2))
         axes.set(xlabel="p-value of the MMD test", ylabel=f"gain in {grid.name}")
         axes.grid()
 

@@ -114,7 +114,7 @@ def _sections(study: StudyResults, alpha: float) -> list[Section]:
         ),
         Section(
             "Searches",
-            "Inner cross-validation, averaged over outer folds. A dot marks the best; at an edge, a wider range may do better.",
+            "Mean inner scores. A dot marks the best; where it lies at an edge, a wider range may do better.",
             search_blocks(study),
         ),
         Section("Problems", "", trouble_blocks(study)),

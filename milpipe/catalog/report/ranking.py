@@ -18,7 +18,8 @@ from milpipe.catalog.statistics import Comparison
 # A table that was cached records no time, so it costs what it did on the folds that computed it.
 _SECONDS = """
     SELECT dataset, method,
-        coalesce(avg(nullif(table_seconds, 0)), 0) + coalesce(avg(search_seconds), 0) + coalesce(avg(fit_seconds), 0) AS total
+        coalesce(avg(nullif(table_seconds, 0)), 0)
+        + coalesce(avg(search_seconds), 0) + coalesce(avg(fit_seconds), 0) AS total
     FROM timings GROUP BY ALL
 """
 
@@ -28,7 +29,7 @@ def ranking_blocks(study: StudyResults, grid: Grid, alpha: float) -> list[Block]
         return []
     found = Comparison(grid, alpha)
     several = len(found.datasets) > 1
-    blocks: list[Block] = [Text(found.findings())]
+    blocks: list[Block] = [Text(found.findings(), small_print=found.omissions())]
     blocks.append(_critical_differences(found, study.colours) if several else _one_dataset(found, study.colours))
     blocks += _pareto(study, found)
     if several:
@@ -54,7 +55,7 @@ def log_axis(axes: Axes) -> None:
     axes.set_xscale("log")
     axes.margins(x=0.15)
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,), numticks=6))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1,), numticks=6))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
 
@@ -85,14 +86,23 @@ def _critical_differences(found: Comparison, colours: dict[str, str]) -> Chart:
                 first_line + 0.3 * (place if left else n_methods - 1 - place),
                 1 - reach if left else n_methods + reach,
             )
-            axes.plot([rank, rank, end], [0, line, line], color=colours[method], linewidth=1.3, marker="o", markevery=[0], markersize=4, clip_on=False)  # fmt: skip
+            axes.plot(
+                [rank, rank, end],
+                [0, line, line],
+                color=colours[method],
+                linewidth=1.3,
+                marker="o",
+                markevery=[0],
+                markersize=4,
+                clip_on=False,
+            )
             label = f"{short(method)}  {rank:.2f}" if left else f"{rank:.2f}  {short(method)}"
             axes.text(end, line - 0.04, label, ha="left" if left else "right", va="bottom", size=10)
         for number, (first, last) in enumerate(found.cliques):
             ends = [ranks[first] - reach / 40, ranks[last] + reach / 40]
             axes.plot(ends, [0.16 + 0.12 * number] * 2, color=INK, linewidth=3.5, solid_capstyle="round")
 
-    caption = f"Mean rank, best on the left. A bar joins methods that the tests cannot tell apart at the {found.alpha:g} level."
+    caption = f"Mean rank, best on the left. A bar joins methods not told apart at the {found.alpha:g} level."
     name = f"critical differences {found.grid.name}"
     return Chart(name, "Critical differences", draw, caption, (5.2, depth + 0.85), (0.05, 0.05, 0.05, 0.05))
 
@@ -131,7 +141,7 @@ def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
         axes.grid()
         _label_points(axes, np.column_stack([seconds, found.means]), [short(method) for method in found.methods])
 
-    caption = f"Means over {counted(len(found.datasets), 'dataset')}. No method beats those on the dashed line in both respects."
+    caption = f"Means over {counted(len(found.datasets), 'dataset')}. The dashed line is the Pareto front."
     return [Chart(f"pareto {found.grid.name}", "Quality against time", draw, caption)]
 
 
@@ -153,7 +163,8 @@ def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
         ]
         dx, dy = offsets[int(np.argmin(covered))]
         taken.append((x + dx, y + dy, half, 5.5))
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8}
         side = int(np.sign(dx))
         leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5} if abs(dy) > 12 else None
         where = {"textcoords": "offset points", "ha": ("center", "left", "right")[side], "va": "center"}
-        axes.annotate(label, tuple(point), (6 * side, dy), size=9.5, arrowprops=leader, **where)
+        axes.annotate(label, tuple(point), (6 * side, dy), size=9.5, arrowprops=leader, bbox=backing, **where)

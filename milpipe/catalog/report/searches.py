@@ -17,15 +17,16 @@ from milpipe.catalog.sheets import Sheet
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
 _BINS = 6
+_DRAWS_PER_EDGE = 40  # of many random draws, the outermost few count as the edge
 
 
 class Axis(NamedTuple):
-    """A searched parameter. `places` gives each candidate's position among `labels`."""
+    """A searched parameter. `places` gives each candidate's position among `labels`, and `numbers` its value."""
 
     name: str
     labels: list[str]
     places: np.ndarray
-    is_ordered: bool
+    numbers: np.ndarray | None
 
 
 def search_blocks(study: StudyResults) -> list[Block]:
@@ -55,7 +56,7 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
     if not axes or not np.isfinite(merits).any():
         return None
     merits = np.where(np.isnan(merits), -np.inf, merits)
-    across, down = axes[0], axes[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), False)
+    across, down = axes[0], axes[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), None)
     cells = np.full((len(down.labels), len(across.labels)), np.nan)
     np.fmax.at(cells, (down.places, across.places), np.where(np.isfinite(merits), merits, np.nan))
     low, high, best = np.nanmin(cells), np.nanmax(cells), int(merits.argmax())
@@ -78,12 +79,17 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
 
 def _edge(axis: Axis, merits: np.ndarray) -> str | None:
     """An edge that only ties with the inside is no reason to widen the range."""
-    place = axis.places[merits.argmax()]
-    if not axis.is_ordered or len(axis.labels) < 3 or 0 < place < len(axis.labels) - 1:
+    if axis.numbers is None or len(axis.labels) < 3:
         return None
-    if np.isclose(merits[axis.places != place].max(), merits.max(), rtol=1e-9, atol=0):
-        return None
-    return f"{'highest' if place else 'lowest'} {axis.name} ({axis.labels[place]})"
+    distinct, best = np.unique(axis.numbers), axis.numbers[merits.argmax()]
+    margin = len(distinct) // _DRAWS_PER_EDGE
+    for side, at_edge in (
+        ("lowest", axis.numbers <= distinct[margin]),
+        ("highest", axis.numbers >= distinct[-1 - margin]),
+    ):
+        if at_edge[merits.argmax()] and not np.isclose(merits[~at_edge].max(), merits.max(), rtol=1e-9, atol=0):
+            return f"{side} {axis.name} ({_number(best)})"
+    return None
 
 
 @lru_cache(maxsize=256)
@@ -101,13 +107,16 @@ def _axes(text: str) -> tuple[int, list[Axis]]:
 def _axis(name: str, values: list[Any], is_grid: bool) -> Axis:
     if not all(type(value) in (int, float) for value in values):
         labels, places = np.unique([str(value) for value in values], return_inverse=True)
-        return Axis(name, labels.tolist(), places, False)
+        return Axis(name, labels.tolist(), places, None)
     distinct, places = np.unique(values, return_inverse=True)
     if is_grid or len(distinct) <= _BINS:
-        return Axis(name, [_number(value) for value in distinct], places, True)
+        return Axis(name, [_number(value) for value in distinct], places, np.array(values))
     bins = np.array_split(distinct, _BINS)
     return Axis(
-        name, [f"≤ {_number(own[-1])}" for own in bins], np.searchsorted([own[-1] for own in bins], values), True
+        name,
+        [f"≤ {_number(own[-1])}" for own in bins],
+        np.searchsorted([own[-1] for own in bins], values),
+        np.array(values),
     )
 
 
