@@ -50,13 +50,14 @@ class MeanTable(Table):
         symmetric = columns is rows
         pairs, ladder = Pairwise(rows.cloud.points, columns.cloud.points), ladder_for(gammas)
         kernels = [InstanceKernel(self.kind, gamma, self.degree, self.coef0) for gamma in gammas]
+        width = 2 * TILE if rows.cloud.points.single and not symmetric else TILE  # float32 tiles of as many bytes
 
         def strip(top: int) -> np.ndarray:
             span = slice(top, top + TILE)
             row_bags = rows.cloud.owners[span] - rows.cloud.owners[top]
             sums = np.zeros((len(gammas), row_bags[-1] + 1, len(columns.cloud)))
-            for left in range(top if symmetric else 0, len(columns.weights), TILE):
-                across = slice(left, left + TILE)
+            for left in range(top if symmetric else 0, len(columns.weights), width):
+                across = slice(left, left + width)
                 raw = kernels[0].raw(pairs, span, across)
                 weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
                 sides = (weights, row_bags, columns.weights[across], columns.cloud.owners[across])
