@@ -1,14 +1,13 @@
 """One metric of a study as datasets × methods."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from milpipe.catalog.formats import entry, figure, measure_name, published_note
 from milpipe.catalog.schema import P_VALUE, Row
-from milpipe.catalog.sheets import Entry, Sheet, counted
+from milpipe.catalog.sheets import Entry, Line, Sheet, counted
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
 
@@ -59,12 +58,12 @@ class Grid:
         ]
 
     def sheet(self) -> Sheet:
-        body: list[Sequence[Entry | str]] = []
+        body: list[Line] = []
         for dataset, values in zip(self.datasets, self.values, strict=True):
             rows = zip((self.rows.get((dataset, method)) for method in self.methods), self.best(values), strict=True)
             body.append([dataset, *(entry(row, best) if row else "" for row, best in rows)])
         n_complete = int(self.complete.sum())
-        foot = [[f"mean of {n_complete}", *self.means(self.complete)]] if n_complete > 1 else []
+        foot: list[Line] = [[f"mean of {n_complete}", *self.means(self.complete)]] if n_complete > 1 else []
         notes = published_note(self.rows.values())
         if foot and n_complete < len(self.datasets):
             notes.append(

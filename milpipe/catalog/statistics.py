@@ -11,7 +11,7 @@ from scipy import stats
 from milpipe.catalog.formats import figure
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.schema import Row
-from milpipe.catalog.sheets import Entry, Sheet, counted
+from milpipe.catalog.sheets import Entry, Line, Sheet, counted
 from milpipe.errors import InputError
 
 _MOST_ENUMERATED = 13
@@ -145,7 +145,7 @@ class Comparison:
         ]
 
     def ranking_sheet(self) -> Sheet:
-        body = [
+        body: list[Line] = [
             [
                 row["method"],
                 Entry(f"{row['mean_rank']:.2f}", row["mean_rank"]),
@@ -162,7 +162,7 @@ class Comparison:
         )
 
     def pairs_sheet(self) -> Sheet:
-        body = [
+        body: list[Line] = [
             [
                 pair.method,
                 pair.other,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from milpipe.catalog.filters import domain
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.report.blocks import INK, MUTED, Block, Chart, Table, Text
 from milpipe.catalog.report.study import StudyResults
-from milpipe.catalog.sheets import Entry, Sheet, counted, printable
+from milpipe.catalog.sheets import Entry, Line, Sheet, counted, printable
 from milpipe.catalog.statistics import Comparison
 
 # A table that was cached records no time, so it costs what it did on the folds that computed it.
@@ -46,7 +47,9 @@ def domain_blocks(grid: Grid) -> list[Block]:
         members[domain(grid.datasets[position])].append(position)
     if len(members) < 2 or all(len(own) == 1 for own in members.values()):
         return []
-    body = [[name, Entry(str(len(own)), len(own)), *grid.means(np.array(own))] for name, own in members.items()]
+    body: list[Line] = [
+        [name, Entry(str(len(own)), len(own)), *grid.means(np.array(own))] for name, own in members.items()
+    ]
     return [Table(f"domains {grid.name}", "", Sheet(["domain", "datasets", *grid.methods], body))]
 
 
@@ -149,7 +152,7 @@ def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
     """Each label takes the nearest place that covers least of the points and of earlier labels."""
     axes.autoscale_view()
     to_points = 72 / axes.figure.dpi
-    centres, (left, _, right, _) = axes.transData.transform(points) * to_points, axes.bbox.extents * to_points
+    centres, (left, _, right, _) = axes.transData.transform(points) * to_points, np.array(axes.bbox.extents) * to_points
     taken = [(x, y, 5.0, 5.0) for x, y in centres]  # centres and half-sizes
     for point, (x, y), label in zip(points, centres, labels, strict=True):
         half = 2.9 * len(label)
@@ -166,5 +169,5 @@ def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8}
         side = int(np.sign(dx))
         leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5} if abs(dy) > 12 else None
-        where = {"textcoords": "offset points", "ha": ("center", "left", "right")[side], "va": "center"}
+        where: dict[str, Any] = {"textcoords": "offset points", "ha": ("center", "left", "right")[side], "va": "center"}
         axes.annotate(label, tuple(point), (6 * side, dy), size=9.5, arrowprops=leader, bbox=backing, **where)

@@ -101,7 +101,8 @@ def _axes(text: str) -> tuple[int, list[Axis]]:
     counts = {name: len(set(map(repr, values))) for name, values in settings.items()}
     is_grid = math.prod(counts.values()) <= len(candidates) and max(counts.values(), default=0) <= 32
     varied = sorted((name for name in names if counts[name] > 1), key=lambda name: -counts[name])
-    return len(candidates), [_axis(name, settings[name], is_grid) for name in varied]
+    few = min(16, len(candidates) // 4)  # so few values, so often repeated, need no bins
+    return len(candidates), [_axis(name, settings[name], is_grid or counts[name] <= few) for name in varied]
 
 
 def _axis(name: str, values: list[Any], is_grid: bool) -> Axis:
