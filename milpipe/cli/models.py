@@ -81,7 +81,12 @@ def fit(
     (place,) = _free_places([output], overwrite, source)
     from milpipe.models import fit_model, fit_winner
 
-    given = {"class_weight": _class_weight(class_weight), "threshold": threshold, "scale": scale, "folds": folds}
+    given: dict[str, Any] = {
+        "class_weight": _class_weight(class_weight),
+        "threshold": threshold,
+        "scale": scale,
+        "folds": folds,
+    }
     given |= {"inner_folds": inner_folds, "seed": seed, "workers": workers, "metric": metric, "trust": trust}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if study is None:
@@ -156,8 +161,8 @@ def _loaded(path: str, trust: list[str] | None) -> "FittedModel":
 def _free_places(names: list[str], overwrite: bool, source: DataSource | None, *inputs: str) -> list[Path]:
     """Where the outputs go. Checked first, so that no work is lost to a wrong name, and no input to a slip."""
     places = [location(name) for name in names]
-    read = [path for path in (source.path, source.labels, source.test) if path] if source else []
-    taken = [location(path).resolve() for path in (*read, *inputs)]
+    read: list[str | Path] = [path for path in (source.path, source.labels, source.test) if path] if source else []
+    taken = [location(path).resolve() for path in read + list(inputs)]
     for name, place in zip(names, places, strict=True):
         if place.resolve() in taken or place.is_dir():
             raise InputError(f"{name} is a folder, an input or another output. Choose another name.")
@@ -189,9 +194,8 @@ def _account(model: "FittedModel") -> str:
     settings = ", ".join(
         f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in chosen.items() if k != "per_output"
     )
-    parts = [f"{model.method}: {settings}"] if settings else []
-    if hasattr(model.model, "account"):
-        parts.append(model.model.account().rstrip())
+    account = model.model.account().rstrip() if hasattr(model.model, "account") else ""
+    parts = [part for part in (f"{model.method}: {settings}" if settings else "", account) if part] or [model.method]
     if model.estimate:
         body = [
             [metric, _figure(value, metric) + ("" if math.isnan(std) else f" ± {_figure(std, metric)}")]

@@ -37,7 +37,11 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
 
     features, filled = fingerprint(bags)
     binary, class_names = target.kind == "binary", target.classes.tolist()
-    arrays = {"positive" if binary else "truth": truth, "sizes": bags.sizes, "ids": bags.ids.astype(str)}
+    arrays: dict[str, Any] = {
+        "positive" if binary else "truth": truth,
+        "sizes": bags.sizes,
+        "ids": bags.ids.astype(str),
+    }
     if instance_positive is not None:
         arrays["instance_positive"] = instance_positive
     if dataset.groups is not None:

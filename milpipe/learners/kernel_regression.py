@@ -75,9 +75,10 @@ class KernelRegressor(OnBagKernel, Regressor):
         for others, positions in chains(candidates, self.along):
             learner = self.configured(others)
             gram = learner._kernel.gram(context.geometry)
-            values, positions = zip(*sorted((candidates[at][self.along], at) for at in positions), strict=True)
+            positions.sort(key=lambda position: candidates[position][self.along])
+            values = [candidates[position][self.along] for position in positions]
             for train, test in splits:
-                fits = learner.path(context, gram, train, list(values))
+                fits = learner.path(context, gram, train, values)
                 estimates[np.ix_(np.array(positions), test)] = [fit.estimates[test] for fit in fits]
         return Decisions.of("regression", estimates)
 

@@ -48,7 +48,7 @@ class BagExpansion:
         cls, kernel: BagKernel, geometry: Geometry, train: np.ndarray, coef: np.ndarray, bias: Any, converged: bool
     ) -> Self:
         """From a coefficient for each bag at `train`."""
-        used = support_of(np.atleast_2d(coef).any(axis=0))
+        used = support_of(np.abs(np.atleast_2d(coef)).max(axis=0))
         return cls(kernel, kernel.retained(geometry, train[used]), coef[..., used], bias, geometry.origin, converged)
 
     def bag_scores(self, bags: Bags) -> np.ndarray:

@@ -32,7 +32,7 @@ class Encoder:
 
     def __init__(self, trust: Collection[str]) -> None:
         self.arrays: dict[str, bytes] = {}
-        self._path_of = cache(partial(path_of, trust=trust))
+        self._path_of: Callable[[type], str] = cache(partial(path_of, trust=trust))
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
@@ -91,8 +91,8 @@ def _attributes(value: Any) -> dict[str, Any]:
 def _is_its_attributes(value: Any) -> bool:
     if any(vars(base).get("__slots__") for base in type(value).__mro__):
         return False
-    maker, arguments, _, *items = (*value.__reduce_ex__(2), None)
-    return maker is copyreg.__newobj__ and len(arguments) == 1 and not any(items)  # type: ignore[attr-defined]
+    recipe = value.__reduce_ex__(2)  # how to make it, its arguments, its state, and any items
+    return recipe[0] is vars(copyreg)["__newobj__"] and len(recipe[1]) == 1 and not any(recipe[3:])
 
 
 class Decoder:

@@ -38,8 +38,8 @@ def sealed(members: dict[str, bytes]) -> bytes:
         archive.comment = bytes(_CHECKSUM_BYTES)
         for name, content in members.items():
             archive.writestr(ZipInfo(name), content)
-    with file.getbuffer() as content:
-        content[-_CHECKSUM_BYTES:] = _checksum(content)
+    with file.getbuffer() as whole:
+        whole[-_CHECKSUM_BYTES:] = _checksum(whole)
     return file.getvalue()
 
 

@@ -56,7 +56,7 @@ def fit_winner(
 
     found = training_data(source if data is None else data, {})
     kind = Target.of_dataset(found, "--{}").kind
-    settings = {
+    settings: dict[str, Any] = {
         "scale": protocol.scale,
         "seed": protocol.seed,
         "inner_folds": protocol.folds.inner,

@@ -98,7 +98,7 @@ RANKING_METRICS = ("auc", "average_precision")
 LOWER_IS_BETTER = ("mae", "rmse")
 
 METRICS: dict[str, Metric] = {
-    "accuracy": partial(_by_counts, "accuracy"),
+    "accuracy": lambda truth, decisions: (decisions.predicted == truth).mean(axis=-1),
     "balanced_accuracy": partial(_by_counts, "balanced_accuracy"),
     "auc": _auc,
     "average_precision": _average_precision,

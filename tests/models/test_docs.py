@@ -9,10 +9,12 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from ruamel.yaml import YAML
 
+import milpipe
 from milpipe.cli.app import app
 from milpipe.engine.study import Study
 
@@ -20,6 +22,24 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?P<marker> *<!-- not run: .+ -->\n+)?( *)```(?P<language>\w*)\n(?P<text>(?s:.*?))^\2```$", re.M)
 FILE_NAME = re.compile(r"# ([\w.-]+\.(?:py|ya?ml))\n")
+REACHES_OUTSIDE = re.compile(r"^(deploy|worker|data fetch)\b|--cluster|--device|://")  # never run, marked or not
+
+
+@pytest.fixture
+def readers_own(toy, command):
+    """Stand-ins for the files and variables that pages suppose the reader to have."""
+    rows = [
+        {"molecule": row["mol"], "outcome": row["outcome"], "scaffold": row["series"], "u": row["u"], "v": row["v"]}
+        for row in toy.rows()
+    ]
+    toy.write("mine.csv", rows=[row | {"smiles": 0} for row in rows])
+    Path("mylab.py").write_text("class MyEstimator:\n    def __init__(self, **given): ...\n    fit = predict = None\n")
+    Path("slides").mkdir()
+    for name, bag in zip(toy.ids, toy.list, strict=True):
+        np.save(f"slides/{name}.npy", bag)
+    labels = [{"slide_id": name, "case_id": at // 2, "label": at // 2 % 2} for at, name in enumerate(toy.ids)]
+    toy.write("labels.csv", rows=labels)
+    return {"milpipe": milpipe, "bags": toy.bags, "y": toy.kinds % 2}
 
 
 def blocks(page):
@@ -46,9 +66,9 @@ def check_flags(arguments):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, command, monkeypatch):
+def test_examples(page, command, readers_own, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
-    namespace, studies = {"__name__": "example"}, []
+    namespace, studies = readers_own | {"__name__": "example"}, []
     for language, text, is_run in blocks(page):
         if named := FILE_NAME.match(text):
             Path(named[1]).write_text(text, encoding="utf-8")
@@ -64,7 +84,7 @@ def test_examples(page, command, monkeypatch):
         elif language in ("sh", "bash"):
             for arguments, output in commands(text):
                 check_flags(arguments)
-                if is_run:
+                if is_run and not REACHES_OUTSIDE.search(" ".join(arguments)):
                     printed = command(arguments + ["--direct", "--workers", "1"] * (arguments[:1] == ["run"]))
                     if output:
                         Path(output).write_text(printed, encoding="utf-8")

@@ -60,6 +60,15 @@ def test_every_target_goes_through_all_commands(toy, command, target):
     assert target != "multilabel" or first["value"] == pytest.approx(f1_score(y, predicted, average="macro"))
 
 
+@pytest.mark.parametrize("target", ["multiclass", "regression"])
+def test_the_default_method_is_saved_with_its_own_probabilities(toy, tmp_path, target):
+    model = fit_model(toy.dataset(target), folds=0)
+    model.save(tmp_path / "m")
+    assert load_model(tmp_path / "m").bag_table(toy.bags, True) == model.bag_table(toy.bags, True)
+    if target == "multiclass":
+        assert_allclose(model.predict_proba(toy.bags), model.model.probabilities(toy.bags).T)
+
+
 def test_a_fresh_process_predicts_identically(fitted):
     found = subprocess.run([sys.executable, "-m", "milpipe", "predict", "m", "toy.csv"], capture_output=True, text=True)
     assert (found.stdout, found.stderr) == (fitted, "")
@@ -121,12 +130,13 @@ def test_sparse_files_line_up(command, logged):
     assert_array_equal(load_model("m").predict([sparse.csr_array([[0, 2.0]]), sparse.csr_array([[2.0]])]), [1, 0])
 
 
-def test_a_folder_of_bags(toy, command):
+def test_a_folder_of_bags_that_stay_on_disk(toy, command, monkeypatch):
+    monkeypatch.setattr("milpipe.models.fold_pool._HELD_VALUES", 0)
     Path("slides").mkdir()
     for name, bag in zip(toy.ids, toy.list, strict=True):
         np.save(f"slides/{name}.npy", bag)
     toy.write("labels.csv", ["mol", "kind", "value"], [row for row in toy.rows() if row["px"] == 0])
-    command("fit slides --labels labels.csv --file mol --label kind --method NSK-RFF --param gamma=auto --folds 0 -o m")
+    command("fit slides --labels labels.csv --file mol --label kind --method NSK-RFF --param gamma=auto --folds 2 -o m")
     rows = table(command("predict m slides --key-instances"))
     assert sorted(row["bag"] for row in rows) == sorted(toy.ids) and {row["key_instance"] for row in rows} <= set(
         "0123"
