@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
@@ -35,7 +35,7 @@ class ProgressBars:
             if stage in self._bars:
                 update_progress_artifact(self._bars[stage], percent)
             else:
-                self._bars[stage] = create_progress_artifact(percent, description=stage)
+                self._bars[stage] = cast(UUID, create_progress_artifact(percent, description=stage))
         except httpx.HTTPError as error:
             log.warning("The Prefect server did not take a progress report: %s", error)
             self._silent_until = time.monotonic() + _SECONDS_AFTER_TROUBLE

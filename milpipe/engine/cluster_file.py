@@ -67,7 +67,7 @@ class RunningScheduler(_ClusterFile):
         """Without `tls`, what Dask's own configuration says."""
         if self.tls is None:
             security = Security()
-            if self.address.startswith("tls://") and not security.tls_ca_file:
+            if self.address.startswith("tls://") and not security.get_tls_config_for_role("client")["ca_file"]:
                 raise InputError(f"{self.address} needs a cluster file with `address` and `tls: {{ca, cert, key}}`.")
             return security
         security = Security(
@@ -175,10 +175,11 @@ def read_cluster(text: str) -> Cluster:
 
 def files_for_workers(address: str, temporary: Security) -> dict[str, str]:
     """A cluster file and its credentials, by file name: all that `milpipe worker` needs to join."""
+    pems = temporary.get_tls_config_for_role("worker")
     return {
         "cluster.yaml": json.dumps(
             {"address": address, "tls": {"ca": "cert.pem", "cert": "cert.pem", "key": "key.pem"}}
         ),
-        "cert.pem": temporary.tls_worker_cert,
-        "key.pem": temporary.tls_worker_key,
+        "cert.pem": pems["cert"],
+        "key.pem": pems["key"],
     }

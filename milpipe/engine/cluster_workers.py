@@ -65,7 +65,7 @@ def run_workers(scheduler: RunningScheduler, name: str, interface: str | None, s
     async def work() -> None:
         # Told neither, a worker would listen on every interface.
         host = None if interface else unparse_host_port(get_ip(get_address_host(scheduler.address)))
-        network = {"host": host, "interface": interface, "security": security}
+        network: dict[str, Any] = {"host": host, "interface": interface, "security": security}
         nannies = [
             Nanny(scheduler.address, name=f"{name}-{number}", **network, **spec["options"])
             for number, spec in enumerate(specs)
