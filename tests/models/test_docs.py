@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?P<marker> *<!-- not run: .+ -->\n+)?( *)```(?P<language>\w*)\n(?P<text>(?s:.*?))^\2```$", re.M)
 FILE_NAME = re.compile(r"# ([\w.-]+\.(?:py|ya?ml))\n")
-REACHES_OUTSIDE = re.compile(r"^(deploy|worker|data fetch)\b|--cluster|--device|://")  # never run, marked or not
+# Marked or not: these reach outside the test's folder, or download data and run for hours.
+NEVER_RUN = re.compile(r"^(deploy|worker|data fetch)\b|--cluster|--device|://|thesis-")
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_examples(page, command, readers_own, monkeypatch):
         elif language in ("sh", "bash"):
             for arguments, output in commands(text):
                 check_flags(arguments)
-                if is_run and not REACHES_OUTSIDE.search(" ".join(arguments)):
+                if is_run and not NEVER_RUN.search(" ".join(arguments)):
                     printed = command(arguments + ["--direct", "--workers", "1"] * (arguments[:1] == ["run"]))
                     if output:
                         Path(output).write_text(printed, encoding="utf-8")
