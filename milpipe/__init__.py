@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from milpipe.data.registry import load_dataset
     from milpipe.data.scaling import BagScaler
     from milpipe.errors import InputError
+    from milpipe.experiments.shuffle_test import compare_shuffled
     from milpipe.learners.registry import make_method
     from milpipe.models import fit_model, load_model
 
@@ -20,6 +21,7 @@ __all__ = [
     "Catalog",
     "Dataset",
     "InputError",
+    "compare_shuffled",
     "fit_model",
     "load_dataset",
     "load_model",
@@ -34,6 +36,7 @@ _HOMES = {
     "Catalog": "catalog",
     "Dataset": "data.dataset",
     "InputError": "errors",
+    "compare_shuffled": "experiments.shuffle_test",
     "fit_model": "models",
     "load_dataset": "data.registry",
     "load_model": "models",

@@ -22,7 +22,8 @@ for command in (
     *deploy.COMMANDS,
 ):
     app.command()(command)
-app.add_typer(data.app, name="data")
+for name, group in (("data", data.app), *results.GROUPS):
+    app.add_typer(group, name=name)
 
 
 def _print_version(asked: bool) -> None:

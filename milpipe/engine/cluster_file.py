@@ -10,7 +10,7 @@ from distributed import Security
 from distributed.comm import get_address_host_port
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from milpipe.engine.study import _read_yaml
+from milpipe.engine.yaml_file import read_yaml
 from milpipe.errors import InputError, unknown_name
 from milpipe.sections import Section
 
@@ -156,7 +156,7 @@ def read_cluster(text: str) -> Cluster:
     path = Path(text).expanduser().absolute()
     if not path.is_file():
         raise InputError(f"{text!r} is neither a cluster file nor a scheduler's address, such as tcp://host:8786.")
-    keys = _read_yaml(path)
+    keys = read_yaml(path)
     if not isinstance(keys, dict) or not (keys.get("kind") or keys.get("address")):
         raise InputError(f"{path} must give a scheduler's `address`, or a `kind`: {', '.join(_KINDS)}.")
     kind = str(keys.get("kind") or "scheduler").lower()

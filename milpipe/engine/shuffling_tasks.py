@@ -21,7 +21,8 @@ def active_task(
     """One repetition's learning curve. Its seed ignores the method, so that all methods start from the same bags."""
     began, fold = time.perf_counter(), job.open()
     seed = derive_seed(job.seed("active"), cells[0]["repetition"])
-    steps = list(learning_steps(job.method, params, fold.context, fold.split, settings, seed, fold.has_instance_labels))
+    scoring, weights = fold.has_instance_labels, job.protocol.class_weight
+    steps = list(learning_steps(job.method, params, fold.context, fold.split, settings, seed, scoring, weights))
     seconds, converged = time.perf_counter() - began, all(step.converged for step in steps)
     refits = [Refit(step.params, seed, step.decisions, step.instance_scores, converged, seconds) for step in steps]
     search = Search([params], {cell["metric"]: Choice(params, None) for cell in cells}, 0.0)

@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
-from ruamel.yaml import YAML, YAMLError
 
 from milpipe.data import registry
 from milpipe.data.source import DataSource, parse_sources
+from milpipe.engine.yaml_file import read_yaml
 from milpipe.errors import InputError, unknown_name
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import MethodEntry, StudyMethod, Trials
 from milpipe.sections import Section
 from milpipe.selection.protocol import MAX_REPEATS, Protocol
 
-MAX_FILE_BYTES = 2**18
-MAX_VALUES = 200_000  # after aliases are expanded
 SHIPPED = Path(str(resources.files("milpipe.catalogs"))) / "studies"
 
 Entries = Annotated[
@@ -72,7 +70,7 @@ class Study:
     @classmethod
     def load(cls, file_or_name: str | Path) -> Self:
         path = locate(file_or_name)
-        keys = _StudyFile.parse(_read_yaml(path))
+        keys = _StudyFile.parse(read_yaml(path))
         root = path.absolute().parent
         datasets = tuple(source for entry in keys.datasets for source in parse_sources(entry, root))
         titles = [source.title for source in datasets]
@@ -171,25 +169,6 @@ def matching(kind: str, asked: Sequence[str], known: list[str]) -> set[str]:
             raise unknown_name(f"{kind} of this study", name, known)
         found.add(matches[0])
     return found
-
-
-def _read_yaml(path: Path) -> Any:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is past the {MAX_FILE_BYTES // 1024} KiB limit of a study file. Is it a dataset?")
-    try:
-        document = YAML(typ="safe", pure=True).load(path)  # YAML 1.2: 1e-3 is a number, and a repeated key an error
-    except (YAMLError, RecursionError, ValueError, TypeError) as error:
-        problem = " ".join(str(error).partition("To suppress")[0].split())[:400]
-        raise InputError(f"{path} is not valid YAML: {problem}") from error
-    pending, count = [document], 0
-    while pending:
-        value = pending.pop()
-        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-        count += len(parts)
-        if count > MAX_VALUES:
-            raise InputError(f"{path} expands to more than {MAX_VALUES:,} values, the limit of a study file.")
-        pending += parts
-    return document
 
 
 def _refuse_twins(kind: str, names: list[str], key: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,7 @@ def learning_steps(
     settings: Active,
     seed: int,
     score_instances: bool,
+    class_weight: Any = None,
 ) -> Iterator[Step]:
     """Fit on the initial bags, and again after each batch of queries from the rest of `split.train`.
 
@@ -67,7 +68,7 @@ def learning_steps(
 
     for n_queried, goal in zip_longest(settings.steps, settings.steps[1:]):
         train, own_seed = np.sort(labelled), derive_seed(seed, n_queried)
-        known = _with_labels_of(train, context)
+        known = _with_labels_of(train, context).weighted(class_weight)
         _seed_global_generators(own_seed)
         if has_auto:
             resolved = learner.resolve(known, [given])[0]
@@ -100,7 +101,7 @@ def _initial_bags(context: Context, shuffled: np.ndarray, settings: Active) -> n
 
 
 def _with_labels_of(train: np.ndarray, context: Context) -> Context:
-    """Weights are hidden too, since they may be by class."""
+    """The context's weights are dropped: balanced ones would tell how many of the pool are positive."""
     signs, weights = np.zeros(len(context.signs)), np.ones(len(context.signs))
-    signs[train], weights[train] = context.signs[train], context.sample_weight[train]
+    signs[train] = context.signs[train]
     return replace(context, geometry=_LabelledGeometry(context.geometry, train), signs=signs, sample_weight=weights)

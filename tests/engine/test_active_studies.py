@@ -10,10 +10,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model gives every")
 ACTIVE = {"initial": 2, "batch": 3, "queries": 6}
 
 
-def test_a_learning_curve_matches_fits_by_hand_on_the_bags_asked_for(lab):
-    params = {"gamma": 0.25, "C": 10, "tol": 1e-7}
+@pytest.mark.parametrize("weights", [None, "balanced"])
+def test_a_learning_curve_matches_fits_by_hand_on_the_bags_asked_for(lab, weights):
+    params = {"gamma": 0.25, "C": 3, "tol": 1e-7}
     methods = [{"name": "NSK", "params": params}, {"name": "NSK+SMILe50%", "active": {"strategy": "random"}}]
-    lab.study(methods, {"instance_label": "witness"}, active=ACTIVE, repetitions=2, scale="dataset", metrics="accuracy")
+    lab.study(
+        methods,
+        {"instance_label": "witness"},
+        active=ACTIVE,
+        repetitions=2,
+        scale="dataset",
+        metrics="accuracy",
+        class_weight=weights,
+    )
     rows, bags = lab.run(), BagScaler().fit_transform(Bags.from_list(lab.bags))
     asked = [{name: list(map(int, ids)) for name, ids in json.loads(row["details"]).items()} for row in rows]
     assert [one["initial"] for one in asked[:6]] == [one["initial"] for one in asked[6:]], "methods start alike"
@@ -22,7 +31,10 @@ def test_a_learning_curve_matches_fits_by_hand_on_the_bags_asked_for(lab):
         test, order = list(map(int, row["bag_ids"])), np.array(one["initial"] + one["queried"])
         assert row["curve_queries"] == [0, 3, 6] and len(row["curve_instance_values"]) == 3
         assert len(set(order) - set(test)) == 10
-        models = [make_method("NSK", **params).fit(bags[order[:n]], lab.y[order[:n]]) for n in (4, 7, 10)]
+        models = [
+            make_method("NSK", class_weight=weights, **params).fit(bags[order[:n]], lab.y[order[:n]])
+            for n in (4, 7, 10)
+        ]
         assert_allclose(row["curve_values"], [model.score(bags[test], lab.y[test]) for model in models])
         assert_allclose(row["scores"], models[-1].decision_function(bags[test]), atol=1e-4)
 

@@ -84,7 +84,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}, 
         ("datasets: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (BOMB, "expands to more than"),
         ("a: &a [*a]", "expands to more than"),
-        ("#" * 300_000, "limit of a study file"),
+        ("#" * 300_000, "limit of a study or cluster file"),
     ],
     ids=range(8),
 )
