@@ -22,7 +22,7 @@ class Filter:
     metrics: Names = None
 
     def of_rows(self, rows: list[Row]) -> list[Row]:
-        chosen = {column: _chosen(column, asked, (row[column] for row in rows)) for column, asked in self._asked()}
+        chosen = {column: matching(column, asked, (row[column] for row in rows)) for column, asked in self._asked()}
         kept = [row for row in rows if all(row[column] in names for column, names in chosen.items())]
         if not kept:
             raise InputError("No result meets all of these filters.")
@@ -49,7 +49,8 @@ def domain(dataset: str) -> str:
     return entries()[dataset].family if dataset in entries() else dataset
 
 
-def _chosen(kind: str, asked: Sequence[str], names: Iterable[str]) -> set[str]:
+def matching(kind: str, asked: Sequence[str], names: Iterable[str]) -> set[str]:
+    """The `names` that `asked` spells: in any letter case unless that is ambiguous, by wildcard, or by domain."""
     known, found = list(dict.fromkeys(names)), set()
     for text in asked:
         for name in [text] if text in known else filter(None, map(str.strip, text.split(","))):

@@ -7,8 +7,9 @@ from collections.abc import Collection
 import numpy as np
 
 from milpipe.catalog.files import CatalogFiles, Row
+from milpipe.catalog.filters import matching
 from milpipe.engine.prepared import Prepared
-from milpipe.engine.study import Entry, matching
+from milpipe.engine.study import Entry
 from milpipe.errors import InputError
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.protocol import Protocol
@@ -42,7 +43,7 @@ class Lender:
     def parameters(self, entry: Entry, title: str, prepared: Prepared, protocol: Protocol) -> list[Candidate]:
         """For each fold, those chosen by the first of our metrics that the earlier study has, or else by its own."""
         assert entry.active
-        (label,) = matching("method", [entry.active.parameters_of or entry.method.base_name], self.labels)
+        label = min(matching("method", [entry.active.parameters_of or entry.method.base_name], self.labels))
         borrowed = []
         for position, fold in enumerate(prepared.folds):
             by_metric = self._found.get((title, label, fold.repeat, fold.number))

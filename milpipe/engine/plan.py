@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milpipe.catalog.files import CatalogFiles, Row
+from milpipe.catalog.filters import matching
 from milpipe.catalog.summary import summarise
 from milpipe.data.source import DataSource
 from milpipe.engine.earlier import SEARCH_COLUMNS, Lender, finished_searches
 from milpipe.engine.prepared import Prepared
-from milpipe.engine.study import Entry, Study, matching, time_limit_error
+from milpipe.engine.study import Entry, Study, time_limit_error
 from milpipe.errors import InputError, Unavailable, unknown_name
 from milpipe.keys import digest, plain_digest
 from milpipe.locations import location, storage

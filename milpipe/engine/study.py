@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
+from milpipe.catalog.filters import matching
 from milpipe.data import registry
 from milpipe.data.source import DataSource, parse_sources
 from milpipe.engine.yaml_file import read_yaml
@@ -156,19 +157,6 @@ def locate(file_or_name: str | Path) -> Path:
         return shipped[str(path).lower()]
     nearby = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]
     raise unknown_name("study", str(path), [*nearby, *shipped])
-
-
-def matching(kind: str, asked: Sequence[str], known: list[str]) -> set[str]:
-    """The names in `known` that `asked` spells, in any letter case unless that is ambiguous."""
-    found = set()
-    for name in asked:
-        matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
-        if len(matches) > 1:
-            raise InputError(f"{name!r} could be {' or '.join(map(repr, matches))}: case matters here.")
-        if not matches:
-            raise unknown_name(f"{kind} of this study", name, known)
-        found.add(matches[0])
-    return found
 
 
 def _refuse_twins(kind: str, names: list[str], key: str) -> None:
