@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from milpipe.cli.dataset_flags import reads_dataset
+from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import Cluster, Device, Memory, Workers
 from milpipe.data.source import DataSource
-from milpipe.errors import InputError
 from milpipe.locations import location
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ def kernel(
 
     settings = [*(param or []), *([f"gamma={gamma}"] if gamma else []), *["device=cuda"] * (device == "cuda")]
     path, n_bytes = location(output), parse_memory(memory)
-    method = StudyMethod.parse({"name": kernel, "params": dict(map(_setting, settings))}, Path.cwd())
+    method = StudyMethod.parse({"name": kernel, "params": assignments("--param", settings)}, Path.cwd())
     bags = source.load().bags
     bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags
     resolved = write_kernel_matrix(
@@ -59,15 +58,3 @@ def methods() -> None:
     ]
     lines += [[wrapper.pattern, "wrapper", wrapper.summary] for wrapper in WRAPPERS.values()]
     print(*aligned([["name", "kind", "idea"], *lines]), sep="\n")
-
-
-def _setting(text: str) -> tuple[str, object]:
-    from ruamel.yaml import YAML, YAMLError
-
-    name, equals, value = text.partition("=")
-    try:
-        if equals:
-            return name.strip(), YAML(typ="safe", pure=True).load(value)
-    except YAMLError:
-        pass
-    raise InputError(f"--param takes NAME=VALUE, with the value as in a study file; got {text!r}.")

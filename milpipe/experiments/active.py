@@ -10,7 +10,7 @@ import numpy as np
 from milpipe.errors import InputError
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import _require_finite, _seed_global_generators
+from milpipe.experiments.nested_cv import require_finite, seed_global_generators
 from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.lasting import lasting
 from milpipe.keys import derive_seed
@@ -69,7 +69,7 @@ def learning_steps(
     for n_queried, goal in zip_longest(settings.steps, settings.steps[1:]):
         train, own_seed = np.sort(labelled), derive_seed(seed, n_queried)
         known = _with_labels_of(train, context).weighted(class_weight)
-        _seed_global_generators(own_seed)
+        seed_global_generators(own_seed)
         if has_auto:
             resolved = learner.resolve(known, [given])[0]
             configured, has_auto = learner.configured(resolved), not resolved.items() <= (method.params | given).items()
@@ -77,7 +77,7 @@ def learning_steps(
         ranks_pool = goal is not None and settings.strategy == "margin"
         scored = np.union1d(split.test, queries.open) if ranks_pool else np.sort(split.test)
         model, decisions = configured.configured(seeds).train(known, Split(train, scored))
-        _require_finite(decisions)
+        require_finite(decisions)
         on_test = decisions.at(np.searchsorted(scored, split.test))
         instance_scores = None if test_bags is None else model.instance_scores(test_bags)
         yield Step(n_queried, labelled, resolved | seeds, on_test, instance_scores, bool(model.converged))

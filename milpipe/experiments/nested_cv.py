@@ -70,10 +70,10 @@ def search_with_scores(
     choices, out_of_fold = dict.fromkeys(protocol.metrics_for(target), Choice(candidates[0], None)), {}
     tunes_threshold = protocol.threshold == "tuned" and target in ("binary", "multilabel")
     if len(candidates) > 1 or tunes_threshold or always:
-        _seed_global_generators(seed)
+        seed_global_generators(seed)
         splits, truth, train = inner_splits(inner_folds), context.truth, outer_split(inner_folds).train
         searched = learner.configured(dict.fromkeys(seeded, seed)).cross_validate(context, candidates, splits)
-        _require_finite(searched)
+        require_finite(searched)
         for metric in choices:
             cuts = best_thresholds(metric, truth[..., train], searched.scores[..., train]) if tunes_threshold else None
             decisions = searched if cuts is None else Decisions.of(target, searched.scores, cuts)
@@ -88,10 +88,10 @@ def train_choice(
     method: StudyMethod, choice: Choice, context: Context, split: Split, seed: int
 ) -> tuple[Candidate, Model, Decisions]:
     """The parameters with their seeds, the model, and its decisions before any tuned threshold."""
-    _seed_global_generators(seed)
+    seed_global_generators(seed)
     params = choice.params | dict.fromkeys(_seed_parameters(method, choice.params, context.target), seed)
     model, decisions = method.learner().for_target(context.target).configured(params).train(context, split)
-    _require_finite(decisions)
+    require_finite(decisions)
     return params, model, decisions
 
 
@@ -111,12 +111,12 @@ def _seed_parameters(method: StudyMethod, candidate: Candidate, target: str) -> 
     return method.seed_parameters(own)
 
 
-def _seed_global_generators(seed: int) -> None:
+def seed_global_generators(seed: int) -> None:
     """Users' estimators that draw from these would otherwise depend on which tasks their worker ran before."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
 
 
-def _require_finite(decisions: Decisions) -> None:
+def require_finite(decisions: Decisions) -> None:
     if not np.isfinite(decisions.scores).all():
         raise ArithmeticError("The method gave scores that are NaN or infinite.")

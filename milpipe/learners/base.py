@@ -160,9 +160,8 @@ class Learner(ClassifierMixin, BaseLearner):
         self.classes_ = np.sort(target.classes)
         self.pos_label_ = target.classes[1] if target.kind == "binary" else None
         if decisions.all_alike():
-            warnings.warn(
-                "The model gives every training bag one class. Try a larger C, or class_weight.", stacklevel=2
-            )
+            advice = "a larger C, or " * hasattr(self, "C")
+            warnings.warn(f"The model gives every training bag one class. Try {advice}class_weight.", stacklevel=2)
         return self
 
     def decision_function(self, bags: BagsLike) -> np.ndarray:

@@ -11,8 +11,8 @@ from milpipe.learners.base import Model
 from milpipe.learners.context import Context
 from milpipe.learners.instance_pool import Fit, InstancePool, Summary, Training
 from milpipe.learners.shuffling.indexed_bags import IndexedBags
-from milpipe.learners.svm import SOLVERS, SVMLearner
-from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
+from milpipe.learners.svm import SOLVERS, InstanceKernelSVM
+from milpipe.parameters import auto_multiple, auto_window
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 from milpipe.solvers.problem import Problem, Solution
@@ -24,7 +24,7 @@ def fit_of(problem: Problem, solution: Solution) -> Fit:
 
 
 @dataclass(eq=False, repr=False)
-class InstanceSVM(SVMLearner):
+class InstanceSVM(InstanceKernelSVM):
     """An SVM that scores instances; a bag scores as its best instance. A subclass states its examples and costs.
 
     Parameters
@@ -105,13 +105,6 @@ class InstanceSVM(SVMLearner):
     def search_space(self) -> dict[str, list[Any]]:
         bandwidths = {} if self.kernel == "linear" else {"gamma": auto_window(range(-4, 3))}
         return {"C": auto_window(range(-2, 3), base=10)} | bandwidths
-
-    def rung_parameters(self) -> set[str]:
-        return {"gamma"}
-
-    def resolved_bandwidths(self, context: Context) -> Candidate:
-        multiple = auto_multiple("gamma", self.gamma)
-        return {"gamma": multiple * bandwidth_for(context.geometry.spread)} if multiple else {}
 
     def default_cost(self, context: Context) -> float:
         geometry = context.geometry

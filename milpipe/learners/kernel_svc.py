@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -77,6 +78,7 @@ class OnBagKernel(BaseLearner):
         return SetKernel() if kernel is None else kernel
 
     @classmethod
+    @cache
     def own_parameters(cls) -> tuple[str, ...]:
         return tuple(name for name in cls._get_param_names() if name != "kernel")
 

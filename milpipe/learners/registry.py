@@ -228,6 +228,11 @@ def make_method(name: str, **params: Any) -> Any:
     if issubclass(found, BagKernel):
         own, of_kernel = KernelSVC.route(params)
         return KernelSVC(construct(found, of_kernel, name, also=KernelSVC.own_parameters()), **own)
+    if issubclass(found, KernelSVC):  # a user's subclass, whose search names its kernel's parameters too
+        own, of_kernel = found.route({key: value for key, value in params.items() if key != "kernel"})
+        return construct(found, own | {key: params[key] for key in params.keys() & {"kernel"}}, name).configured(
+            of_kernel
+        )
     if not (hasattr(found, "fit") and hasattr(found, "predict")):
         raise InputError(f"{name!r} is neither a BagKernel nor an estimator with fit and predict.")
     return construct(found, params, name)

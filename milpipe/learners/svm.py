@@ -6,7 +6,7 @@ from typing import Any, Self
 from milpipe.errors import unknown_name
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
-from milpipe.parameters import auto_multiple, check_positive
+from milpipe.parameters import auto_multiple, bandwidth_for, check_positive
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.solvers import interior_point, smo
 from milpipe.solvers.problem import Solution
@@ -54,3 +54,16 @@ class SVMLearner(Learner):
         for others, positions in chains(candidates, along="C"):
             positions.sort(key=lambda position: candidates[position]["C"])
             yield self.configured(others), positions, [candidates[position]["C"] for position in positions]
+
+
+class InstanceKernelSVM(SVMLearner):
+    """An SVM whose only bandwidth is the γ of its instance kernel."""
+
+    gamma: float | str
+
+    def rung_parameters(self) -> set[str]:
+        return {"gamma"}
+
+    def resolved_bandwidths(self, context: Context) -> Candidate:
+        multiple = auto_multiple("gamma", self.gamma)
+        return {"gamma": multiple * bandwidth_for(context.geometry.spread)} if multiple else {}

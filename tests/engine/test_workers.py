@@ -14,10 +14,10 @@ from milpipe.locations import StorageError
 
 MODULE = """
 import time
-from milpipe.learners import MInD
+from milpipe.learners import KernelSVC
 from helpers.patience import SECONDS
 
-class Mine(MInD):
+class Mine(KernelSVC):
     def train(self, context, split):
         time.sleep(SECONDS * (0 in split.test))
         return super().train(context, split)
@@ -33,7 +33,7 @@ def write_module(lab, seconds):
 
 def test_workers_need_neither_the_data_file_nor_the_users_modules(lab, cluster):
     write_module(lab, 0)
-    lab.study(["MInD", "mine.Mine"])
+    lab.study(["NSK", "mine.Mine"])
     plan = lab.plan()
     assert plan.work.tasks
     for name in ("toy.csv", "mine.py"):
@@ -110,7 +110,7 @@ def test_store_shows_and_prunes_only_its_own_files(lab):
 
 def test_a_cell_past_its_time_limit_is_a_result_until_the_limit_changes(lab):
     write_module(lab, 1000)
-    lab.study(["NSK", "MInD"])
+    lab.study(["NSK"])
     lab.run()  # so that compiling does not count
     lab.study([{"name": "mine.Mine", "time_limit": 8}, "NSK"], {"split": "part"})
     errors = [row["error"] for row in lab.run()]

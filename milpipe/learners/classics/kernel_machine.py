@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from milpipe.learners.classics.staged import StagedLearner
 from milpipe.learners.context import Context
-from milpipe.learners.svm import SVMLearner
-from milpipe.parameters import auto_multiple, bandwidth_for
+from milpipe.learners.svm import InstanceKernelSVM
+from milpipe.parameters import auto_multiple
 from milpipe.selection.candidates import Candidate
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KernelMachine(StagedLearner, SVMLearner):
+class KernelMachine(StagedLearner, InstanceKernelSVM):
     """An SVM on a normalised set kernel.
 
     Parameters
@@ -29,18 +29,11 @@ class KernelMachine(StagedLearner, SVMLearner):
     solver: str = "smo"
 
     def check_params(self) -> None:
-        SVMLearner.check_params(self)
+        InstanceKernelSVM.check_params(self)
         auto_multiple("gamma", self.gamma)
-
-    def rung_parameters(self) -> set[str]:
-        return {"gamma"}
-
-    def resolved_bandwidths(self, context: Context) -> Candidate:
-        multiple = auto_multiple("gamma", self.gamma)
-        return {"gamma": multiple * bandwidth_for(context.geometry.spread)} if multiple else {}
 
     def default_cost(self, context: Context) -> float:
         return 10.0
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        return SVMLearner.resolve(self, context, candidates)
+        return InstanceKernelSVM.resolve(self, context, candidates)
