@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from scipy import stats
 
 from milpipe.catalog.formats import as_csv
+from milpipe.catalog.sheets import counted
 from milpipe.catalog.summary import summarise
 from milpipe.data import registry
 from milpipe.engine.plan import Plan
@@ -131,7 +132,7 @@ def means_and_ranks(study):
         ]:
             sides = [matrix(figures, study.methods, datasets) for figures in (study.ours[level, metric], published)]
             ranks = [stats.rankdata(-side, axis=1).mean(axis=0) for side in sides]
-            header += [f"{level.title()} {metric.replace('auc', 'AUC')}, {len(datasets)} sets", "Rank"]
+            header += [f"{level.title()} {metric.replace('auc', 'AUC')}, {counted(len(datasets), 'set')}", "Rank"]
             columns += [map(beside, *(side.mean(axis=0) for side in sides)), map("{:.1f} ({:.1f})".format, *ranks)]
     return table(header, list(zip(study.methods, *columns, strict=True)) if columns else [])
 
