@@ -12,7 +12,6 @@ from milpipe.cli.options import (
     Catalog,
     Cluster,
     Datasets,
-    Device,
     Memory,
     Methods,
     Redo,
@@ -34,7 +33,6 @@ def run(
     cluster: Cluster = None,
     workers: Workers = None,
     memory: Memory = None,
-    device: Device = "cpu",
     direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
@@ -44,7 +42,7 @@ def run(
     from milpipe.catalog.formats import as_table
     from milpipe.engine.plan import Plan
 
-    request = _request(study, catalog, store, datasets, methods, redo) | {"device": device, "memory": memory}
+    request = _request(study, catalog, store, datasets, methods, redo) | {"memory": memory}
     try:
         planned = Plan(**request)
         if planned.n_pending_folds:
@@ -67,7 +65,6 @@ def plan(
     store: Store = None,
     workers: Workers = None,
     memory: Memory = None,
-    device: Device = "cpu",
     datasets: Datasets = None,
     methods: Methods = None,
     redo: Redo = None,
@@ -78,7 +75,7 @@ def plan(
     from milpipe.engine.cluster import worker_count
     from milpipe.engine.plan import Plan
 
-    planned = Plan(**_request(study, catalog, store, datasets, methods, redo), device=device, memory=memory)
+    planned = Plan(**_request(study, catalog, store, datasets, methods, redo), memory=memory)
     lines = [["dataset", "method", "folds cached", "folds to run"]]
     for pair in planned.pairs:
         counts = (len(pair.by_fold) - len(pair.pending), len(pair.pending))
@@ -101,9 +98,7 @@ def _compute(planned: "Plan", request: dict[str, Any], address: str | None, work
 
     n_workers = worker_count(workers, planned.n_pending_cells)
     # The workers start and compile in the background, while this process plans and Prefect starts.
-    with (
-        nullcontext(lambda: address) if address else local_cluster(n_workers, planned.device, planned.memory) as started
-    ):
+    with nullcontext(lambda: address) if address else local_cluster(n_workers, planned.memory) as started:
         log.info("%s", _estimate(planned, None if address else n_workers))
         if direct:
             from milpipe.engine.sweep import run_directly

@@ -22,7 +22,6 @@ class Task:
     seconds: float
     needs: Sequence["Task"] = ()
     n_bytes: int = 0
-    gpu: bool = False
     time_limit: float | None = None
     cells: Sequence[dict[str, Any]] = ()
 

@@ -25,9 +25,6 @@ class Table(ABC):
     stored: ClassVar[bool] = True
     """Whether a sweep keeps it in the store. Otherwise each fold computes it in memory."""
 
-    device = "cpu"
-    """Where it is computed. Tables that can use a GPU have this as a field."""
-
     @property
     def is_mean(self) -> bool:
         """Whether a bag's value is the mean of its instances' values, so that a huge bag can be summed in parts."""
