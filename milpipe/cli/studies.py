@@ -42,7 +42,7 @@ def run(
     from milpipe.catalog.formats import as_table
     from milpipe.engine.plan import Plan
 
-    request = _request(study, catalog, store, datasets, methods, redo) | {"memory": memory}
+    request = _request(study, catalog, store, memory, datasets, methods, redo)
     try:
         planned = Plan(**request)
         if planned.n_pending_folds:
@@ -75,7 +75,7 @@ def plan(
     from milpipe.engine.cluster import worker_count
     from milpipe.engine.plan import Plan
 
-    planned = Plan(**_request(study, catalog, store, datasets, methods, redo), memory=memory)
+    planned = Plan(**_request(study, catalog, store, memory, datasets, methods, redo))
     lines = [["dataset", "method", "folds cached", "folds to run"]]
     for pair in planned.pairs:
         counts = (len(pair.by_fold) - len(pair.pending), len(pair.pending))
@@ -86,10 +86,12 @@ def plan(
     print(*aligned(lines), "", estimate, sep="\n")
 
 
-def _request(study: str, catalog: str, store: str | None, *names: list[str] | None) -> dict[str, Any]:
+def _request(
+    study: str, catalog: str, store: str | None, memory: str | None, *names: list[str] | None
+) -> dict[str, Any]:
     """The arguments that `Plan` and the flow share."""
     lists = ([name.strip() for text in given or [] for name in text.split(",") if name.strip()] for given in names)
-    places = {"study": study, "catalog": str(catalog), "store": store and str(store)}
+    places = {"study": study, "catalog": catalog, "store": store, "memory": memory}
     return places | dict(zip(("datasets", "methods", "redo"), lists, strict=True))
 
 

@@ -119,12 +119,12 @@ def _entry(values: Any, study: _StudyFile, root: Path, titles: list[str]) -> Ent
     named = values.pop("datasets", None)
     only = None if named is None else frozenset(_titles(named if isinstance(named, list) else [named], titles))
     method = StudyMethod.parse(values | {"repetitions": conduct.repetitions}, root, study.trials)
-    if conduct.active in (None, False):
+    if conduct.active is None or conduct.active is False:
         return Entry(method, "cv", only, None, conduct.time_limit)
     if method.search:
         raise InputError(f"Active learning has too few labels to search. Give {method.label} `params:` instead.")
-    inherited, own = ({} if isinstance(keys, bool | None) else keys for keys in (study.active, conduct.active))
-    active = Active.parse(inherited | own if isinstance(inherited, dict) and isinstance(own, dict) else None)
+    keys = {} if conduct.active is True else conduct.active
+    active = Active.parse(study.active | keys if isinstance(study.active, dict) and isinstance(keys, dict) else keys)
     return Entry(method, "active", only, active, conduct.time_limit)
 
 
