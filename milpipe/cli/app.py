@@ -51,6 +51,7 @@ def run_app() -> None:
     log = logging.getLogger("milpipe")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)
+    logging.getLogger("distributed.client").disabled = True  # a lost cluster gets one line from us
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as on Ctrl-C, keeping finished work
     try:
         app(prog_name="milpipe")

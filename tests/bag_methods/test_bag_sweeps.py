@@ -13,7 +13,6 @@ from scipy.spatial.distance import cdist
 from milpipe import BagScaler, make_method
 from milpipe.engine import tiles
 from milpipe.engine.plan import Plan
-from milpipe.engine.stored import tile_task
 
 FOREST = {"estimator": "sklearn.ensemble.ExtraTreesClassifier", "estimator__n_estimators": 5}
 METHODS = [
@@ -70,13 +69,14 @@ def test_a_sweep_scores_as_the_estimator_fitted_by_hand(study, tmp_path):
 def test_miles_and_mind_share_one_table_that_is_stored_in_strips(study, tmp_path, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_BYTES", 6000)
     path, bags, _ = study(["MILES", "MILES-L1", "MInD", "YARDS"], scale="none")
-    ((table, missing, _),) = Plan(path, tmp_path / "out").work.tables.values()
-    assert len(missing) > 2
-    table.array.create({})
-    for place in list(missing)[1:]:
-        tile_task(table, place)
-    assert [list(work.missing) for work in Plan(path, tmp_path / "out").work.tables.values()] == [[(0, 0)]]
-    values = table.read()
+    work = Plan(path, tmp_path / "out").work
+    strips = [task for task in work.tasks if task.stage == "kernels" and task.call]
+    assert len(work.tables) == 1 and len(strips) > 2
+    for task in strips[1:]:
+        task.call()
+    assert Plan(path, tmp_path / "out").work.n_tiles == 1
+    table = strips[0].call.args[0]
+    values = table.read(table.gammas)
     assert_allclose(values[0], [cdist(bag, np.concatenate(bags), "sqeuclidean").min(axis=0) for bag in bags])
     (table.array.path / "c/0/1/0").write_bytes(b"damaged")
-    assert_array_equal(table.read(), values)
+    assert_array_equal(table.read(table.gammas), values)

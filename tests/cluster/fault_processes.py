@@ -6,7 +6,9 @@ import multiprocessing
 import os
 import resource
 import sys
+from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[__name__.count(".")]))  # so that the children can import this module
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["milpipe.engine.sweep", "milpipe.engine.work", "milpipe.cli.app", "s3fs", __name__])
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -21,7 +23,8 @@ def start(role, env, *arguments):
 def _enter(role, env, arguments):
     os.environ.clear()
     os.environ.update(env)
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    if role is not driver:
+        logging.disable(logging.CRITICAL)
     role(*arguments)
 
 

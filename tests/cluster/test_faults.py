@@ -117,12 +117,12 @@ class Trial:
             if faults[:1] == ["second_copy"]:  # at once, so that both prepare the data and create the tables
                 self.second_copy()
                 faults = faults[1:]
-            wait_until(self.tiles, "the first tile", pause=0.05)
+            wait_until(lambda: self.tiles() or not self.running, "the first tile", 100, 0.05)
             for fault in faults:
                 time.sleep(self.draw.uniform(0, 0.7))
-                assert self.running, f"The study ended before {fault}. {self.errors()}"
-                getattr(self, fault)()
                 self.revive()
+                assert not self.succeeded, f"The study ended before {fault}."
+                getattr(self, fault)()
             wait_until(lambda: self.revive() or (self.succeeded and not self.running), "the study", 200, 0.1)
         finally:
             self.end([*self.drivers, *self.workers, self.scheduler])
