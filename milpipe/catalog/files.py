@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from milpipe.catalog import compaction, parts
 from milpipe.catalog.schema import CELLS, RESULTS, Row
 from milpipe.errors import InputError, unknown_name
+from milpipe.locations import is_remote, location, storage
 
 __all__ = ["CatalogFiles", "Row", "Run", "utc"]
 
@@ -100,6 +101,9 @@ class CatalogFiles:
         names = self.studies()
         if names:
             return unknown_name("study", study, names)
+        with storage(self.root):
+            if is_remote(self.root) and not location(f"s3://{self.root.drive}").exists():
+                return InputError(f"Cannot use {self.root}: there is no bucket {self.root.drive}.")
         return InputError(f"There are no results in {self.root}. Run a study first, or pass --catalog.")
 
 

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from milpipe.catalog.schema import P_VALUE, Row
+from milpipe.catalog.schema import P_VALUE, Row, is_active
 from milpipe.catalog.sheets import Entry, Sheet, aligned
 from milpipe.errors import InputError
+from milpipe.locations import storage
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
 __all__ = ["FORMATS", "aligned", "as_csv", "as_json", "as_latex", "as_markdown", "as_table"]
@@ -53,7 +54,8 @@ def read_summary(path: Path) -> list[Row]:
     """The figures in a file that `as_csv` wrote, or in any with its first five columns."""
     needed = ("dataset", "method", "level", "metric", "value")
     try:
-        reader = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig")), restval="")
+        with storage(path):
+            reader = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig")), restval="")
         lines = list(reader)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not a CSV file in UTF-8: {error}") from error
@@ -75,6 +77,7 @@ def read_summary(path: Path) -> list[Row]:
             "status": line.get("status") or ("incomplete" if value is None else "ok"),
             "note": line.get("note", ""),
             "study": line.get("study") or path.stem,
+            "kind": line.get("kind") or ("active" if line.get("curve") else "cv"),
         }
     return list(rows.values())
 
@@ -106,6 +109,14 @@ def published_note(rows: Iterable[Row]) -> list[str]:
     return [f"In parentheses: Doran (2015), Table{'s' * (len(tables) > 1)} {', '.join(tables)}."] if tables else []
 
 
+def active_note(rows: Iterable[Row]) -> list[str]:
+    """Such a figure rests on fewer labels than the others."""
+    rows = [row for row in rows if row["metric"] != P_VALUE]
+    active = [row["method"] for row in rows if is_active(row)]
+    which = "" if len(active) == len(rows) else f": {', '.join(dict.fromkeys(active))}"
+    return [f"Active learning, after its last query{which}."] if active else []
+
+
 def _by_pair(rows: list[Row]) -> Sheet:
     """A line per dataset and method, and a column per metric."""
     names = [name for name in ("run", "dataset", "method") if name in rows[0]]
@@ -120,7 +131,7 @@ def _by_pair(rows: list[Row]) -> Sheet:
             notes[row["dataset"], row["method"], row["note"]].append(column)
     body = [[*place, *(figures.get(column, "") for column in columns)] for place, figures in lines.items()]
     footer = [f"{dataset}, {method} ({', '.join(where)}): {note}" for (dataset, method, note), where in notes.items()]
-    return Sheet(names + columns, body, len(names), notes=published_note(rows) + footer)
+    return Sheet(names + columns, body, len(names), notes=published_note(rows) + active_note(rows) + footer)
 
 
 def _is_formula(cell: object) -> bool:

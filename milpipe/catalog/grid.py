@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from milpipe.catalog.formats import entry, figure, measure_name, published_note
+from milpipe.catalog.formats import active_note, entry, figure, measure_name, published_note
 from milpipe.catalog.schema import P_VALUE, Row
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
 from milpipe.selection.metrics import LOWER_IS_BETTER
@@ -64,7 +64,7 @@ class Grid:
             body.append([dataset, *(entry(row, best) if row else "" for row, best in rows)])
         n_complete = int(self.complete.sum())
         foot: list[Line] = [[f"mean of {n_complete}", *self.means(self.complete)]] if n_complete > 1 else []
-        notes = published_note(self.rows.values())
+        notes = published_note(self.rows.values()) + active_note(self.rows.values())
         if foot and n_complete < len(self.datasets):
             notes.append(
                 f"The mean leaves out {counted(len(self.datasets) - n_complete, 'dataset')} with a figure missing."

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from milpipe.catalog.schema import FORMAT_VERSION
 from milpipe.errors import InputError
-from milpipe.locations import is_remote, replacing
+from milpipe.locations import is_remote, replacing, storage
 
 BATCH_BYTES = 2**27  # of decoded rows held at once
 _NAME = re.compile(r"\d{19}-[0-9a-f]{8}(?:-g(?P<generation>\d)-(?P<crc>[0-9a-f]{8}))?\.parquet")
@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 def listing(folder: Path) -> list[Path]:
     """Newest first."""
-    files = (file for file in folder.glob("*.parquet") if _NAME.fullmatch(file.name))
+    with storage(folder.parent):
+        files = [file for file in folder.glob("*.parquet") if _NAME.fullmatch(file.name)]
     return sorted(files, key=lambda file: file.name, reverse=True)
 
 
@@ -43,7 +44,7 @@ def write(folder: Path, table: pa.Table, generation: int = 0, at_ns: int | None 
     pq.write_table(table, sink, compression="zstd", write_page_checksum=True, write_statistics=False, **options)
     data = sink.getvalue()
     name = f"{at_ns or time.time_ns()}-{uuid4().hex[:8]}-g{generation}-{zlib.crc32(data):08x}.parquet"
-    with replacing(folder / name) as file:
+    with storage(folder.parent), replacing(folder / name) as file:
         file.write(data)
         if generation and not is_remote(folder):  # its sources are about to go, so it must survive a power cut
             file.flush()
@@ -72,10 +73,11 @@ def read(file: Path, schema: pa.Schema) -> pa.Table | None:
 def read_each(files: Iterable[Path], schema: pa.Schema) -> Iterator[tuple[Path, pa.Table]]:
     """Passes over files that are damaged, or that a compaction has removed since they were listed."""
     for file in files:
-        try:
-            table = read(file, schema)
-        except FileNotFoundError:
-            continue
+        with storage(file):
+            try:
+                table = read(file, schema)
+            except FileNotFoundError:
+                continue
         if table is not None:
             yield file, table
 

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from milpipe.catalog.formats import read_summary
-from milpipe.catalog.schema import Row
+from milpipe.catalog.schema import Row, is_active
 from milpipe.errors import unknown_name
 
 CITATION = (
@@ -42,8 +42,9 @@ def with_published(rows: list[Row], chapter: int | None = None) -> list[Row]:
     for figure in published_figures():
         if chapter in (None, figure["chapter"]):
             printed[_place(figure)].append(figure)
-    shared = Counter(figure["chapter"] for row in rows for figure in printed[_place(row)])
-    best = (max(printed[_place(row)], key=lambda figure: shared[figure["chapter"]], default={}) for row in rows)
+    offered = [[] if is_active(row) else printed[_place(row)] for row in rows]  # the thesis's tables use all labels
+    shared = Counter(figure["chapter"] for own in offered for figure in own)
+    best = (max(own, key=lambda figure: shared[figure["chapter"]], default={}) for own in offered)
     return [
         row | {"published": figure.get("value"), "published_in": figure.get("table")}
         for row, figure in zip(rows, best, strict=True)

@@ -9,6 +9,11 @@ Row = dict[str, Any]
 P_VALUE = "p_value"
 """The metric of an MMD test, which describes a dataset and is never ranked with methods."""
 
+
+def is_active(figure: Row) -> bool:
+    return figure.get("kind") == "active"
+
+
 FORMAT_VERSION = 1
 _METADATA = {"milpipe.catalog": str(FORMAT_VERSION)}
 

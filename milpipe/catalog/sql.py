@@ -25,6 +25,7 @@ _METRICS = pa.schema(
         ("folds", pa.int64()),
         ("status", pa.string()),
         ("note", pa.string()),
+        ("kind", pa.string()),
     ]
 )
 

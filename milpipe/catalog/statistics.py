@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from milpipe.catalog.formats import figure
+from milpipe.catalog.formats import active_note, figure
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.schema import Row
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
@@ -135,7 +135,7 @@ class Comparison:
         said = [f"Left out, with no figure for {methods}: {', '.join(own)}." for methods, own in lacking.items()]
         if absent := [method for method in self.grid.methods if method not in self.methods]:
             said.append(f"Methods left out, having no figure at all: {', '.join(absent)}.")
-        return said
+        return said + active_note(self.grid.rows.values())
 
     def ranking(self) -> list[Row]:
         firsts = (self.ranks == self.ranks.min(axis=1, keepdims=True)).sum(axis=0)

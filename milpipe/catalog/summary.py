@@ -75,7 +75,8 @@ def _figures(folds: pa.Table) -> Iterator[Row]:
         "bag": _moments(folds, group, complete, "bag"),
         "instance": _moments(folds, group, complete & np.array(with_instances, bool)[group], "instance"),
     }
-    for at, place in enumerate(folds.select(FIGURE).take(np.unique(group, return_index=True)[1]).to_pylist()):
+    firsts = np.unique(group, return_index=True)[1]
+    for at, place in enumerate(folds.select([*FIGURE, "kind"]).take(firsts).to_pylist()):
         for level in ("bag", "instance") if with_instances[at] else ("bag",):
             mean, std = moments[level][at]
             if n_failed[at]:
@@ -110,6 +111,7 @@ def _figures(folds: pa.Table) -> Iterator[Row]:
                 "status": status,
                 "note": note,
                 "study": place["study"],
+                "kind": place["kind"],
             }
 
 

@@ -4,9 +4,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
+from milpipe import InputError
+from milpipe.catalog.filters import Filter
+from milpipe.catalog.report.page import Report
 from milpipe.catalog.report.predictions import RATES, mean_roc
+from milpipe.catalog.report.ranking import log_axis
 
 OFFLINE = [
     "--disable-gpu",
@@ -79,3 +84,44 @@ def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 375
         assert (requests, errors) == ([report.as_uri()], [])
+
+
+def test_a_report_replaces_only_what_a_report_wrote(shelf, tmp_path):
+    shelf.add(shelf.rows(methods=["NSK"], metrics=["mae"], target="regression"))
+    for format in ("pdf", "pdf"):
+        shelf.command("report", "-o", tmp_path / "report.html", "--export", tmp_path, "--figures", format)
+    for name in ("datasets.tex", "report.html"):
+        (tmp_path / name).write_text("Mine")
+        with pytest.raises(InputError, match=f"{name} exists"):
+            shelf.command("report", "-o", tmp_path / "report.html", "--export", tmp_path)
+        assert (tmp_path / name).read_text() == "Mine"
+
+
+def test_gains_compare_like_with_like_and_filters_keep_the_mmd_test(shelf):
+    rows = shelf.rows(methods=["NSK", "NSK+Bagging5"], metrics=["accuracy"])
+    active = shelf.rows(methods=["NSK+SMILe50%", "NSK b", "NSK+SMILe9 b"], metrics=["accuracy"], kind="active")
+    rows += [row | {"method_name": row["method"].split()[0]} for row in active]
+    shelf.add(rows + shelf.mmd_rows(["musk1"], rows[0]))
+    sections = Report(shelf.files, None, Filter(methods="NSK*", metrics="accuracy")).sections
+    (resampling,) = (section for section in sections if section.title == "Resampling")
+    *curves, against_test = resampling.blocks[0].options["accuracy"]
+    assert [curve.title for curve in curves] == ["NSK+Bagging", "NSK+SMILe b, after active learning"]
+    assert list(against_test.legend) == ["NSK+SMILe9 b"]
+
+
+def test_active_learning_is_named_and_has_no_published_figure(shelf):
+    shelf.add(shelf.rows(metrics=["accuracy"]) + shelf.rows(methods=["CC-NSK"], metrics=["accuracy"], kind="active"))
+    rows = shelf.json("results", "--published", "--level", "bag")
+    assert [(row["kind"], row["published"] is None) for row in rows] == [("cv", False), ("active", True)]
+    for command in (["results"], ["results", "--pivot"], ["compare"]):
+        assert "after its last query: CC-NSK." in shelf.command(*command)
+    assert {row["published"] for row in shelf.json("results", "thesis-active", "--shipped", "--published")} == {None}
+
+
+@pytest.mark.parametrize("ends", [(0.028, 0.03), (0.031, 0.06), (0.3, 1.1), (0.1, 5), (1e-50, 0.1)])
+def test_a_log_axis_has_a_few_labels_however_narrow(ends):
+    axes = Figure().add_subplot()
+    axes.plot(ends, [0, 1])
+    log_axis(axes)
+    low, high = axes.get_xlim()
+    assert 2 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= 6

@@ -11,7 +11,7 @@ import pytest
 from milpipe import InputError
 from milpipe.catalog import Catalog, compaction, parts
 from milpipe.catalog.schema import RESULTS
-from milpipe.locations import location
+from milpipe.locations import StorageError, location
 
 
 def values(shelf, rows):
@@ -157,6 +157,22 @@ def test_everything_works_on_s3(shelf, shelves, monkeypatch, tmp_path):
         assert shelf.json("results") == remote.json("results")
         remote.command("report", "-o", remote.root / "report.html")
         assert b"ROC curves" in (remote.root / "report.html").read_bytes()
+
+        commands = (["results"], ["query", "FROM metrics"], ["report"], ["catalog", "status"], ["catalog", "compact"])
+        for command in commands:
+            with pytest.raises(InputError, match="there is no bucket absent"):
+                shelves(location("s3://absent/catalog")).command(*command)
+        monkeypatch.setattr("moto.settings.INITIAL_NO_AUTH_ACTION_COUNT", 0)
+        with pytest.raises(StorageError, match="Access Key Id"):
+            remote.command("results")
+        for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+            monkeypatch.delenv(f"AWS_{name}")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+            monkeypatch.setenv(name, str(tmp_path / "none"))
+        s3fs.S3FileSystem.clear_instance_cache()
+        for command in commands:
+            with pytest.raises(StorageError, match="Unable to locate credentials"):
+                remote.command(*command)
     finally:
         s3fs.S3FileSystem.clear_instance_cache()
         server.stop()

@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 
 from milpipe.catalog.sheets import Sheet, printable
 
+MARK = "milpipe report"  # in every file that a report writes, and so may replace
 INK, MUTED, RULE, ACCENT = "#1c2330", "#667085", "#e4e7ec", "#1f5fbf"
 PALETTE = (
     "#1f5fbf",
@@ -29,6 +30,10 @@ PALETTE = (
     "#4b5565",
     "#c9a400",
     "#0b3a6e",
+    "#ff9e8a",
+    "#0b5d3b",
+    "#9fb4ff",
+    "#7a1238",
 )
 SHADES = ("#f5f8fd", "#e3edfa", "#cddff6", "#b1cdf0", "#8db5e7", "#6499db", "#3b78c9", "#1d56a6")
 _STYLE: Any = {
@@ -89,7 +94,7 @@ class Chart:
             if alone and self.legend:
                 keys = [Line2D([], [], color=colour, linewidth=3) for colour in self.legend.values()]
                 axes.legend(keys, map(printable, self.legend), loc="upper left", bbox_to_anchor=(1.02, 1))
-            figure.savefig(out, format=format, bbox_inches="tight" if alone else None)
+            figure.savefig(out, format=format, bbox_inches="tight" if alone else None, metadata={"Creator": MARK})
         return out.getvalue()
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,41 +26,43 @@ Series = dict[str, tuple[np.ndarray, np.ndarray]]
 
 def gain_blocks(study: StudyResults, grid: Grid) -> list[Block]:
     """A curve for each wrapped method, and the gain of shuffling against the MMD test."""
-    names = {
-        row["method"]: row["method_name"] for row in study.select("SELECT DISTINCT method, method_name FROM _folds")
-    }
-    labels = {
-        names[label]: label for label, present in zip(grid.methods[::-1], grid.present[::-1], strict=True) if present
-    }
-    values = {name: grid.values[:, grid.methods.index(label)] for name, label in labels.items()}
-    families: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
-    for found in filter(None, map(_WRAPPED.fullmatch, reversed(values))):
-        families[found.group("base", "wrapper", "unit")][float(found["amount"])] = found[0]
-    shuffled = {limit: base for base, limit in _LIMITS.items() if limit in values}
     blocks: list[Block] = []
-    for (base, wrapper, unit), members in families.items():
-        points = {"none": base} | {f"{amount:g}{unit}": members[amount] for amount in sorted(members)}
-        if wrapper == "SMILe":
-            points["∞"] = _LIMITS.get(base, "")
-            shuffled |= dict.fromkeys(members.values(), base)
-        blocks += _amount_curve(
-            grid, f"{base}+{wrapper}{unit}", {at: values[name] for at, name in points.items() if name in values}
-        )
-    gains = {
-        labels[name]: grid.sign * (values[name] - values[base]) for name, base in shuffled.items() if base in values
-    }
+    gains = {}
+    for (kind, variant), labels in _comparable(study, grid).items():
+        values = {name: grid.values[:, grid.methods.index(label)] for name, label in labels.items()}
+        families: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
+        for found in filter(None, map(_WRAPPED.fullmatch, values)):
+            families[found.group("base", "wrapper", "unit")][float(found["amount"])] = found[0]
+        shuffled = {limit: base for base, limit in _LIMITS.items() if limit in values}
+        for (base, wrapper, unit), members in families.items():
+            points = {"none": base} | {f"{amount:g}{unit}": members[amount] for amount in sorted(members)}
+            if wrapper == "SMILe":
+                points["∞"] = _LIMITS.get(base, "")
+                shuffled |= dict.fromkeys(members.values(), base)
+            title = f"{base}+{wrapper} {variant}".strip() + ", after active learning" * (kind == "active")
+            blocks += _amount_curve(grid, title, {at: values[name] for at, name in points.items() if name in values})
+        for name, base in shuffled.items():
+            if base in values:
+                gains[labels[name]] = grid.sign * (values[name] - values[base])
     return blocks + _against_test(study, grid, gains)
+
+
+def _comparable(study: StudyResults, grid: Grid) -> dict[tuple[str, str], dict[str, str]]:
+    """Labels by method name, for each kind of run and each addition to the name: "NSK from 10" adds "from 10"."""
+    about = {row["method"]: row for row in study.select("SELECT DISTINCT method, method_name, kind FROM _folds")}
+    found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for label in compress(grid.methods, grid.present):
+        name = about[label]["method_name"]
+        labels = found[about[label]["kind"], label.replace(name, "", 1).strip() if name in label else ""]
+        if name == label or name not in labels:
+            labels[name] = label
+    return found
 
 
 def mmd_blocks(study: StudyResults) -> list[Block]:
     tests = study.select("FROM mmd_tests")
     body = [
-        [
-            row["dataset"],
-            row["advice"] or "",
-            *(Entry(f"{row[name]:.3g}", row[name]) for name in ("statistic", "p_value")),
-        ]
-        for row in tests
+        [row["dataset"], *(Entry(f"{row[name]:.3g}", row[name]) for name in ("statistic", "p_value"))] for row in tests
     ]
     pictures: dict[str, list[Block]] = {}
     for row in study.select("SELECT dataset, details FROM _folds WHERE kind = 'mmd' AND details IS NOT NULL"):
@@ -73,9 +76,7 @@ def mmd_blocks(study: StudyResults) -> list[Block]:
         pictures[row["dataset"]] = [
             Chart(f"kernel pca {row['dataset']}", "Kernel PCA of the bags", draw, about["advice"])
         ]
-    table = Table(
-        "mmd tests", "All tests", Sheet(["dataset", "advice", "statistic", "p"], body, 2), folded=len(body) > 5
-    )
+    table = Table("mmd tests", "All tests", Sheet(["dataset", "statistic", "p"], body), folded=len(body) > 5)
     return [*choice("Dataset", pictures), table] if tests else []
 
 
@@ -95,7 +96,8 @@ def learning_blocks(study: StudyResults) -> list[Block]:
             options["Mean of datasets"].append(_learning_chart(study, "mean", measure, series, caption))
     for dataset in study.datasets:
         for measure, by_dataset in steps.items():
-            if series := {method: _mean_curve([curve]) for method, curve in by_dataset.get(dataset, {}).items()}:
+            own = by_dataset.get(dataset, {})
+            if series := {method: _mean_curve([own[method]]) for method in study.colours if method in own}:
                 options[dataset].append(
                     _learning_chart(study, dataset, measure, series, "Mean of folds and repetitions.")
                 )
@@ -141,7 +143,7 @@ def _amount_curve(grid: Grid, name: str, points: dict[str, np.ndarray]) -> list[
         axes.yaxis.set_major_locator(MaxNLocator(5))
         axes.grid(axis="y")
 
-    caption = f"Gain over “{first}”: each of {counted(len(lines), 'dataset')}, and their mean."
+    caption = f"Gain over “{first}”" + (f": each of {len(lines)} datasets, and their mean." if len(lines) > 1 else ".")
     caption += " ∞ is the method that stands for infinitely many." * ("∞" in points)
     return [Chart(f"gain {name} {grid.name}", printable(name), draw, caption, margins=(0.9, 0.2, 0.6, 0.15))]
 

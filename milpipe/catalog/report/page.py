@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from milpipe.catalog.files import CatalogFiles
 from milpipe.catalog.filters import Filter
 from milpipe.catalog.grid import Grid
-from milpipe.catalog.report.blocks import SHADES, Block, Chart, Heatmap, Section, Table, choice, leaves
+from milpipe.catalog.report.blocks import MARK, SHADES, Block, Chart, Heatmap, Section, Table, choice, leaves
 from milpipe.catalog.report.curves import gain_blocks, learning_blocks, mmd_blocks
 from milpipe.catalog.report.predictions import prediction_blocks
 from milpipe.catalog.report.provenance import provenance_blocks, trouble_blocks
@@ -21,7 +21,8 @@ from milpipe.catalog.report.ranking import domain_blocks, ranking_blocks
 from milpipe.catalog.report.searches import search_blocks
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import counted, printable
-from milpipe.locations import replacing
+from milpipe.errors import InputError
+from milpipe.locations import replacing, storage
 
 
 class Report:
@@ -38,9 +39,7 @@ class Report:
         self.sections = [section for section in _sections(self.study, alpha) if section.blocks]
 
     def write(self, path: Path) -> None:
-        page = self.html().encode()
-        with replacing(path) as file:
-            file.write(page)
+        _save({path: self.html().encode()})
 
     def html(self) -> str:
         study, salts = self.study, count()
@@ -74,17 +73,29 @@ class Report:
     def export(self, folder: Path, format: str) -> int:
         """Save each figure as SVG or PDF and each table as LaTeX, and return how many there are."""
         used: Counter[str] = Counter()
+        files = {}
         for block in leaves([block for section in self.sections for block in section.blocks]):
             if isinstance(block, Chart | Heatmap | Table):
                 stem = re.sub(r"[^a-z0-9]+", "-", block.name.lower()).strip("-")[:120]
                 used[stem] += 1
                 stem += f"_{used[stem]}" if used[stem] > 1 else ""  # MI-SVM and mi-SVM, say
-                suffix, data = (
-                    ("tex", block.sheet.latex().encode()) if isinstance(block, Table) else (format, block.file(format))
-                )
-                with replacing(folder / f"{stem}.{suffix}") as file:
-                    file.write(data)
-        return used.total()
+                if isinstance(block, Table):
+                    files[folder / f"{stem}.tex"] = f"% Written by {MARK}\n{block.sheet.latex()}".encode()
+                else:
+                    files[folder / f"{stem}.{format}"] = block.file(format)
+        _save(files)
+        return len(files)
+
+
+def _save(files: dict[Path, bytes]) -> None:
+    """Replaces only what a report wrote: the folder of a paper may well have a datasets.tex of its own."""
+    for path in files:
+        with storage(path):
+            if path.exists() and MARK.encode() not in path.read_bytes():
+                raise InputError(f"{path} exists, and no report wrote it. Move it, or write elsewhere.")
+    for path, content in files.items():
+        with storage(path), replacing(path) as file:
+            file.write(content)
 
 
 def _sections(study: StudyResults, alpha: float) -> list[Section]:

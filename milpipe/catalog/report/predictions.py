@@ -12,7 +12,7 @@ from milpipe.catalog.report.study import StudyResults
 
 RATES = np.linspace(0, 1, 101)
 _MOST_POINTS, _MOST_CLASSES = 1000, 30
-_COLUMNS = ["repeat", "repetition", "target", "classes", "is_positive", "scores", "truth", "estimates"]
+_COLUMNS = ["kind", "repeat", "repetition", "target", "classes", "is_positive", "scores", "truth", "estimates"]
 
 
 def prediction_blocks(study: StudyResults, dataset: str) -> list[Block]:
@@ -71,7 +71,10 @@ def _roc_chart(study: StudyResults, dataset: str, metric: str, by_method: dict[s
 
     over = "passes through the dataset" if pooled else "folds"
     outputs = {"multiclass": " and classes", "multilabel": " and labels"}.get(target, "")
-    caption = f"Test bags, averaged over {over}{outputs}. Models tuned for {metric}."
+    caption = f"Test bags, averaged over {over}{outputs}."
+    active = [folds["kind"][0].as_py() == "active" for folds in by_method.values()]
+    caption += f" Models tuned for {metric}." * (not all(active))
+    caption += " Active learners after their last query." * any(active)
     return Chart(
         f"roc {dataset}", "ROC curves", draw, caption, (5.2, 4.3), legend={m: study.colours[m] for m in by_method}
     )

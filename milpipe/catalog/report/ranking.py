@@ -58,12 +58,13 @@ def log_axis(axes: Axes) -> None:
     axes.set_xscale("log")
     axes.margins(x=0.15)
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1,), numticks=6))
+    by_decade = LogLocator(subs=(1, 2, 5) if high / low < 60 else (1,), numticks=6)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]) if high / low < 10 else by_decade)
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
 
 
-def short(name: str, most: int = 20) -> str:
+def short(name: str, most: int = 26) -> str:
     return printable(name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}")
 
 
@@ -99,7 +100,7 @@ def _critical_differences(found: Comparison, colours: dict[str, str]) -> Chart:
                 markersize=4,
                 clip_on=False,
             )
-            label = f"{short(method)}  {rank:.2f}" if left else f"{rank:.2f}  {short(method)}"
+            label = f"{short(method, 20)}  {rank:.2f}" if left else f"{rank:.2f}  {short(method, 20)}"
             axes.text(end, line - 0.04, label, ha="left" if left else "right", va="bottom", size=10)
         for number, (first, last) in enumerate(found.cliques):
             ends = [ranks[first] - reach / 40, ranks[last] + reach / 40]

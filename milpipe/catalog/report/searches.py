@@ -62,13 +62,15 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
     low, high, best = np.nanmin(cells), np.nanmax(cells), int(merits.argmax())
     texts = [["" if math.isnan(cell) else figure(sign * cell, metric) for cell in line] for line in cells.tolist()]
     caption = f"Inner {metric} from {figure(sign * low, metric)} (light) to {figure(sign * high, metric)} (dark)."
+    if figure(low, metric) == figure(high, metric):
+        low, caption = high, f"Inner {metric} is {figure(sign * high, metric)} throughout."
     caption += f" Best over {', '.join(axis.name for axis in axes[2:])}." if axes[2:] else ""
     edges = [edge for axis in axes if (edge := _edge(axis, merits))]
     return Heatmap(
         f"search {dataset} {method}",
         method,
         *(down.name, down.labels, across.name, across.labels),
-        ((cells - low) / (high - low or 1)) ** 2,  # squared, to tell the good ones apart
+        np.maximum((cells - low) / (high - low or 1), 0) ** 2,  # squared, to tell the good ones apart
         texts,
         caption,
         warning=f"Best at the {' and the '.join(edges)}." if edges else "",

@@ -6,6 +6,7 @@ from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from milpipe.catalog import sql
 from milpipe.catalog.arrays import groups
@@ -36,7 +37,7 @@ class StudyResults:
         self, catalog: CatalogFiles, study: str | None, only: Filter, published: bool, chapter: int | None
     ) -> None:
         self.run = catalog.current(study)
-        cells = only.of_cells(self.run.cells)
+        cells = _with_tests(only.of_cells(self.run.cells), self.run.cells)
         self.folds = catalog.joined(
             cells, [*summary_columns(cells), *sql.view_columns(_VIEWS), *_PICTURED]
         ).combine_chunks()
@@ -72,3 +73,9 @@ class StudyResults:
             if (dataset, method, metric) in whole and metric != P_VALUE:
                 found.setdefault(dataset, {}).setdefault(metric, {})[method] = positions
         return found
+
+
+def _with_tests(chosen: pa.Table, cells: pa.Table) -> pa.Table:
+    """An MMD test belongs to its dataset, whichever methods and metrics are chosen."""
+    tests = cells.filter((pc.field("kind") == "mmd") & pc.field("dataset").isin(chosen["dataset"].unique()))
+    return pa.concat_tables([chosen.filter(pc.field("kind") != "mmd"), tests])
