@@ -16,7 +16,7 @@ from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
-from milpipe.locations import is_remote, location, replacing
+from milpipe.locations import is_remote, location, replacing, storage
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -78,7 +78,7 @@ def fit(
         raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
     if study is not None and (method or param or search or trials):
         raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
-    (place,) = _free_places([output], overwrite, source)
+    (place,) = _free_places([output], overwrite, source, *[study] if study else [])
     from milpipe.models import fit_model, fit_winner
 
     given: dict[str, Any] = {
@@ -164,9 +164,11 @@ def _free_places(names: list[str], overwrite: bool, source: DataSource | None, *
     read: list[str | Path] = [path for path in (source.path, source.labels, source.test) if path] if source else []
     taken = [location(path).resolve() for path in read + list(inputs)]
     for name, place in zip(names, places, strict=True):
-        if place.resolve() in taken or place.is_dir():
+        with storage(place):
+            is_folder, exists = place.is_dir(), place.exists()
+        if place.resolve() in taken or is_folder:
             raise InputError(f"{name} is a folder, an input or another output. Choose another name.")
-        if place.exists() and not overwrite:
+        if exists and not overwrite:
             raise InputError(f"{name} exists. Pass --overwrite to replace it.")
         if not is_remote(place):
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -194,7 +196,7 @@ def _account(model: "FittedModel") -> str:
     settings = ", ".join(
         f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in chosen.items() if k != "per_output"
     )
-    account = model.model.account().rstrip() if hasattr(model.model, "account") else ""
+    account = model.account().rstrip()
     parts = [part for part in (f"{model.method}: {settings}" if settings else "", account) if part] or [model.method]
     if model.estimate:
         body = [
@@ -209,7 +211,8 @@ def _write(table: "pa.Table", name: str | None) -> None:
     if name is None:
         sys.stdout.writelines(_csv_blocks(table))
         return
-    with replacing(location(name)) as file:
+    place = location(name)
+    with storage(place), replacing(place) as file:
         if name.lower().endswith((".parquet", ".pq")):
             from pyarrow import parquet
 

@@ -17,9 +17,9 @@ from milpipe.data.select import select_labels
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.learners.base import Model
-from milpipe.learners.calibration import Calibration, probability_columns
+from milpipe.learners.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.external import ExternalModel
-from milpipe.locations import location, replacing
+from milpipe.locations import location, replacing, storage
 from milpipe.models.model_file import HEAD_BYTES, check_head, from_bytes, to_bytes
 from milpipe.models.predictions import Predictions
 from milpipe.models.reading import new_data
@@ -66,10 +66,19 @@ class FittedModel:
     def __repr__(self) -> str:
         return f"FittedModel({self.method}, {self.target.kind}, {self.layout.n_features} features)"
 
+    def account(self) -> str:
+        """What `auto` chose, or a tree or rules under the features' names. Empty for other methods."""
+        from milpipe.learners.classics.trees import account_by_class  # predicting should not wait for the trees
+
+        if isinstance(self.model, CalibratedModel) or self.target.kind == "regression":
+            return str(self.model.account(self.layout.features)) if hasattr(self.model, "account") else ""
+        return account_by_class(self.model, self.target, self.layout.features)
+
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""
         content = to_bytes(self, self.trust)
-        with replacing(location(path)) as file:
+        place = location(path)
+        with storage(place), replacing(place) as file:
             file.write(content)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
@@ -150,8 +159,10 @@ class FittedModel:
 
 def load_model(path: str | Path, trust: Collection[str] = ()) -> FittedModel:
     """Read a model file. `trust` lists the dotted paths of any classes of your own that it holds."""
-    place = require(location(path))
-    with naming(path):
+    place = location(path)
+    with storage(place):
+        require(place)
+    with storage(place), naming(path):
         if place.is_dir():
             raise InputError("It is a folder, not a milpipe model.")
         with place.open("rb") as file:

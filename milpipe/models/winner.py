@@ -39,13 +39,18 @@ def fit_winner(
         Those of `fit_model`. By default there is no new estimate on the data that picked the winner.
     """
     from milpipe.engine.plan import Plan  # loading a model should not wait for the engine
+    from milpipe.engine.study import Study
 
-    plan = Plan(study, catalog, store, datasets=[dataset] if dataset else [])
-    source, *others = plan.study.datasets
+    narrowed = Study.load(study).narrowed([dataset] if dataset else [], [])
+    source, *others = narrowed.datasets
     if others:
         raise InputError(f"The study has {1 + len(others)} datasets. Pick one with --dataset, such as {source.title}.")
-    methods, protocol = {method.label: method for method in plan.study.methods}, plan.study.protocol
-    rows = [row for row in plan.summary() if row["level"] == "bag" and row["method"] in methods]
+    entries = [entry for entry in narrowed.entries if entry.kind == "cv" and entry.covers(source)]
+    if not entries:
+        raise InputError(f"The study cross-validates no method on {source.title}, and active learning has no winner.")
+    methods, protocol = {entry.method.label: entry.method for entry in entries}, narrowed.protocol
+    plan = Plan(study, catalog, store, datasets=[source.title], methods=list(methods))
+    rows = [row for row in plan.summary() if row["level"] == "bag"]
     measured = list(dict.fromkeys(row["metric"] for row in rows))
     metric = Protocol.parse({"metrics": metric}).metrics[0] if metric else measured[0]
     if metric not in measured:
@@ -64,6 +69,10 @@ def fit_winner(
         "class_weight": None if kind == "regression" else protocol.class_weight,
         "threshold": "tuned" if protocol.threshold == "tuned" and kind in ("binary", "multilabel") else None,
     }
+    if source.group and found.groups is None and (settings | options)["folds"]:
+        raise InputError(
+            "The study held out whole groups, and without them the estimate would flatter. Give --group, or --folds 0."
+        )
     return fit_model(found, methods[best["method"]], metric=metric, **settings | options)
 
 

@@ -248,3 +248,12 @@ def test_regression_on_the_published_lj_split():
         pytest.skip("needs reference/ beside MILPIPE_DATA")
     model = fit_model(folder / "lj_160_166_1.npz", "NSK", folds=0)
     assert model.score(folder / "lj_160_166_1_test.npz", resamples=0)["r2"].value > 0.8
+
+
+@pytest.mark.parametrize(("method", "label"), [("MITI", "has_b"), ("RELIC", "kind"), ("RIPPER-MI", "has_b,has_any")])
+def test_trees_and_rules_use_the_names_of_the_columns(toy, command, method, label):
+    toy.write("toy.csv")
+    printed = command(f"fit toy.csv --bag mol --features u,v,w --label {label} --method {method} --folds 0 -o m")
+    assert " v > " in printed and "x[" not in printed
+    assert printed.count("Positive is") == {"has_b": 1, "kind": 3}.get(label, 2)
+    assert load_model("m").account() in printed

@@ -92,6 +92,24 @@ def test_regression_and_refitting_its_winner(toy, study, command):
         command("fit --from study.yaml --catalog empty -o other")
 
 
+def test_only_the_datasets_own_cross_validated_methods_can_win(study, command):
+    def nsk(C, dataset):
+        return {"name": "NSK", "params": {"C": C, "gamma": "auto"}, "datasets": [dataset]}
+
+    asking = {"name": "NSK", "label": "asking", "params": {"C": 1000}, "active": {"queries": 4}}
+    sources = [TOY | {"label": "has_b", "name": name} for name in ("toy", "other", "third")]
+    study({}, [asking, nsk(1e-6, "toy"), nsk(7, "other")], datasets=sources, mmd_test=True, metrics=["accuracy"])
+    for dataset, C in (("toy", 1e-6), ("other", 7)):
+        command(f"fit --from study.yaml --dataset {dataset} -o {dataset}")
+        assert (load_model(dataset).method, load_model(dataset).params["C"]) == ("NSK", C)
+    with pytest.raises(InputError, match="cross-validates no method on third"):
+        command("fit --from study.yaml --dataset third -o m")
+    with pytest.raises(InputError, match="Give --group"):
+        command("fit toy.csv --bag mol --label has_b --features u,v,w --from study.yaml --dataset toy -o m")
+    with pytest.raises(InputError, match="an input"):
+        command("fit --from study.yaml --dataset toy -o study.yaml --overwrite")
+
+
 def test_new_keys_count_only_when_given():
     assert set(Protocol().model_dump()) == {"folds", "metrics", "scale", "aggregate", "seed"}
     assert "target" not in DataSource(name="musk1").model_dump() and Protocol().result_settings() == {}

@@ -1,5 +1,6 @@
 """`auto` for two classes, many classes or many labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ from milpipe.selection.thresholds import best_thresholds
 class AutoClassifierModel(CalibratedModel):
     summary: str
 
-    def account(self) -> str:
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
         return self.summary
 
 

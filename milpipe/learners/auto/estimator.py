@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -38,7 +39,7 @@ class AutoModel:
     summary: str
     converged: bool = True
 
-    def account(self) -> str:
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
         return self.summary
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
@@ -56,10 +57,10 @@ class AutoLearner(BaseLearner):
     budget: float
     model_: Any
 
-    def account(self) -> str:
-        """What the fit tried, chose and left out, as text."""
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
+        """What the fit tried, chose and left out, as text. It names views, and no single feature."""
         check_is_fitted(self)
-        return str(self.model_.account())
+        return str(self.model_.account(feature_names))
 
     def check_params(self) -> None:
         check_positive("budget (in seconds)", self.budget)

@@ -1,5 +1,6 @@
 """MITI: a tree on instances, grown best first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -20,7 +21,8 @@ class InstanceTree(BestInstance):
     def instance_scores(self, bags: Bags) -> np.ndarray:
         return self.scores[self.tree.leaves(bags.load().instances)]
 
-    def account(self, words: Wording = Wording()) -> str:  # noqa: B008
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
+        words = Wording(feature_names)
         tree = self.tree.text(words.test, lambda node: words.verdict(self.scores[node], self.tree.weights[node]))
         return f"A bag is positive if any of its instances is. Counts are of instances.\n{tree}"
 

@@ -1,5 +1,6 @@
 """RELIC: a tree on whole bags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -46,7 +47,9 @@ class BagTree:
     def instance_scores(self, bags: Bags) -> np.ndarray:
         return self.bag_scores(bags.singletons())
 
-    def account(self, words: Wording = Wording()) -> str:  # noqa: B008
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
+        words = Wording(feature_names)
+
         def question(column: int, threshold: float) -> str:
             is_minimum, feature = divmod(column, self.n_features)
             return f"{'every' if is_minimum else 'some'} instance has {words.test(feature, threshold)}"

@@ -1,5 +1,6 @@
 """RIPPER-MI: rules that a single instance must meet in full."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -46,7 +47,8 @@ class RuleSet(BestInstance):
             scores[(is_above == rule.is_above).all(axis=1)] = rule.precision
         return scores
 
-    def account(self, words: Wording = Wording()) -> str:  # noqa: B008
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
+        words = Wording(feature_names)
         if not self.rules:
             return "No rule held up, so every bag is negative."
         lines = ["A bag is positive if one of its instances meets a whole rule. Counts are of bags."]

@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from milpipe.bags import Matrix
+from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.points import as_dense
 from milpipe.learners.classics.bins import Binned, weight_below
 from milpipe.learners.classics.staged import StagedLearner
-from milpipe.learners.one_vs_rest import Unanimous
+from milpipe.learners.one_vs_rest import StackedModels, Unanimous
 from milpipe.parameters import check_whole_number
 
 LEAF = -1
@@ -159,17 +160,22 @@ class ReadableLearner(BinnedLearner):
         if feature_names is not None and (isinstance(feature_names, str) or len(feature_names) != self.n_features_in_):
             raise InputError(f"feature_names needs one name for each of {self.n_features_in_} features.")
         names = None if feature_names is None else list(feature_names)
-        if self.target_.kind == "binary":
-            parts = [(self.pos_label_, self.model_)]
-        else:
-            parts = list(zip(self.target_.classes, self.model_.models, strict=True))  # type: ignore[attr-defined]
-        return "\n\n".join(f"Positive is {label}. {_account(model, Wording(names))}" for label, model in parts)
+        return account_by_class(self.model_, self.target_, names)
 
 
-def _account(model: Any, words: Wording) -> str:
+def account_by_class(model: Any, target: Target, feature_names: Sequence[str] | None) -> str:
+    """The account of each model of one class against the rest. Empty if they give none."""
+    models = model.models if isinstance(model, StackedModels) else (model,)
+    if not all(isinstance(one, Unanimous) or hasattr(one, "account") for one in models):
+        return ""
+    parts = zip(target.classes[1:] if target.kind == "binary" else target.classes, models, strict=True)
+    return "\n\n".join(f"Positive is {label}. {_account(one, feature_names)}" for label, one in parts)
+
+
+def _account(model: Any, feature_names: Sequence[str] | None) -> str:
     if isinstance(model, Unanimous):
         return f"{'Every' if model.sign > 0 else 'No'} training bag was positive."
-    return str(model.account(words))
+    return str(model.account(feature_names))
 
 
 def spread_over(n_bags: int, train: np.ndarray, weights: np.ndarray) -> np.ndarray:
