@@ -27,7 +27,7 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
-from milpipe.engine.cluster_file import is_address, read_cluster, worker_bytes
+from milpipe.engine.cluster_file import OnDemand, is_address, read_cluster, worker_bytes
 from milpipe.engine.study import Study
 from milpipe.errors import InputError, unknown_name
 from milpipe.flows import NO_TELEMETRY
@@ -50,6 +50,7 @@ def run_parameters(
     store: str | None = None,
     cluster: str | None = None,
     workers: int | None = None,
+    device: str = "cpu",
     memory: str | None = None,
 ) -> dict[str, Any]:
     """The flow's parameters, checked now and not at night. Paths become absolute: a run starts in an empty folder."""
@@ -58,7 +59,9 @@ def run_parameters(
     if memory:
         worker_bytes(memory)
     if cluster:
-        read_cluster(cluster)
+        described = read_cluster(cluster)
+        if isinstance(described, OnDemand):
+            described.gpus_for(device)
         cluster = cluster if is_address(cluster) else str(location(cluster))
     return {
         "study": str(location(study)) if Path(study).is_file() else study,
@@ -66,6 +69,7 @@ def run_parameters(
         "store": store and str(location(store)),
         "cluster": cluster,
         "workers": workers,
+        "device": device,
         "memory": memory,
     }
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -74,6 +74,7 @@ def sweep(
     datasets: list[str] | None = None,
     methods: list[str] | None = None,
     redo: list[str] | None = None,
+    device: Literal["cpu", "cuda"] = "cpu",
     memory: str | None = None,
 ) -> list[dict[str, Any]]:
     """Run or resume a study, on `cluster` (an address or a file) or else on this computer, and return its summary.
@@ -82,7 +83,7 @@ def sweep(
     """
     logging.getLogger("milpipe").setLevel(logging.INFO)
     names = {"datasets": datasets or (), "methods": methods or (), "redo": redo or ()}
-    request = {"study": study, "catalog": catalog, "store": store, "memory": memory, **names}
+    request = {"study": study, "catalog": catalog, "store": store, "device": device, "memory": memory, **names}
     planned, delays = _handed_over.get(), list(RETRY_DELAYS)
     while True:
         try:

@@ -1,5 +1,6 @@
 # One image for every role. From the repository's root: docker build -f infra/Dockerfile -t milpipe .
 FROM python:3.12-slim AS build
+# With GPUs: --build-arg EXTRAS="s3 kubernetes cuda"
 ARG EXTRAS="s3 kubernetes"
 ENV UV_PROJECT_ENVIRONMENT=/opt/milpipe UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
 RUN pip install --no-cache-dir "uv>=0.14,<1"

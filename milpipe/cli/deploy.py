@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Memory, Store, StudyName, Workers
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Device, Memory, Store, StudyName, Workers
 from milpipe.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,13 @@ def deploy(
     store: Store = None,
     cluster: Cluster = None,
     workers: Workers = None,
+    device: Device = "cpu",
     memory: Memory = None,
 ) -> None:
     """Schedule a study on the Prefect server at PREFECT_API_URL. Deploying it again updates the schedule."""
     from milpipe.flows.deployment import run_parameters, schedule_study
 
-    parameters = run_parameters(study, catalog, store, cluster, workers, memory)
+    parameters = run_parameters(study, catalog, store, cluster, workers, device, memory)
     deployed = schedule_study(parameters, cron, timezone, pool, name)
     print(f"Deployed {deployed.name}. Next run: {deployed.next_run:%Y-%m-%d %H:%M} {timezone}.")
     print(f"Results go to {parameters['catalog']}.")
@@ -43,6 +44,7 @@ def worker(
     memory_limit: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Per process, such as 4GB. Default: an equal share.")
     ] = None,
+    gpus: Annotated[int, typer.Option(min=0, help="How many of the processes get a GPU each.")] = 0,
     name: Annotated[str | None, typer.Option(help="The processes are called NAME-0, NAME-1 and so on.")] = None,
     interface: Annotated[str | None, typer.Option(help="Default: the network that leads to the scheduler.")] = None,
     local_directory: Annotated[str | None, typer.Option(metavar="DIR", help="For temporary files.")] = None,
@@ -59,11 +61,13 @@ def worker(
             f"A {scheduler.kind} cluster starts its own workers. Give {cluster} to `milpipe run --cluster`."
         )
     n_workers, memory = share_of_this_computer(workers)
+    if gpus > n_workers:
+        raise InputError(f"Each GPU needs a worker, but there are {gpus} --gpus and only {n_workers} --workers.")
     memory = worker_bytes(memory_limit) if memory_limit else memory
     options = {"local_directory": local_directory, "death_timeout": death_timeout}
     name = name or f"{socket.gethostname()}-{os.getpid()}"
     with suppress(KeyboardInterrupt):
-        run_workers(scheduler, name, interface, worker_specs(n_workers, memory, **options))
+        run_workers(scheduler, name, interface, worker_specs(n_workers, memory, gpus, **options))
 
 
 COMMANDS = (deploy, worker)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from milpipe.cli.dataset_flags import assignments, reads_dataset
-from milpipe.cli.options import Cluster, Memory, Workers
+from milpipe.cli.options import Cluster, Device, Memory, Workers
 from milpipe.data.source import DataSource
 from milpipe.locations import location
 
@@ -28,6 +28,7 @@ def kernel(
     cluster: Cluster = None,
     workers: Workers = None,
     memory: Memory = None,
+    device: Device = "cpu",
 ) -> None:
     """Compute one bag-kernel matrix, tile by tile, into a Zarr array. The same command resumes."""
     from milpipe.data.scaling import BagScaler
@@ -35,7 +36,7 @@ def kernel(
     from milpipe.engine.plan import parse_memory
     from milpipe.experiments.method import StudyMethod
 
-    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else [])]
+    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else []), *["device=cuda"] * (device == "cuda")]
     path, n_bytes = location(output), parse_memory(memory)
     method = StudyMethod.parse({"name": kernel, "params": assignments("--param", settings)}, Path.cwd())
     bags = source.load().bags

@@ -1,6 +1,6 @@
 """Arguments that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,6 +15,7 @@ Cluster = Annotated[
     typer.Option(metavar="ADDRESS|FILE", help="A Dask scheduler, or a cluster file. Default: a LocalCluster."),
 ]
 Memory = Annotated[str | None, typer.Option(metavar="4GB", help="The memory of each LocalCluster worker.")]
+Device = Annotated[Literal["cpu", "cuda"], typer.Option(case_sensitive=False, help="Where to compute kernel tables.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, help="LocalCluster processes. Default: one per core.")]
 Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these datasets of the study.")]
 Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods of the study.")]

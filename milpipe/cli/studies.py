@@ -12,6 +12,7 @@ from milpipe.cli.options import (
     Catalog,
     Cluster,
     Datasets,
+    Device,
     Memory,
     Methods,
     Redo,
@@ -33,6 +34,7 @@ def run(
     cluster: Cluster = None,
     workers: Workers = None,
     memory: Memory = None,
+    device: Device = "cpu",
     direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
@@ -42,7 +44,7 @@ def run(
     from milpipe.catalog.formats import as_table
     from milpipe.engine.plan import Plan
 
-    request = _request(study, catalog, store, memory, datasets, methods, redo)
+    request = _request(study, catalog, store, device, memory, datasets, methods, redo)
     try:
         planned = Plan(**request)
         if planned.n_pending_folds:
@@ -65,6 +67,7 @@ def plan(
     store: Store = None,
     workers: Workers = None,
     memory: Memory = None,
+    device: Device = "cpu",
     datasets: Datasets = None,
     methods: Methods = None,
     redo: Redo = None,
@@ -75,7 +78,7 @@ def plan(
     from milpipe.engine.cluster import worker_count
     from milpipe.engine.plan import Plan
 
-    planned = Plan(**_request(study, catalog, store, memory, datasets, methods, redo))
+    planned = Plan(**_request(study, catalog, store, device, memory, datasets, methods, redo))
     lines = [["dataset", "method", "folds cached", "folds to run"]]
     for pair in planned.pairs:
         counts = (len(pair.by_fold) - len(pair.pending), len(pair.pending))
@@ -87,11 +90,11 @@ def plan(
 
 
 def _request(
-    study: str, catalog: str, store: str | None, memory: str | None, *names: list[str] | None
+    study: str, catalog: str, store: str | None, device: str, memory: str | None, *names: list[str] | None
 ) -> dict[str, Any]:
     """The arguments that `Plan` and the flow share."""
     lists = ([name.strip() for text in given or [] for name in text.split(",") if name.strip()] for given in names)
-    places = {"study": study, "catalog": catalog, "store": store, "memory": memory}
+    places = {"study": study, "catalog": catalog, "store": store, "device": device, "memory": memory}
     return places | dict(zip(("datasets", "methods", "redo"), lists, strict=True))
 
 
@@ -100,7 +103,9 @@ def _compute(planned: "Plan", request: dict[str, Any], address: str | None, work
 
     n_workers = worker_count(workers, planned.n_pending_cells)
     # The workers start and compile in the background, while this process plans and Prefect starts.
-    with nullcontext(lambda: address) if address else local_cluster(n_workers, planned.memory) as started:
+    with (
+        nullcontext(lambda: address) if address else local_cluster(n_workers, planned.device, planned.memory) as started
+    ):
         log.info("%s", _estimate(planned, None if address else n_workers))
         if direct:
             from milpipe.engine.sweep import run_directly

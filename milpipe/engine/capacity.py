@@ -12,10 +12,11 @@ IDLE_WORKER_BYTES = 300 * 10**6  # Python, with the libraries loaded
 
 
 class Demand(NamedTuple):
-    """The memory of the largest task, and what to call that task."""
+    """The memory of the largest task, what to call that task, and whether any task needs a GPU."""
 
     n_bytes: int
     name: str
+    gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,18 @@ class Capacity:
 
     threads: int
     per_task: int | None
+    has_gpu: bool = True
 
     @classmethod
     def of(cls, workers: dict[str, dict[str, Any]]) -> Self:
         """From the scheduler's list of workers."""
         limits = [about["memory_limit"] // about["nthreads"] for about in workers.values() if about["memory_limit"]]
-        return cls(sum(about["nthreads"] for about in workers.values()), min(limits, default=None))
+        has_gpu = not workers or any("GPU" in about["resources"] for about in workers.values())
+        return cls(sum(about["nthreads"] for about in workers.values()), min(limits, default=None), has_gpu)
 
     def check(self, demand: Demand) -> None:
+        if demand.gpu and not self.has_gpu:
+            raise InputError("No worker has a GPU. Start one for each GPU with `dask worker --resources GPU=1`.")
         needed, available = demand.n_bytes + IDLE_WORKER_BYTES, self.per_task or MEMORY_LIMIT
         if self.threads and needed > available:
             holder = "each worker thread has" if self.per_task else "this computer has"

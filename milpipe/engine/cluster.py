@@ -12,7 +12,7 @@ from distributed import Client, Scheduler, SpecCluster
 from milpipe.engine.cluster_batch import batch_cluster
 from milpipe.engine.cluster_file import BatchCluster, Cluster, KubernetesCluster, read_cluster
 from milpipe.engine.cluster_kubernetes import kubernetes_cluster
-from milpipe.engine.cluster_workers import NO_DASHBOARD, SETTINGS, worker_specs
+from milpipe.engine.cluster_workers import NO_DASHBOARD, SETTINGS, visible_gpus, worker_specs
 
 SECONDS_TO_CONNECT = 10
 
@@ -22,9 +22,9 @@ def worker_count(workers: int | None, n_tasks: int) -> int:
 
 
 @contextmanager
-def local_cluster(n_workers: int, memory: int | None = None) -> Iterator[Callable[[], str]]:
+def local_cluster(n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Callable[[], str]]:
     """Start single-threaded workers in the background. What this yields waits for them, and gives their address."""
-    workers = worker_specs(n_workers, memory, host="127.0.0.1", silence_logs=logging.CRITICAL)
+    workers = worker_specs(n_workers, memory, visible_gpus(device), host="127.0.0.1", silence_logs=logging.CRITICAL)
     scheduler = {"cls": Scheduler, "options": {"host": "127.0.0.1", "port": 0, **NO_DASHBOARD}}
     with dask.config.set(SETTINGS), ThreadPoolExecutor(1) as background:
         starting = background.submit(SpecCluster, dict(enumerate(workers)), scheduler, silence_logs=logging.CRITICAL)
@@ -37,24 +37,24 @@ def local_cluster(n_workers: int, memory: int | None = None) -> Iterator[Callabl
 
 
 @contextmanager
-def connect(cluster: str | None, n_workers: int, memory: int | None = None) -> Iterator[Client]:
+def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Client]:
     """A client of the scheduler at an address, of a cluster file's cluster or, with None, of a new local cluster.
 
     `n_workers` and `memory`, in bytes per worker, apply to a local cluster alone.
     """
     if cluster is None:
-        with local_cluster(n_workers, memory) as started, connect(started(), n_workers) as client:
+        with local_cluster(n_workers, device, memory) as started, connect(started(), n_workers) as client:
             yield client
     else:
-        with _opened(read_cluster(cluster)) as client:
+        with _opened(read_cluster(cluster), device) as client:
             yield client
 
 
-def _opened(cluster: Cluster) -> AbstractContextManager[Client]:
+def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
     if isinstance(cluster, BatchCluster):
-        return batch_cluster(cluster)
+        return batch_cluster(cluster, device)
     if isinstance(cluster, KubernetesCluster):
-        return kubernetes_cluster(cluster)
+        return kubernetes_cluster(cluster, device)
     try:
         return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=SECONDS_TO_CONNECT)
     except OSError as error:

@@ -35,8 +35,9 @@ _PASSING_TROUBLE = ("Unable to contact slurm controller", "Socket timed out", "t
 
 
 @contextmanager
-def batch_cluster(cluster: BatchCluster) -> Iterator[Client]:
+def batch_cluster(cluster: BatchCluster, device: str) -> Iterator[Client]:
     """However this ends, the jobs are cancelled and the temporary TLS key is removed."""
+    cluster.gpus_for(device)
     submit = job_class(cluster.kind).submit_command
     if not shutil.which(submit):
         raise InputError(f"There is no `{submit}` on this computer. Run milpipe where you submit {cluster.kind} jobs.")
@@ -52,7 +53,7 @@ def batch_cluster(cluster: BatchCluster) -> Iterator[Client]:
         for name, text in files_for_workers(address, security).items():
             (private / name).touch(mode=0o600)
             (private / name).write_text(text)
-        jobs = BatchJobs(cluster, private / "cluster.yaml", folder)
+        jobs = BatchJobs(cluster, device, private / "cluster.yaml", folder)
         stack.callback(jobs.stop_all)
         client = stack.enter_context(Client(address, security=security, set_as_default=False))
         log.info("The scheduler is at %s. Jobs write their logs to %s.", address, folder)
@@ -68,8 +69,8 @@ def job_class(kind: str) -> Any:
 
 
 class BatchJobs:
-    def __init__(self, cluster: BatchCluster, cluster_file: Path, logs: Path) -> None:
-        self.cluster, self.cluster_file, self.logs = cluster, cluster_file, logs
+    def __init__(self, cluster: BatchCluster, device: str, cluster_file: Path, logs: Path) -> None:
+        self.cluster, self.device, self.cluster_file, self.logs = cluster, device, cluster_file, logs
         self._class = job_class(cluster.kind)
         run = uuid4().hex[:6]
         self._names = (f"milpipe-{run}-{number}" for number in count())
@@ -77,7 +78,8 @@ class BatchJobs:
         self._last_squeue = time.monotonic()
 
     def job(self, name: str) -> Any:
-        cluster = self.cluster
+        cluster, n_gpus = self.cluster, self.cluster.gpus_for(self.device)
+        gres = [f"--gres=gpu:{n_gpus}"] if n_gpus and cluster.kind == "slurm" else []
         return self._class(
             shlex.quote(str(self.cluster_file)),
             name=name,
@@ -90,8 +92,8 @@ class BatchJobs:
             interface=cluster.interface,
             python=shlex.quote(cluster.python or sys.executable),
             worker_command="milpipe worker",
-            worker_extra_args=cluster.worker_flags(),
-            job_extra_directives=cluster.directives,
+            worker_extra_args=cluster.worker_flags(self.device),
+            job_extra_directives=gres + cluster.directives,
             job_script_prologue=cluster.setup,
             log_directory=str(self.logs),
             **{"account" if cluster.kind in ("slurm", "pbs") else "project": cluster.account},

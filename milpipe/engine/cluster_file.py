@@ -91,19 +91,28 @@ class OnDemand(_ClusterFile):
     max_jobs: int = Field(ge=1, le=10_000)
     min_jobs: int = Field(1, ge=1)
     cores: int = Field(1, ge=1, le=1024)
+    gpus: int = Field(0, ge=0)
 
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         if self.min_jobs > self.max_jobs:
             raise InputError(f"min_jobs ({self.min_jobs}) is more than max_jobs ({self.max_jobs}).")
+        if self.gpus > self.cores:
+            raise InputError(f"Each GPU needs a worker, but a job has {self.gpus} gpus and only {self.cores} cores.")
         return self
 
     @property
     def job_bytes(self) -> int:
         return self.cores * self.memory + _SUPERVISOR_BYTES
 
-    def worker_flags(self) -> list[str]:
-        return ["--workers", str(self.cores), "--memory-limit", str(self.memory)]
+    def gpus_for(self, device: str) -> int:
+        """GPUs to ask for in each job: none for a run that would leave them idle."""
+        if device == "cuda" and not self.gpus:
+            raise InputError("--device cuda needs `gpus: N` in the cluster file.")
+        return self.gpus if device == "cuda" else 0
+
+    def worker_flags(self, device: str) -> list[str]:
+        return ["--workers", str(self.cores), "--memory-limit", str(self.memory), "--gpus", str(self.gpus_for(device))]
 
 
 class BatchCluster(OnDemand):

@@ -27,10 +27,10 @@ _KEYS = "/etc/milpipe"
 
 
 @contextmanager
-def kubernetes_cluster(cluster: KubernetesCluster) -> Iterator[Client]:
+def kubernetes_cluster(cluster: KubernetesCluster, device: str) -> Iterator[Client]:
     """However this ends, the DaskCluster is deleted, and with it the pods and the Secret that holds the TLS key."""
     name, security = f"milpipe-{uuid4().hex[:10]}", Security.temporary()
-    manifest = dask_cluster(name, cluster)
+    manifest = dask_cluster(name, cluster, device)
     if not find_spec("kr8s"):
         raise InputError("A kubernetes cluster needs milpipe's `kubernetes` extra.")
     import kr8s
@@ -61,7 +61,7 @@ def kubernetes_cluster(cluster: KubernetesCluster) -> Iterator[Client]:
         yield client
 
 
-def dask_cluster(name: str, cluster: KubernetesCluster) -> dict[str, Any]:
+def dask_cluster(name: str, cluster: KubernetesCluster, device: str) -> dict[str, Any]:
     """The manifest. It starts with no workers."""
     tls = [f"--tls-ca-file={_KEYS}/cert.pem", f"--tls-cert={_KEYS}/cert.pem", f"--tls-key={_KEYS}/key.pem"]
     listen = ["--protocol=tls", f"--port={PORT}", f"--dashboard-address={NO_DASHBOARD['dashboard_address']}"]
@@ -74,15 +74,15 @@ def dask_cluster(name: str, cluster: KubernetesCluster) -> dict[str, Any]:
         "ports": [{"name": "tcp-comm", "containerPort": PORT, "protocol": "TCP"}],
         "startupProbe": {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 3, "failureThreshold": 100},
     }
-    memory = {"memory": str(cluster.job_bytes)}
+    n_gpus, memory = cluster.gpus_for(device), {"memory": str(cluster.job_bytes)}
     joining = [f"{_KEYS}/cluster.yaml", "--name", "$(DASK_WORKER_NAME)"]
     worker = {
         "name": "worker",
-        "command": ["milpipe", "worker", *joining, *cluster.worker_flags()],
+        "command": ["milpipe", "worker", *joining, *cluster.worker_flags(device)],
         "envFrom": [{"secretRef": {"name": secret}} for secret in cluster.secrets],
         "resources": {
             "requests": memory | {"cpu": str(cluster.cores)},
-            "limits": memory,
+            "limits": memory | ({"nvidia.com/gpu": str(n_gpus)} if n_gpus else {}),
         },
     }
     service = {

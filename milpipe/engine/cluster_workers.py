@@ -1,6 +1,7 @@
 """Dask workers as milpipe wants them, the same on a laptop, in a batch job and in a container."""
 
 import asyncio
+import os
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -29,21 +30,32 @@ SETTINGS = {
 }
 
 
-def worker_specs(n_workers: int, memory: int | None, **options: Any) -> list[dict[str, Any]]:
-    """Single-threaded workers of `memory` bytes each."""
+def worker_specs(n_workers: int, memory: int | None, n_gpus: int, **options: Any) -> list[dict[str, Any]]:
+    """Single-threaded workers of `memory` bytes each. The first `n_gpus` have a GPU to themselves."""
     shared = options | {
         "nthreads": 1,
         "memory_limit": memory,
         **NO_DASHBOARD,
         "preload": ["milpipe.engine.worker_setup"],
     }
-    return [{"cls": Nanny, "options": shared} for _ in range(n_workers)]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [gpu.strip() for gpu in visible.split(",")][:n_gpus] if visible else map(str, range(n_gpus))
+    own = [{"env": {"CUDA_VISIBLE_DEVICES": gpu}, "resources": {"GPU": 1}} for gpu in gpus]
+    return [{"cls": Nanny, "options": shared | extra} for extra in (own + [{}] * n_workers)[:n_workers]]
 
 
 def share_of_this_computer(n_workers: int | None) -> tuple[int, int]:
     """A number of workers, by default one per core, and the bytes that each can have."""
     n_workers = n_workers or CPU_COUNT
     return n_workers, MEMORY_LIMIT // n_workers
+
+
+def visible_gpus(device: str) -> int:
+    if device == "cpu":
+        return 0
+    from milpipe.kernels.cuda import gpu_count
+
+    return int(gpu_count())
 
 
 def run_workers(scheduler: RunningScheduler, name: str, interface: str | None, specs: list[dict[str, Any]]) -> None:

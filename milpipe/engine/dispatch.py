@@ -113,6 +113,7 @@ class Dispatcher:
             partial(run_task, self._ticket, pickled, key if task.time_limit else None),
             key=key,
             priority=task.urgency,
+            resources={"GPU": 1} if task.gpu else None,
         )
         self._running[future] = task
         future.add_done_callback(self._finished.put)

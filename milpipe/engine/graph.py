@@ -22,6 +22,7 @@ class Task:
     seconds: float
     needs: Sequence["Task"] = ()
     n_bytes: int = 0
+    gpu: bool = False
     time_limit: float | None = None
     cells: Sequence[dict[str, Any]] = ()
 

@@ -100,10 +100,10 @@ def write_kernel_matrix(
         pickle.dumps(kernel),
     )
     tasks = [task for tile in matrix.tasks(table, shape, missing) for task in tile]
-    demand = Demand(max(task.n_bytes for task in tasks), "A tile")
+    demand = Demand(max(task.n_bytes for task in tasks), "A tile", table.device == "cuda")
     try:
         with (
-            connect(cluster, worker_count(workers, len(tasks)), memory=memory) as client,
+            connect(cluster, worker_count(workers, len(tasks)), device=table.device, memory=memory) as client,
             progress(path.name, sum(task.seconds for task in tasks)) as advance,
         ):
             snapshot(bags, scratch / "bags.zarr")

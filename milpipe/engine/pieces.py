@@ -15,7 +15,7 @@ from milpipe.kernels.points import bag_runs
 from milpipe.kernels.tables import Table
 
 _PIECE_SECONDS = 4.0
-_VALUES_PER_SIDE = 2**22
+_VALUES_PER_SIDE = {"cpu": 2**22, "cuda": 2**27}
 _FEWEST_ROWS = 256
 
 
@@ -52,7 +52,7 @@ def rows_per_side(table: Table, filled_features: float, stored_features: float, 
     """The instances on each side of a piece that is done in seconds and fits any worker."""
     sample = np.full(10, 100)
     per_pair = table.seconds(sample, sample, filled_features, n_layers) / sample.sum() ** 2
-    by_memory = _VALUES_PER_SIDE / max(stored_features, 1)
+    by_memory = _VALUES_PER_SIDE[table.device] / max(stored_features, 1)
     return max(_FEWEST_ROWS, int(min(math.sqrt(_PIECE_SECONDS / max(per_pair, 1e-15)), by_memory)))
 
 

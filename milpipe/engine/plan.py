@@ -16,7 +16,7 @@ from milpipe.data.source import DataSource
 from milpipe.engine.earlier import SEARCH_COLUMNS, Lender, finished_searches
 from milpipe.engine.prepared import Prepared
 from milpipe.engine.study import Entry, Study, time_limit_error
-from milpipe.errors import InputError, Unavailable
+from milpipe.errors import InputError, Unavailable, unknown_name
 from milpipe.keys import digest, plain_digest
 from milpipe.locations import location, storage
 from milpipe.selection.candidates import Candidate
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 RESULT_VERSION = 1  # raise it when a change to the protocol's code changes results
 MAX_CELLS = 5_000_000
+DEVICES = ("cpu", "cuda")
 
 
 @dataclass
@@ -69,10 +70,13 @@ class Plan:
         datasets: Sequence[str] = (),
         methods: Sequence[str] = (),
         redo: Sequence[str] = (),
+        device: str = "cpu",
         memory: str | None = None,
     ) -> None:
-        self.memory = parse_memory(memory)
-        self.whole_study = Study.load(study)
+        if device not in DEVICES:
+            raise unknown_name("device", device, DEVICES)
+        self.device, self.memory = device, parse_memory(memory)
+        self.whole_study = Study.load(study).on_device(device)
         self.study = self.whole_study.narrowed(datasets, methods)
         self.catalog = CatalogFiles(location(catalog))
         self.store = location(store) if store else self.catalog.root / "store"

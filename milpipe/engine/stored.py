@@ -116,7 +116,7 @@ class StoredTable:
             seconds = TASK_SECONDS + seconds / (2 if piece.rows == piece.columns else 1)
             features = 8 * _COPIES_OF_FEATURES * shape.stored_features * (rows.sum() + columns.sum())
             n_bytes = int(features + 3 * self.array.tile_bytes)
-            return Task("kernels", call, seconds, n_bytes=n_bytes)
+            return Task("kernels", call, seconds, n_bytes=n_bytes, gpu=table.device == "cuda")
 
         tiles = []
         for place in places:
@@ -125,7 +125,7 @@ class StoredTable:
                 tiles.append([task(storing, pieces[0])])
             else:
                 parts = [task(partial(_piece_task, self, piece), piece) for piece in pieces]
-                tiles.append([*parts, Task("kernels", storing, TASK_SECONDS, parts)])
+                tiles.append([*parts, Task("kernels", storing, TASK_SECONDS, parts, gpu=parts[0].gpu)])
         return tiles
 
 

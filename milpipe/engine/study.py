@@ -102,6 +102,18 @@ class Study:
             raise InputError("The study runs none of these methods on any of these datasets.")
         return replace(self, datasets=sources, entries=entries)
 
+    def on_device(self, device: str) -> Self:
+        """With `device` given to each method that takes one."""
+        if device == "cpu":
+            return self
+        entries = tuple(replace(entry, method=on_device(entry.method, device)) for entry in self.entries)
+        return replace(self, entries=entries)
+
+
+def on_device(method: StudyMethod, device: str) -> StudyMethod:
+    takes_one = any(name.rpartition("__")[2] == "device" for name in method.learner().get_params())
+    return replace(method, params={"device": device} | method.params) if takes_one else method
+
 
 def time_limit_error(seconds: float) -> str:
     return f"TimeLimit: not done within {seconds:g} s"

@@ -85,7 +85,7 @@ def sweep_on(
     """A sweep on the cluster at `address`, or on a new local one. However it ends, finished folds are written."""
     work = plan.work
     with (
-        connect(address, worker_count(workers, len(work.tasks)), memory=plan.memory) as client,
+        connect(address, worker_count(workers, len(work.tasks)), device=plan.device, memory=plan.memory) as client,
         progress(plan.study.name, work.seconds) as advance,
     ):
         sweep = Sweep(plan, client, advance, on_progress)

@@ -45,7 +45,7 @@ class Work:
     tables: dict[Path, Task | None] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     shipments: set[ShippedCode] = field(default_factory=set)
-    demand: Demand = field(default_factory=lambda: Demand(0, ""))
+    largest: Demand = field(default_factory=lambda: Demand(0, ""))
     n_tiles: int = 0
     n_cached_tiles: int = 0
     disk_bytes: int = 0
@@ -55,9 +55,13 @@ class Work:
         """On one core."""
         return sum(task.seconds for task in self.tasks)
 
+    @property
+    def demand(self) -> Demand:
+        return self.largest._replace(gpu=any(task.gpu for task in self.tasks))
+
     def add(self, tasks: list[Task], name: str) -> None:
         self.tasks += tasks
-        self.demand = max(self.demand, Demand(max(task.n_bytes for task in tasks), name))
+        self.largest = max(self.largest, Demand(max(task.n_bytes for task in tasks), name))
 
 
 class _Needs(NamedTuple):
@@ -159,6 +163,7 @@ class _DatasetWork:
             Task,
             "evaluate",
             n_bytes=int(8 * n_values),
+            gpu=any(table.device == "cuda" and not table.stored for table in layers),
             time_limit=pair.entry.time_limit,
         )
         repetitions = defaultdict(list)
@@ -189,7 +194,9 @@ class _DatasetWork:
         seconds = table.seconds(sizes, sizes, filled, n_layers)
         width = int(sizes.sum()) if table.per_instance else None
         step = strip_step(len(sizes), n_layers, width, seconds) if width else tile_step(len(sizes), n_layers, seconds)
-        key = digest(FORMAT_VERSION, view, table.identity(), gammas, step, code and code.fingerprint, "float64", "cpu")
+        key = digest(
+            FORMAT_VERSION, view, table.identity(), gammas, step, code and code.fingerprint, "float64", table.device
+        )
         about = {"dataset": self.title, "table": table.identity(), "gammas": gammas}
         array = TileArray(
             self.prepared.store / "tables" / f"{key}.zarr", (len(gammas),), len(sizes), step, width, about

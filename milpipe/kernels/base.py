@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
+from milpipe.kernels.cuda import gpu_count
 from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile, cross_tile
 from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
 from milpipe.keys import digest
@@ -35,6 +36,8 @@ class BagKernel(BaseEstimator):
 
         "auto" parameters are read off `other` where it is given, so `kernel(test, train)` matches `kernel(train)`.
         """
+        if getattr(self, "device", None) == "cuda" and isinstance(self, BuiltInKernel):
+            gpu_count()  # `between` would go on without one
         bags = as_bags(bags)
         if other is None:
             geometry = Geometry(bags)
@@ -91,7 +94,9 @@ class BagKernel(BaseEstimator):
         return geometry.bags[positions].copy()
 
     def between(self, bags: Bags, other: Bags, origin: np.ndarray | None) -> np.ndarray:
-        return self.finish(cross_tile(self.layer(), bags, other, origin))
+        """For fitted models, which use the CPU where the kernel's device is missing."""
+        table, gamma = self.layer()
+        return self.finish(cross_tile(Layer(table.available(), gamma), bags, other, origin))
 
 
 class BuiltInKernel(BagKernel):

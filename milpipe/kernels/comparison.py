@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.kernels.gaussian import add_bag_sums, ladder_for
-from milpipe.kernels.instance_tables import _lower_to_nearest
+from milpipe.kernels.instance_tables import lower_to_nearest
 from milpipe.kernels.mean_tables import Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.threads import map_tiles
@@ -35,7 +35,7 @@ def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> Compa
             squared = pairs.squared_distances(span, some)
             weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
             add_bag_sums(squared, weights, bags, columns.weights[some], across.owners[some], ladder, part.means)
-            _lower_to_nearest(squared, bags, across.owners, left, part.to_row_bags, part.to_column_bags)
+            lower_to_nearest(squared, bags, across.owners, left, part.to_row_bags, part.to_column_bags)
         return part
 
     means, to_row_bags, to_column_bags = _empty(

@@ -78,20 +78,22 @@ class Level2Kernel(DistanceKernel):
         The γ of the RBF instance kernel, as for `SetKernel`.
     gamma2 : float or str, default "auto"
         "auto" is the power of two nearest to 1 / (the median MMD² among up to 64 training bags).
+    device : {"cpu", "cuda"}, default "cpu"
     """
 
     instance_bandwidth = "gamma"
     bag_bandwidth = "gamma2"
 
-    def __init__(self, gamma: float | str = "auto", gamma2: float | str = "auto") -> None:
+    def __init__(self, gamma: float | str = "auto", gamma2: float | str = "auto", *, device: str = "cpu") -> None:
         self.gamma = gamma
         self.gamma2 = gamma2
+        self.device = device
 
     def search_space(self) -> dict[str, list[Any]]:
         return {"gamma": auto_window(range(-6, 5, 2)), "gamma2": auto_window(range(-4, 3, 2))}
 
     def layer(self) -> Layer:
-        return Layer(MeanTable(), float(self.gamma))
+        return Layer(MeanTable(device=self.device), float(self.gamma))
 
     def distances(self, tile: Tile) -> np.ndarray:
         return tile.squared_distances()

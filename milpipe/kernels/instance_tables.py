@@ -2,33 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.compiled import compiled
 from milpipe.errors import InputError
+from milpipe.kernels.cuda import OnHost, gpu_seconds, on_gpu
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
-from milpipe.kernels.points import Cloud, Points
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Table
+from milpipe.kernels.points import Cloud
+from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, DeviceTable
 from milpipe.kernels.threads import map_tiles
 
 MAX_ENTRIES = 100_000_000  # 800 MB a layer
 
 
-class InstanceTable(Table):
+class InstanceTable(DeviceTable):
     per_instance = True
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud:
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud | OnHost:
         """Duplicates stay, since each has its column."""
-        return Cloud(Points.of(bags.load().instances, origin), np.ones(bags.n_instances, np.int64), bags.offsets)
+        return OnHost.of(bags, origin) if self.device == "cuda" else Cloud.with_duplicates(bags, origin)
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
         if len(row_sizes) * column_sizes.sum() > MAX_ENTRIES:
             raise InputError(
-                f"MILES, MInD and YARDS take at most {MAX_ENTRIES:,} bags × instances, and there are "
-                f"{len(row_sizes):,} × {column_sizes.sum():,}. Level-2 and Pooled have no such limit."
+                f"This method compares every bag with every instance, and takes at most {MAX_ENTRIES:,} such pairs; "
+                f"there are {len(row_sizes):,} × {column_sizes.sum():,}. Level-2 and Pooled have no such limit."
             )
 
 
@@ -36,7 +38,9 @@ class InstanceTable(Table):
 class NearestTable(InstanceTable):
     """The squared distance from each instance to the nearest member of each bag."""
 
-    def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
+    def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
+        if self.device == "cuda":
+            return on_gpu().nearest(rows, columns)[None]
         symmetric = columns is rows
         pairs, width = Pairwise(rows.points, columns.points), len(columns.points)
 
@@ -46,7 +50,7 @@ class NearestTable(InstanceTable):
             mirrored = np.full((len(rows) if symmetric else 0, len(row_bags)), np.inf)
             for left in range(top if symmetric else 0, width, TILE):
                 squared = pairs.squared_distances(slice(top, top + TILE), slice(left, left + TILE))
-                _lower_to_nearest(squared, row_bags, columns.owners, left, down, mirrored)
+                lower_to_nearest(squared, row_bags, columns.owners, left, down, mirrored)
             return down, mirrored
 
         table = np.full((len(rows), width), np.inf)
@@ -60,6 +64,8 @@ class NearestTable(InstanceTable):
         return table[None]
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
+        if self.device == "cuda":
+            return gpu_seconds(row_sizes, np.ones(column_sizes.sum()), n_features, 1)
         return float(row_sizes.sum() * column_sizes.sum() * (n_features * SECONDS_PER_MULTIPLY_ADD + 1e-9))
 
 
@@ -69,16 +75,18 @@ class MeanSimilarityTable(InstanceTable):
 
     stored = False  # a layer per γ, each as large as the data
 
-    def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
+    def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
+        if self.device == "cuda":
+            return MeanTable(device="cuda").compute(rows, OnHost.of(columns.bags.singletons(), columns.origin), gammas)
         alone = Weighted.singly(columns.points)
         return MeanTable().compute(Weighted(rows, rows.normalised(rows.counts)), alone, gammas)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers)
+        return MeanTable(device=self.device).seconds(row_sizes, np.ones(column_sizes.sum()), n_features, n_layers)
 
 
 @compiled
-def _lower_to_nearest(
+def lower_to_nearest(
     squared: np.ndarray,
     row_bags: np.ndarray,
     column_bags: np.ndarray,

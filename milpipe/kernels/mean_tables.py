@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.kernels.cuda import OnHost, gpu_seconds, on_gpu
 from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, add_bag_sums, ladder_for
 from milpipe.kernels.graph_weights import graph_weights
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Cloud, Points
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Table
+from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, DeviceTable
 from milpipe.kernels.threads import map_tiles
 
 
@@ -28,7 +29,7 @@ class Weighted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MeanTable(Table):
+class MeanTable(DeviceTable):
     """Σₐ Σ_b uₐ u_b k(a, b), where the weights u sum to 1 in each bag: equal ones, or miGraph's."""
 
     kind: str = "rbf"
@@ -40,13 +41,37 @@ class MeanTable(Table):
     def is_mean(self) -> bool:
         return not self.graph_weighted
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Weighted:
-        cloud = Cloud.of(bags, origin if self.kind == "rbf" else None)
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Weighted | OnHost:
+        origin = origin if self.kind == "rbf" else None
+        if self.device == "cuda":
+            gpu = on_gpu()
+            if self.kind != "linear":  # which is one product per pair of bags, and not worth sending
+                return OnHost.of(bags, origin, gpu.neighbour_weights(bags, origin) if self.graph_weighted else None)
+        cloud = Cloud.of(bags, origin)
         if self.kind == "linear":  # the mean of products is the product of means
             cloud = Cloud(Points.of(cloud.means(), None), np.ones(len(cloud), np.int64), np.arange(len(cloud) + 1))
         return Weighted(cloud, cloud.normalised(graph_weights(cloud) if self.graph_weighted else cloud.counts))
 
-    def compute(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> np.ndarray:
+    def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
+        if isinstance(rows, OnHost):
+            table = on_gpu().weighted_sums(rows, columns, gammas, self.degree * (self.kind == "poly"), self.coef0)
+        else:
+            table = self._sums(rows, columns, gammas)
+        for layer in table:
+            if columns is rows:
+                layer += layer.T.copy()
+            if self.kind == "rbf":
+                layer[layer < NEGLIGIBLE] = 0.0
+        return table
+
+    def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
+        if self.device == "cuda" and self.kind != "linear":
+            return gpu_seconds(row_sizes, column_sizes, n_features, n_layers)
+        n_pairs = len(row_sizes) * len(column_sizes) if self.kind == "linear" else row_sizes.sum() * column_sizes.sum()
+        return float(n_pairs * (n_features * SECONDS_PER_MULTIPLY_ADD + 2e-9 * (1 + 2 * n_layers / CHAIN)))
+
+    def _sums(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> np.ndarray:
+        """The table or, if `columns is rows`, the half that its mirror completes."""
         symmetric = columns is rows
         pairs, ladder = Pairwise(rows.cloud.points, columns.cloud.points), ladder_for(gammas)
         kernels = [InstanceKernel(self.kind, gamma, self.degree, self.coef0) for gamma in gammas]
@@ -73,16 +98,7 @@ class MeanTable(Table):
         for top, sums in zip(tops, map_tiles(strip, tops), strict=True):
             first = rows.cloud.owners[top]
             table[:, first : first + sums.shape[1]] += sums
-        for layer in table:
-            if symmetric:
-                layer += layer.T.copy()
-            if self.kind == "rbf":
-                layer[layer < NEGLIGIBLE] = 0.0
         return table
-
-    def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        n_pairs = len(row_sizes) * len(column_sizes) if self.kind == "linear" else row_sizes.sum() * column_sizes.sum()
-        return float(n_pairs * (n_features * SECONDS_PER_MULTIPLY_ADD + 2e-9 * (1 + 2 * n_layers / CHAIN)))
 
 
 def _add_bag_means(

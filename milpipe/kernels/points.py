@@ -79,6 +79,11 @@ class Cloud:
         kept = np.flatnonzero(counts)
         return cls(Points(matrix[kept]), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
 
+    @classmethod
+    def with_duplicates(cls, bags: Bags, origin: np.ndarray | None) -> "Cloud":
+        """A point for every instance."""
+        return cls(Points.of(bags.load().instances, origin), np.ones(bags.n_instances, np.int64), bags.offsets)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

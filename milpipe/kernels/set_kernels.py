@@ -1,5 +1,6 @@
 """Kernels that add up an instance kernel over pairs of instances."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class SetKernel(BuiltInKernel):
         The power of the MI kernel. For "rbf" it only multiplies γ.
     degree : int, default 3
     coef0 : float, default 1.0
+    device : {"cpu", "cuda"}, default "cpu"
     """
 
     instance_bandwidth = "gamma"
@@ -43,6 +45,7 @@ class SetKernel(BuiltInKernel):
         p: int = 1,
         degree: int = 3,
         coef0: float = 1.0,
+        device: str = "cpu",
     ) -> None:
         self.gamma = gamma
         self.instance_kernel = instance_kernel
@@ -50,6 +53,7 @@ class SetKernel(BuiltInKernel):
         self.p = p
         self.degree = degree
         self.coef0 = coef0
+        self.device = device
 
     def search_space(self) -> dict[str, list[Any]]:
         return InstanceKernel(self.instance_kernel).search_space()
@@ -59,12 +63,12 @@ class SetKernel(BuiltInKernel):
             raise unknown_name("normalization", self.normalization, NORMALIZATIONS)
         kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, float(self.coef0))
         check_whole_number("p", self.p, least=1)
-        power = int(self.p)
+        power, table = int(self.p), partial(MeanTable, device=self.device)
         if kernel.kind == "rbf":
-            return Layer(MeanTable(), kernel.gamma * power)
+            return Layer(table(), kernel.gamma * power)
         if kernel.kind == "poly":
-            return Layer(MeanTable("poly", int(kernel.degree) * power, kernel.coef0), kernel.gamma)
-        return Layer(MeanTable("linear") if power == 1 else MeanTable("poly", power, 0.0), 1.0)
+            return Layer(table("poly", int(kernel.degree) * power, kernel.coef0), kernel.gamma)
+        return Layer(table("linear") if power == 1 else table("poly", power, 0.0), 1.0)
 
     def finish(self, tile: Tile) -> np.ndarray:
         if self.normalization == "averaging":
@@ -84,15 +88,17 @@ class MiGraphKernel(BuiltInKernel):
     ----------
     gamma : float or str, default "auto"
         As for `SetKernel`.
+    device : {"cpu", "cuda"}, default "cpu"
     """
 
     instance_bandwidth = "gamma"
 
-    def __init__(self, gamma: float | str = "auto") -> None:
+    def __init__(self, gamma: float | str = "auto", *, device: str = "cpu") -> None:
         self.gamma = gamma
+        self.device = device
 
     def search_space(self) -> dict[str, list[Any]]:
         return InstanceKernel("rbf").search_space()
 
     def layer(self) -> Layer:
-        return Layer(MeanTable(graph_weighted=True), float(self.gamma))
+        return Layer(MeanTable(graph_weighted=True, device=self.device), float(self.gamma))

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.kernels.cuda import check_device, has_gpu
 from milpipe.kernels.points import bag_runs
 
 # Rough single-core costs, for time estimates and tile sizes. They are constants so that tiles depend on the data alone.
@@ -24,6 +26,9 @@ class Table(ABC):
 
     stored: ClassVar[bool] = True
     """Whether a sweep keeps it in the store. Otherwise each fold computes it in memory."""
+
+    device = "cpu"
+    """Where it is computed. A `DeviceTable` has this as a field."""
 
     @property
     def is_mean(self) -> bool:
@@ -49,6 +54,10 @@ class Table(ABC):
         """Text that is equal, in any process, for tables with equal values."""
         return f"{self!r} v{self.version}"
 
+    def available(self) -> Self:
+        """This table, on the CPU if its device is not here: for a fitted model, which may have changed machines."""
+        return self
+
     def between(self, bags: Bags, other: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
         self.check(bags.sizes, other.sizes)
         rows = self.prepare(bags, origin)
@@ -58,6 +67,22 @@ class Table(ABC):
         """Each bag's value against itself."""
         runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, 256))
         return np.concatenate([self.between(run, run, origin, [gamma])[0].diagonal() for run in runs])
+
+
+@dataclass(frozen=True)
+class DeviceTable(Table):
+    """A table that can be computed on a GPU."""
+
+    device: str = field(default="cpu", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+
+    def identity(self) -> str:
+        return super().identity() + ("" if self.device == "cpu" else f" on {self.device}")
+
+    def available(self) -> Self:
+        return self if self.device == "cpu" or has_gpu() else replace(self, device="cpu")
 
 
 class Layer(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.cuda import check_device
 from milpipe.kernels.geometry import Geometry, HasSpread
 from milpipe.kernels.instance_tables import NearestTable
 from milpipe.kernels.tables import Layer
@@ -22,6 +23,11 @@ class Dissimilarity:
 
     kind: str
     squared: bool
+    device: str = "cpu"
+
+    @property
+    def table(self) -> NearestTable:
+        return NearestTable(device=self.device)
 
     def directed(self, nearest: np.ndarray, bags: Bags) -> np.ndarray:
         """From a table of squared distances with a column for each instance of `bags`, to one column for each bag."""
@@ -34,7 +40,7 @@ class Dissimilarity:
         return np.maximum(forth, back.T) if self.kind == "hausdorff" else (forth + back.T) / 2
 
     def among(self, geometry: Geometry) -> np.ndarray:
-        directed = self.directed(geometry.values(Layer(NearestTable())), geometry.bags)
+        directed = self.directed(geometry.values(Layer(self.table)), geometry.bags)
         return self.symmetric(directed, directed)
 
 
@@ -53,7 +59,7 @@ class Dissimilarities:
         return self.prototypes.n_instances + sizes * (len(self.prototypes) + self.prototypes.n_features)
 
     def _directed(self, bags: Bags, other: Bags) -> np.ndarray:
-        return self.measure.directed(NearestTable().between(bags, other, self.origin, [0.0])[0], other)
+        return self.measure.directed(self.measure.table.available().between(bags, other, self.origin, [0.0])[0], other)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -67,6 +73,7 @@ class MInD(EmbeddingSVC):
         directions), the least, or the greatest.
     squared : bool, default False
         Whether those Euclidean distances are squared.
+    device : {"cpu", "cuda"}, default "cpu"
 
     The other parameters are those of `EmbeddingSVC`.
     """
@@ -74,6 +81,7 @@ class MInD(EmbeddingSVC):
     kernel: str = "linear"
     dissimilarity: str = "meanmin"
     squared: bool = False
+    device: str = "cpu"
 
     def embedding_key(self) -> Hashable:
         return self._measure
@@ -86,14 +94,15 @@ class MInD(EmbeddingSVC):
 
     def check_params(self) -> None:
         super().check_params()
+        check_device(self.device)
         if self.dissimilarity not in tuple(_REDUCTIONS):
             raise unknown_name("dissimilarity", self.dissimilarity, _REDUCTIONS)
         if not isinstance(self.squared, bool | np.bool_):
             raise InputError(f"squared must be true or false; got {self.squared!r}.")
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
-        return [Layer(NearestTable())]
+        return [Layer(self._measure.table)]
 
     @property
     def _measure(self) -> Dissimilarity:
-        return Dissimilarity(self.dissimilarity, bool(self.squared))
+        return Dissimilarity(self.dissimilarity, bool(self.squared), self.device)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.kernels.cuda import check_device
 from milpipe.kernels.gaussian import gaussian
 from milpipe.kernels.geometry import Geometry, HasSpread
 from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
@@ -36,7 +37,7 @@ class Similarities:
     gamma: float
 
     def __call__(self, bags: Bags) -> np.ndarray:
-        values = self.layer.table.between(bags, self.prototypes, self.origin, [self.layer.gamma])[0]
+        values = self.layer.table.available().between(bags, self.prototypes, self.origin, [self.layer.gamma])[0]
         return similarities(self.layer, values, self.gamma)
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
@@ -47,9 +48,10 @@ class PrototypeLearner(EmbeddingLearner):
     """By default a bag is as similar to a prototype as its nearest instance is."""
 
     gamma: float | str
+    device: str
 
     def layer(self, gamma: float) -> Layer:
-        return Layer(NearestTable())
+        return Layer(NearestTable(device=self.device))
 
     def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
         return geometry.values(layer)
@@ -74,6 +76,7 @@ class PrototypeLearner(EmbeddingLearner):
     def check_params(self) -> None:
         super().check_params()
         auto_multiple("gamma", self.gamma)
+        check_device(self.device)
 
     def rung_parameters(self) -> set[str]:
         return {"gamma"}
@@ -95,11 +98,13 @@ class MILES(PrototypeLearner, EmbeddingSVC):
     ----------
     gamma : float or str, default "auto"
         As for `SetKernel`.
+    device : {"cpu", "cuda"}, default "cpu"
 
     The other parameters are those of `EmbeddingSVC`.
     """
 
     gamma: float | str = "auto"
+    device: str = "cpu"
 
     def search_space(self) -> dict[str, list[Any]]:
         return super().search_space() | {"gamma": auto_window(range(-4, 5, 2))}
@@ -112,7 +117,7 @@ class YARDS(MILES):
     """YARDS (Foulds 2008): `MILES` with the mean similarity over a bag in place of the largest."""
 
     def layer(self, gamma: float) -> Layer:
-        return Layer(MeanSimilarityTable(), gamma)
+        return Layer(MeanSimilarityTable(device=self.device), gamma)
 
     def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
         return lasting(geometry).values(layer)
@@ -131,7 +136,7 @@ class YARDS(MILES):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         fits_per_layer = 120  # in the default search
-        share = MeanSimilarityTable().seconds(sizes, sizes, n_features, 5) / (5 * fits_per_layer)
+        share = MeanSimilarityTable(device=self.device).seconds(sizes, sizes, n_features, 5) / (5 * fits_per_layer)
         return super().seconds_per_fit(sizes, n_features) + share
 
     def _held_together(
@@ -142,6 +147,6 @@ class YARDS(MILES):
         gammas = sorted(set(wanted))
         step = max(1, _HELD_ENTRIES // (len(geometry.bags) * geometry.bags.n_instances))
         for held in (gammas[start : start + step] for start in range(0, len(gammas), step)):
-            lasting(geometry).hold(MeanSimilarityTable(), held)
+            lasting(geometry).hold(MeanSimilarityTable(device=self.device), held)
             positions = [position for position, gamma in enumerate(wanted) if gamma in held]
             yield positions, [candidates[position] for position in positions]

@@ -62,6 +62,7 @@ class SparseMILES(PrototypeLearner):
     C: float | str = "auto"
     _: KW_ONLY
     gamma: float | str = "auto"
+    device: str = "cpu"
     class_weight: Any = None
     pos_label: Any = None
 

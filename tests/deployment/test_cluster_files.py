@@ -15,7 +15,7 @@ from milpipe.engine.cluster import connect
 from milpipe.engine.cluster_batch import BatchJobs
 from milpipe.engine.cluster_file import files_for_workers, read_cluster
 from milpipe.engine.cluster_kubernetes import dask_cluster
-from milpipe.engine.cluster_workers import NO_DASHBOARD
+from milpipe.engine.cluster_workers import NO_DASHBOARD, worker_specs
 
 SLURM = "kind: slurm\nmemory: 2GB\nmax_jobs: 3\n"
 KUBERNETES = "kind: kubernetes\nimage: mine\nmemory: 2GB\nmax_jobs: 3\n"
@@ -50,6 +50,7 @@ def test_a_file_is_read_as_people_type_it(file, tmp_path, encoding):
         ("kind: slurm\nmemory: 2GB", "'max_jobs': Field required"),
         (SLURM + "wall_time: 1", "Did you mean 'walltime'"),
         (SLURM + "min_jobs: 4", "more than max_jobs"),
+        (SLURM + "gpus: 2", "Each GPU needs a worker"),
         (SLURM + "queue: a b", "'queue'"),
         (SLURM.replace("2GB", "4000"), "with its unit"),
         (SLURM.replace("2GB", "lots"), "with its unit"),
@@ -78,6 +79,8 @@ def test_what_is_missing_is_named(file, monkeypatch, text, extra):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=f"`{extra}` extra"), connect(file(text), 1):
         pass
+    with pytest.raises(InputError, match="needs `gpus: N`"), connect(file(text), 1, "cuda"):
+        pass
 
 
 @pytest.mark.parametrize(
@@ -101,31 +104,43 @@ def test_a_refused_job_is_explained_and_leaves_no_key(file, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("kind", "directives"),
     [
-        ("slurm", ["#SBATCH -p long", "#SBATCH -A lab", "--cpus-per-task=4", "--mem=8G"]),
+        ("slurm", ["#SBATCH -p long", "#SBATCH -A lab", "--cpus-per-task=4", "--mem=8G", "#SBATCH --gres=gpu:2"]),
         ("pbs", ["#PBS -q long", "#PBS -A lab", "ncpus=4"]),
         ("lsf", ["#BSUB -q long", '#BSUB -P "lab"', "#BSUB -n 4"]),
         ("sge", ["#$ -q long", "#$ -P lab"]),
     ],
 )
 def test_the_job_script_asks_for_what_the_file_says(file, tmp_path, kind, directives):
-    cluster = read_cluster(file(SLURM.replace("slurm", kind) + "cores: 4\nqueue: long\naccount: lab"))
-    script = BatchJobs(cluster, tmp_path / "keys.yaml", tmp_path).job("a").job_script()
-    assert all(directive in script for directive in directives), script
-    assert script.endswith("--workers 4 --memory-limit 2000000000\n")
+    cluster = read_cluster(file(SLURM.replace("slurm", kind) + "cores: 4\ngpus: 2\nqueue: long\naccount: lab"))
+    on_gpus, on_cpus = (
+        BatchJobs(cluster, device, tmp_path / "keys.yaml", tmp_path).job("a").job_script() for device in ("cuda", "cpu")
+    )
+    assert all(directive in on_gpus for directive in directives), on_gpus
+    assert on_gpus.endswith("--workers 4 --memory-limit 2000000000 --gpus 2\n")
+    assert "gres" not in on_cpus and on_cpus.endswith("--gpus 0\n")
 
 
 def test_a_kubernetes_cluster_speaks_only_tls_and_stays_inside(file):
-    spec = dask_cluster("a", read_cluster(file(KUBERNETES)))["spec"]
+    spec = dask_cluster("a", read_cluster(file(KUBERNETES + "gpus: 1")), "cuda")["spec"]
     [scheduler], [worker] = (spec[role]["spec"]["containers"] for role in ("scheduler", "worker"))
     assert {"--protocol=tls", "--dashboard-address=127.0.0.1:0"} <= set(scheduler["command"])
     assert spec["scheduler"]["service"]["type"] == "ClusterIP"
-    assert worker["resources"]["limits"] == {"memory": "2250000000"}
+    assert worker["resources"]["limits"] == {"memory": "2250000000", "nvidia.com/gpu": "1"}
+
+
+@pytest.mark.parametrize(("visible", "expected"), [(None, ["0", "1", None]), ("5, GPU-ab,7", ["5", "GPU-ab", None])])
+def test_each_visible_gpu_gets_one_worker(monkeypatch, visible, expected):
+    monkeypatch.setattr("os.environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+    options = [spec["options"] for spec in worker_specs(3, None, 2)]
+    assert [worker.get("env", {}).get("CUDA_VISIBLE_DEVICES") for worker in options] == expected
+    assert [worker.get("resources") for worker in options] == [{"GPU": 1}, {"GPU": 1}, None]
+    assert len(worker_specs(1, None, 2)) == 1
 
 
 def test_a_worker_joins_over_tls_with_our_settings_and_ends_with_its_scheduler(tmp_path):
     security = Security.temporary()
     options = {"protocol": "tls", "host": "127.0.0.1", "port": 0, "security": security, **NO_DASHBOARD}
-    flags = ["--workers", "1", "--memory-limit", "2GB", "--name", "job"]
+    flags = ["--workers", "1", "--gpus", "1", "--memory-limit", "2GB", "--name", "job"]
     with SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security) as scheduler:
         for name, text in files_for_workers(scheduler.scheduler_address, security).items():
             (tmp_path / name).write_text(text)
@@ -143,7 +158,7 @@ def test_a_worker_joins_over_tls_with_our_settings_and_ends_with_its_scheduler(t
         finally:
             process.kill()
     assert (worker["name"], worker["nthreads"], worker["memory_limit"]) == ("job-0", 1, 2 * 10**9)
-    assert (worker["host"], pause) == ("127.0.0.1", False)
+    assert (worker["resources"], worker["host"], pause) == ({"GPU": 1}, "127.0.0.1", False)
 
 
 def test_a_scheduler_that_is_away_is_passing_trouble(file, monkeypatch):

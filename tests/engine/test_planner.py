@@ -91,10 +91,12 @@ def test_only_a_window_of_tasks_is_submitted(lab, monkeypatch):
 
 
 def test_work_that_cannot_fit_is_refused_with_what_would():
-    workers = {"a": {"memory_limit": 4 * 10**9, "nthreads": 4}}
+    workers = {"a": {"memory_limit": 4 * 10**9, "nthreads": 4, "resources": {}}}
     Capacity.of(workers).check(Demand(10**8, "NSK on toy"))
     with pytest.raises(InputError, match=r"NSK on toy needs about 2.3 GB.*has 1.0 GB.*workers of 3 GB"):
         Capacity.of(workers).check(Demand(2 * 10**9, "NSK on toy"))
+    with pytest.raises(InputError, match="No worker has a GPU"):
+        Capacity.of(workers).check(Demand(0, "", gpu=True))
 
 
 def test_workers_that_share_a_computer_take_only_the_large_tasks_that_fit_together(monkeypatch):

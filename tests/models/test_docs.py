@@ -23,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?P<marker> *<!-- not run: .+ -->\n+)?( *)```(?P<language>\w*)\n(?P<text>(?s:.*?))^\2```$", re.M)
 FILE_NAME = re.compile(r"# ([\w.-]+\.(?:py|ya?ml))\n")
 # Marked or not: these reach outside the test's folder, or download data and run for hours.
-NEVER_RUN = re.compile(r"^(deploy|worker|data fetch)\b|--cluster|://|thesis-")
+NEVER_RUN = re.compile(r"^(deploy|worker|data fetch)\b|--cluster|--device|://|thesis-")
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ class CCNSK(SVMLearner):
     ----------
     C : float or str, default "auto"
         A class costs C times its share of the bags. "auto" is ten times the least C that puts both on their margins.
-    gamma, instance_kernel, degree, coef0 : as for `SetKernel`
+    gamma, instance_kernel, degree, coef0, device : as for `SetKernel`
     class_weight, pos_label : as for `KernelSVC`
     """
 
@@ -72,10 +72,13 @@ class CCNSK(SVMLearner):
     coef0: float = 1.0
     class_weight: Any = None
     pos_label: Any = None
+    device: str = "cpu"
 
     @property
     def _kernel(self) -> SetKernel:
-        return SetKernel(self.gamma, instance_kernel=self.instance_kernel, degree=self.degree, coef0=self.coef0)
+        return SetKernel(
+            self.gamma, instance_kernel=self.instance_kernel, degree=self.degree, coef0=self.coef0, device=self.device
+        )
 
     def check_params(self) -> None:
         auto_multiple("C", self.C)

@@ -1,6 +1,6 @@
 """Shuffled bags under NSK, level-2 and miGraph: rows of weights over the distinct instances, in tables and models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
 
@@ -155,6 +155,7 @@ class WeightedExpansion:
     def _scores(self, bags: Bags) -> np.ndarray:
         table, gamma = self.kernel.layer()
         assert isinstance(table, MeanTable)
+        table = replace(table, device="cpu")
         cloud, shares = cast(Weighted, table.prepare(bags, self.origin))
         by_point = InstanceKernel("rbf", gamma).expansion(cloud.points, Points(self.points), self.weights)
         values = np.add.reduceat(by_point * shares[:, None], cloud.offsets[:-1], axis=0)
