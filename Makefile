@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS := kernels sweep start_up instance_svms box_kernel readers smile classics auto models big_bags catalog cluster
 
 .PHONY: demo test test-cluster lint benchmark
 
@@ -22,7 +23,7 @@ lint: .venv/ready
 
 benchmark: .venv/ready
 	$(BIN)/uv sync --frozen --inexact --group bench
-	for script in kernels sweep start_up instance_svms box_kernel readers; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py || exit; done
 
 .venv/ready: pyproject.toml uv.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

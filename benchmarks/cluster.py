@@ -49,7 +49,7 @@ def scaling(folder, *counts):
     counts = [int(count) for count in counts] or [1, 2]
     header("Workers", "Wall time", "Speed-up", "Workers busy")
     for n_workers in counts:
-        repeats = 4 if max(counts) == 2 else 10
+        repeats = 3 if max(counts) == 2 else 10
         study = write_study(folder, datasets=["musk"], methods=METHODS, folds={"repeats": repeats})
         with local_cluster(n_workers) as started, Client(started(), set_as_default=False) as client:
             plan = Plan(study, Path(folder, f"catalog{n_workers}"))
@@ -89,7 +89,10 @@ def big_plan(folder):
 
 
 def big_kernels(folder):
-    """The whole command on two workers of 1 GB, against `SetKernel` on two threads with all in memory."""
+    """The whole command on two workers of 1 GB, against `SetKernel` on two threads with all in memory.
+
+    The latter's rate is taken on the first half of the instances, which is a quarter of the pairs.
+    """
     shapes = {
         "20,000 bags of 10": [10] * 20_000,
         "150 bags of 1,000 and one of 50,000": [1000] * 75 + [50_000] + [1000] * 75,
@@ -106,9 +109,11 @@ def big_kernels(folder):
         bags = Bags(np.random.default_rng(0).normal(size=(sum(sizes), 128)), np.cumsum([0, *sizes]))
         data, output = Path(folder, f"bags{number}.zarr"), Path(folder, f"kernel{number}.zarr")
         save_dataset(Dataset(bags), data)
+        half = bags[: int(np.searchsorted(bags.offsets, bags.n_instances // 2))]
         with threadpool_limits(2):
             SetKernel(2**-8)(bags[:3])
-            expected, in_memory = timed(lambda: SetKernel(2**-8)(bags), most=1)  # noqa: B023
+            expected, in_memory = timed(lambda: SetKernel(2**-8)(half), most=1)  # noqa: B023
+        in_memory *= (bags.n_instances / half.n_instances) ** 2
         flags = ["--gamma", str(2**-8), "--workers", "2", "--memory", "1GB"]
         began, peak = time.perf_counter(), 0
         command = psutil.Popen([*MILPIPE, "kernel", data, "-o", output, *flags], stderr=subprocess.DEVNULL)
@@ -117,7 +122,7 @@ def big_kernels(folder):
             time.sleep(0.25)
         wall = time.perf_counter() - began
         assert command.returncode == 0
-        error = np.abs(zarr.open_array(output)[:] - expected).max()
+        error = np.abs(zarr.open_array(output)[: len(half), : len(half)] - expected).max()
         row(title, seconds(in_memory), seconds(wall), f"{in_memory / wall:.0%}", f"{peak / 1e6:.0f} MB", f"{error:.0e}")
 
 
