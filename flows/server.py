@@ -1,6 +1,8 @@
 """The temporary Prefect server that a run uses when no other is configured."""
 
+import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -21,7 +23,8 @@ def prefect_api() -> Iterator[None]:
 
     class WatchedServer(SubprocessASGIServer):
         def _run_uvicorn_command(self) -> subprocess.Popen[bytes]:
-            process = super()._run_uvicorn_command()
+            with _children_ignoring_ctrl_c():
+                process = super()._run_uvicorn_command()
             stack.enter_context(ending_with_us(process.pid))
             return process
 
@@ -33,3 +36,16 @@ def prefect_api() -> Iterator[None]:
             server.start()
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield
+
+
+@contextmanager
+def _children_ignoring_ctrl_c() -> Iterator[None]:
+    """It reaches the whole process group, but the server must outlive the flow to record its end."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

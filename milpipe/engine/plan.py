@@ -1,8 +1,10 @@
 """A study's cells, and which still lack a result. For a finished study this imports and parses nothing heavy."""
 
+import gc
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -76,10 +78,11 @@ class Plan:
         if device not in DEVICES:
             raise unknown_name("device", device, DEVICES)
         self.device, self.memory = device, parse_memory(memory)
-        self.whole_study = Study.load(study).on_device(device)
-        self.study = self.whole_study.narrowed(datasets, methods)
+        whole = Study.load(study).on_device(device)
+        self.study, self._definitions = whole.narrowed(datasets, methods), _definitions(whole)
         self.catalog = CatalogFiles(location(catalog))
         self.store = location(store) if store else self.catalog.root / "store"
+        self._unchecked = list(self.study.methods)
         redone = matching("method", redo, self.study.labels)
         self.pairs = [
             Pair(source, prepared, entry, self.study.protocol, entry.method.label in redone)
@@ -93,7 +96,7 @@ class Plan:
                 raise InputError(
                     f"Active learning and the MMD test need two classes; {pair.source.title} is {pair.target}."
                 )
-        with storage(self.catalog.root):
+        with storage(self.catalog.root), _without_collecting():
             self._borrow_parameters()
             for pair in self.pairs:
                 pair.by_fold = self._cells(pair)
@@ -114,19 +117,19 @@ class Plan:
         from milpipe.engine.work import work_for
 
         self._check_methods()
-        return work_for(self.pairs, self.study.protocol, self.store)
+        with _without_collecting():
+            return work_for(self.pairs, self.study.protocol, self.store)
 
     def record(self) -> None:
         """Make these the study's current cells. Those that narrowing left out stay, if their definition still holds."""
         with storage(self.catalog.root):
-            previous = next(self.catalog.runs(self.study.name), ("", []))[1]
             by_definition: dict[str, list[Row]] = {}
             planned = {cell["definition"] for cell in self.cells}
+            is_whole = len(planned) == len(self._definitions)
+            previous = [] if is_whole else next(self.catalog.runs(self.study.name), ("", []))[1]
             for cell in [*self.cells, *(cell for cell in previous if cell["definition"] not in planned)]:
                 by_definition.setdefault(cell["definition"], []).append(cell)
-            whole = self.whole_study
-            pairs = (pair for pair in product(whole.datasets, whole.entries) if pair[1].covers(pair[0]))
-            order = (_definition(source, entry, whole.protocol) for source, entry in pairs)
+            order = self._definitions.values()
             self.catalog.record_run([cell for definition in order for cell in by_definition.get(definition, [])])
 
     def summary(self) -> list[Row]:
@@ -134,8 +137,9 @@ class Plan:
             return summarise(self.catalog, self.cells)
 
     def _check_methods(self) -> None:
-        for method in self.study.methods:
-            method.check()
+        while self._unchecked:
+            self._unchecked[0].check()
+            del self._unchecked[0]
 
     def _prepare(self) -> list[tuple[DataSource, Prepared]]:
         protocol, located, skipped = self.study.protocol, [], []
@@ -185,7 +189,7 @@ class Plan:
             "study": self.study.name,
             "kind": entry.kind,
             "method_name": method.name,
-            "definition": _definition(pair.source, entry, self.study.protocol),
+            "definition": self._definitions[title, method.label],
             "protocol": json.dumps(protocol.model_dump(exclude={"metrics"})),
         }
         folds, metrics = pair.prepared.folds, pair.metrics
@@ -240,10 +244,36 @@ def parse_memory(text: str | None) -> int | None:
     return worker_bytes(text)
 
 
-def _definition(source: DataSource, entry: Entry, protocol: Protocol) -> str:
-    """A key for what the study file says of one dataset and method."""
-    method = entry.method
-    active = [entry.active.model_dump()] if entry.active else []
-    return digest(
-        source.model_dump(mode="json"), (method.key, method.label, method.repetitions, *active), protocol.model_dump()
-    )
+def _definitions(study: Study) -> dict[tuple[str, str], str]:
+    """By dataset and method, in the study's order, a key for what its file says of the two."""
+    protocol = digest(study.protocol.model_dump())
+    sources = [(source, digest(source.model_dump(mode="json"))) for source in study.datasets]
+    methods = [
+        (
+            entry,
+            digest(
+                entry.method.key,
+                entry.method.label,
+                entry.method.repetitions,
+                entry.active and entry.active.model_dump(),
+            ),
+        )
+        for entry in study.entries
+    ]
+    return {
+        (source.title, entry.method.label): plain_digest(of_source, of_method, protocol)
+        for (source, of_source), (entry, of_method) in product(sources, methods)
+        if entry.covers(source)
+    }
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large plan is millions of live objects, which the garbage collector would scan over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -15,6 +15,7 @@ from milpipe.engine.fold_task import FoldJob, fold_task, repetition_task
 from milpipe.engine.graph import Task
 from milpipe.engine.pieces import rows_per_side
 from milpipe.engine.preparation import prepare
+from milpipe.engine.prepared import FoldFacts
 from milpipe.engine.shipping import ShippedCode
 from milpipe.engine.shuffling_tasks import active_task, mmd_task
 from milpipe.engine.snapshots import HELD_VALUES, sound_snapshot
@@ -24,11 +25,12 @@ from milpipe.errors import InputError
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.base import OwnTable
-from milpipe.kernels.tables import Layer, Table, gammas_by_table
+from milpipe.kernels.tables import Table, gammas_by_table
 from milpipe.keys import digest
 from milpipe.learners.base import Learner
 from milpipe.learners.one_vs_rest import OneVsRest
 from milpipe.locations import entries, storage
+from milpipe.parameters import bandwidth_for
 from milpipe.selection.protocol import Protocol
 
 if TYPE_CHECKING:
@@ -74,8 +76,24 @@ class _Needs(NamedTuple):
     fit_seconds: float
 
 
+class _Search:
+    """A method's candidates, and the tables that they ask for. Datasets share a grid, but draw their own trials."""
+
+    def __init__(self, method: StudyMethod, target: str, *seed_parts: object) -> None:
+        self.learner = cast(Learner, method.learner().for_target(target))
+        self.candidates = method.candidates(self.learner, *seed_parts)
+        self._layers: dict[float, dict[Table, tuple[float, ...]]] = {}
+
+    def layers(self, fold: FoldFacts) -> dict[Table, tuple[float, ...]]:
+        """Defaults depend on the spread through its power of two. A layer that this misses is computed in its fold."""
+        rung = bandwidth_for(fold.spread)
+        if rung not in self._layers:
+            self._layers[rung] = gammas_by_table(self.learner.layers(fold, self.candidates))
+        return self._layers[rung]
+
+
 def work_for(pairs: "list[Pair]", protocol: Protocol, store: Path) -> Work:
-    work = Work()
+    work, searches = Work(), dict[tuple[str, str], _Search]()
     with storage(store):
         cached = {path.name for path in entries(store / "tables")}
     for prepared, grouped in groupby(pairs, key=lambda pair: pair.prepared):
@@ -85,14 +103,17 @@ def work_for(pairs: "list[Pair]", protocol: Protocol, store: Path) -> Work:
                 with storage(store):
                     prepare(of_dataset[0].source, protocol, prepared)
                     bags = open_dataset(prepared.bags_path).bags
-            _DatasetWork(work, of_dataset, Shape.of(bags, prepared.about["filled_features"]), cached).add()
+            _DatasetWork(work, of_dataset, Shape.of(bags, prepared.about["filled_features"]), cached, searches).add()
     return work
 
 
 class _DatasetWork:
-    def __init__(self, work: Work, pairs: "list[Pair]", shape: Shape, cached: set[str]) -> None:
+    def __init__(
+        self, work: Work, pairs: "list[Pair]", shape: Shape, cached: set[str], searches: dict[tuple[str, str], _Search]
+    ) -> None:
         self.work, self.pairs, self.shape, self.sizes, self.cached = work, pairs, shape, shape.sizes, cached
         self.prepared, self.title = pairs[0].prepared, pairs[0].source.title
+        self.searches = searches
         self.needs = [self._needs(pair) for pair in pairs]
         # Finished cells count too: otherwise a table's bandwidths, and so its key, would change as a study progresses.
         self.gammas: dict[tuple[str, Table], set[float]] = defaultdict(set)
@@ -113,29 +134,20 @@ class _DatasetWork:
         if method.code and method.code.modules:
             method = replace(method, code=(code := ShippedCode.of(method.code, self.prepared.store)))
             self.work.shipments.add(code)
-        try:
-            learner = cast(Learner, method.learner().for_target(pair.target))
-        except InputError as error:
-            raise InputError(f"Dataset {self.title}, method {method.label}: {error}") from error
-        n_outputs = self.prepared.about["n_outputs"] if isinstance(learner, OneVsRest) else 1
-        seconds = n_outputs * learner.seconds_per_fit(self.sizes, self.shape.filled_features)
-        search_seconds = 0.0
-        found: list[list[Layer]] = [[] for _ in self.prepared.folds]
+        search, folds, filled = self._search(method, pair), self.prepared.folds, self.shape.filled_features
+        learner, n_candidates = search.learner, len(search.candidates)
+        seconds, search_seconds = learner.seconds_per_fit(self.sizes, filled), 0.0
+        by_table: list[dict[Table, tuple[float, ...]]] = [{} for _ in folds]
         if active:
-            found = [
-                learner.layers(fold, [params]) for fold, params in zip(self.prepared.folds, pair.borrowed, strict=True)
-            ]
-            labelled = self.sizes[: 2 * active.initial + active.queries]
-            seconds = (1 + active.queries / active.batch) * learner.seconds_per_fit(
-                labelled, self.shape.filled_features
+            starts = zip(folds, pair.borrowed, strict=True)
+            by_table = [gammas_by_table(learner.layers(fold, [params])) for fold, params in starts]
+            seconds = len(active.steps) * learner.seconds_per_fit(
+                self.sizes[: 2 * active.initial + active.queries], filled
             )
         elif pair.entry.kind == "cv":
-            candidates = method.candidates(learner, protocol.seed, self.title)
-            by_spread = {fold.spread: fold for fold in self.prepared.folds}
-            layers = {spread: learner.layers(fold, candidates) for spread, fold in by_spread.items()}
-            found = [layers[fold.spread] for fold in self.prepared.folds]
-            search_seconds = seconds * len(candidates) * protocol.folds.inner * (len(candidates) > 1)
-        by_table = [gammas_by_table(layers) for layers in found]
+            by_table = [search.layers(fold) for fold in folds]
+            seconds *= self.prepared.about["n_outputs"] if isinstance(learner, OneVsRest) else 1
+            search_seconds = seconds * n_candidates * protocol.folds.inner * (n_candidates > 1)
         # Pickled at once: making the next learner may import the user's module anew.
         pickles = {table: pickle.dumps(table) for table in {table for tables in by_table for table in tables}}
         for table in pickles if pair.pending else ():
@@ -144,6 +156,15 @@ class _DatasetWork:
             except InputError as error:
                 raise InputError(f"Dataset {self.title}: {error}") from error
         return _Needs(method, by_table, pickles, search_seconds, seconds)
+
+    def _search(self, method: StudyMethod, pair: "Pair") -> _Search:
+        key = (method.key, pair.target)
+        if key not in self.searches or method.trials or method.code:  # a user's module may have been imported anew
+            try:
+                self.searches[key] = _Search(method, pair.target, pair.protocol.seed, self.title)
+            except InputError as error:
+                raise InputError(f"Dataset {self.title}, method {method.label}: {error}") from error
+        return self.searches[key]
 
     def _add_fold(self, pair: "Pair", needs: _Needs, position: int, cells: list[Row]) -> None:
         layers, view = needs.layers[position], self.prepared.folds[position].view

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,7 +72,7 @@ class StudyMethod:
         """The method within all wrappers: NSK for NSK+SMILe25, and for NSK itself."""
         return lineage(self.name, self.params)[-1]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Covers all that decides this method's candidates and fits."""
         listed = (METHODS.get(name) or WRAPPERS.get(name) for name in lineage(self.name, self.params))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -63,6 +64,12 @@ class BagKernel(BaseEstimator):
     def check_params(self) -> None:
         """Raise `InputError` for a value that no data could make valid."""
         self.with_instance_bandwidth(SimpleNamespace(spread=1.0)).layer()
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn inspects the constructor on every call, and a search makes thousands of kernels."""
+        return list(super()._get_param_names())
 
     def replaced(self, **changes: Any) -> Self:
         return type(self)(**self.get_params(deep=False) | changes) if changes else self
