@@ -1,6 +1,6 @@
 """The engine: scaling with workers, a plan of 100,000 tasks, and kernels larger than a worker's memory.
 
-python benchmarks/cluster.py [scaling [WORKERS …] | plan | memory]
+python benchmarks/cluster.py [scaling [WORKERS …] | plan | dispatch | memory]
 """
 
 import json
@@ -88,6 +88,17 @@ def big_plan(folder):
         row(title, seconds(first), f"{peak / 1e6:.0f} MB")
 
 
+def dispatch(folder):
+    """What the driver and its scheduler spend on a task, in CPU time, when the fits take next to none."""
+    method = {"name": "CC-NSK", "params": {"C": 1, "gamma": 1}, "repetitions": 200}
+    plan = Plan(write_study(folder, datasets=["mi-gen"], methods=[method]), Path(folder, "catalog"))
+    with local_cluster(2) as started:
+        address, n_tasks, began = started(), len(plan.work.tasks), time.process_time()
+        run_directly(plan, address)
+        header("Tasks", "Driver and scheduler, for each")
+        row(f"{n_tasks:,}", f"{(time.process_time() - began) / n_tasks * 1e3:.1f} ms")
+
+
 def big_kernels(folder):
     """The whole command on two workers of 1 GB, against `SetKernel` on two threads with all in memory.
 
@@ -134,7 +145,7 @@ def resident(process):
 
 
 if __name__ == "__main__":
-    parts = {"scaling": scaling, "plan": big_plan, "memory": big_kernels}
+    parts = {"scaling": scaling, "plan": big_plan, "dispatch": dispatch, "memory": big_kernels}
     for name in sys.argv[1:2] or parts:
         with TemporaryDirectory() as scratch:
             parts[name](scratch, *sys.argv[2:])
