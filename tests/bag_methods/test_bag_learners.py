@@ -164,7 +164,7 @@ def test_defaults_clearly_beat_chance(name, dataset):
     ("name", "params", "sizes", "message"),
     [
         *(
-            (name, {}, [10] * 4000, "100,000,000 bags × instances.*Level-2")
+            (name, {}, [10] * 4000, "100,000,000 such pairs.*Level-2")
             for name in ("MILES", "MILES-L1", "YARDS", "MInD")
         ),
         ("MIGraph", {}, [50] * 2100, "1,000,000 edges.*miGraph"),

@@ -129,10 +129,12 @@ def test_a_wrapped_method_searches_what_its_base_does():
 
 
 def test_a_key_covers_the_version_of_the_base(monkeypatch):
-    methods = method("EMD+SMILe5"), method("MI-Ensemble", params={"base": "emd"})
-    before = [each.key for each in methods]
+    def keys():
+        return {method("EMD+SMILe5").key, method("MI-Ensemble", params={"base": "emd"}).key}
+
+    before = keys()
     monkeypatch.setitem(registry.METHODS, "EMD", registry.METHODS["EMD"]._replace(version=99))
-    assert not {each.key for each in methods} & set(before)
+    assert not keys() & before
 
 
 @pytest.mark.parametrize(
