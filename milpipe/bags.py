@@ -16,6 +16,7 @@ Matrix: TypeAlias = Any
 """A 2-D NumPy array or a SciPy CSR array."""
 
 LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
+HELD_VALUES = 2**25
 _ROWS_READ_TOGETHER = 1024
 
 
@@ -163,6 +164,10 @@ class Bags:
     def load(self) -> Bags:
         """These bags in memory."""
         return self[:] if self.on_disk else self
+
+    def load_if_small(self) -> Bags:
+        """In memory if they are sparse or few. Larger ones stay on disk, to be read a block at a time."""
+        return self.load() if self.is_sparse or self.n_instances * self.n_features <= HELD_VALUES else self
 
     def copy(self) -> Bags:
         """These bags in memory that nothing else shares."""

@@ -18,7 +18,7 @@ from milpipe.data.source import DataSource
 from milpipe.engine.earlier import SEARCH_COLUMNS, Lender, finished_searches
 from milpipe.engine.prepared import Prepared
 from milpipe.engine.study import Entry, Study, time_limit_error
-from milpipe.errors import InputError, Unavailable, unknown_name
+from milpipe.errors import InputError, Unavailable
 from milpipe.keys import digest, plain_digest
 from milpipe.locations import location, storage
 from milpipe.selection.candidates import Candidate
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 RESULT_VERSION = 1  # raise it when a change to the protocol's code changes results
 MAX_CELLS = 5_000_000
-DEVICES = ("cpu", "cuda")
 
 
 @dataclass
@@ -75,8 +74,6 @@ class Plan:
         device: str = "cpu",
         memory: str | None = None,
     ) -> None:
-        if device not in DEVICES:
-            raise unknown_name("device", device, DEVICES)
         self.device, self.memory = device, parse_memory(memory)
         whole = Study.load(study).on_device(device)
         self.study, self._definitions = whole.narrowed(datasets, methods), _definitions(whole)

@@ -16,7 +16,6 @@ from milpipe.keys import digest
 from milpipe.locations import is_remote, move_files, storage
 
 _VALUES_PER_BLOCK = 2**22
-HELD_VALUES = 2**25  # larger datasets stay on disk, and are read a tile's bags at a time
 
 
 def fingerprint(bags: Bags) -> tuple[str, float]:
@@ -58,7 +57,7 @@ def stored_bags(path: Path) -> Bags:
     """Snapshots are named by their contents, so a worker may keep them."""
     with storage(path):
         bags = open_dataset(path).bags
-    return bags.load() if bags.is_sparse or bags.n_instances * bags.n_features <= HELD_VALUES else bags
+    return bags.load_if_small()
 
 
 def _rows_per_block(bags: Bags) -> int:

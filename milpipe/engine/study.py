@@ -106,6 +106,9 @@ class Study:
         """With `device` given to each method that takes one."""
         if device == "cpu":
             return self
+        from milpipe.kernels.cuda import check_device
+
+        check_device(device)
         entries = tuple(replace(entry, method=on_device(entry.method, device)) for entry in self.entries)
         return replace(self, entries=entries)
 

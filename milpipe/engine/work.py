@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from milpipe.bags import HELD_VALUES
 from milpipe.catalog.files import Row
 from milpipe.data.zarr_dataset import open_dataset
 from milpipe.engine.capacity import Demand
@@ -18,7 +19,7 @@ from milpipe.engine.preparation import prepare
 from milpipe.engine.prepared import FoldFacts
 from milpipe.engine.shipping import ShippedCode
 from milpipe.engine.shuffling_tasks import active_task, mmd_task
-from milpipe.engine.snapshots import HELD_VALUES, sound_snapshot
+from milpipe.engine.snapshots import sound_snapshot
 from milpipe.engine.stored import TASK_SECONDS, Needed, Shape, StoredTable, View
 from milpipe.engine.tiles import FORMAT_VERSION, TileArray, strip_step, tile_step
 from milpipe.errors import InputError

@@ -16,7 +16,6 @@ from milpipe.kernels.threads import blas, map_tiles
 
 Result = TypeVar("Result")
 
-_HELD_VALUES = 2**25  # larger datasets stay on disk
 _MEMORY_SHARE = 0.5
 _WORKING_MATRICES = 4
 _LEAST_FOLD_BYTES = 2**29  # for what a learner holds beyond the tables that it declares
@@ -68,7 +67,7 @@ class FoldPool:
     def __init__(
         self, bags: Bags, pool: np.ndarray, scale: str, layers: Callable[[Geometry], list[Layer]], threads: bool
     ) -> None:
-        self.bags = bags.load() if bags.is_sparse or bags.n_instances * bags.n_features <= _HELD_VALUES else bags
+        self.bags = bags.load_if_small()
         self.layers, self.threads = layers, threads and not self.bags.on_disk
         self.scaler = BagScaler().fit_on(self.bags, pool) if scale == "dataset" else None
         seen = self.bags if self.scaler is None else self.scaler.transform(self.bags)
