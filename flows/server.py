@@ -1,51 +1,39 @@
-"""The temporary Prefect server that a run uses when no other is configured."""
+"""The Prefect server of a command: the user's, or else a temporary one. Nothing here imports Prefect."""
 
-import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryFile
 
-from filelock import FileLock
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
-
-from milpipe.flows.watchdog import ending_with_us
-
-
-@contextmanager
-def prefect_api() -> Iterator[None]:
-    """Make sure that flows called inside have a server: the user's, or one on loopback for their duration."""
-    settings = get_current_settings()
-    if settings.api.url:
-        yield
-        return
-    from prefect.server.api.server import SubprocessASGIServer
-
-    class WatchedServer(SubprocessASGIServer):
-        def _run_uvicorn_command(self) -> subprocess.Popen[bytes]:
-            with _children_ignoring_ctrl_c():
-                process = super()._run_uvicorn_command()
-            stack.enter_context(ending_with_us(process.pid))
-            return process
-
-    with ExitStack() as stack:
-        server = WatchedServer()
-        stack.callback(server.stop)
-        settings.home.mkdir(parents=True, exist_ok=True)
-        with FileLock(settings.home / "milpipe-start.lock"):  # two first starts would race in the database's migration
-            server.start()
-        with temporary_settings({PREFECT_API_URL: server.api_url}):
-            yield
+_SECONDS_TO_END = 10
 
 
 @contextmanager
-def _children_ignoring_ctrl_c() -> Iterator[None]:
-    """It reaches the whole process group, but the server must outlive the flow to record its end."""
-    if sys.platform == "win32":
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def prefect_server() -> Iterator[Callable[[], str]]:
+    """Start it in the background. What this yields waits for it, and gives the URL of its API."""
+    with TemporaryFile("w+") as messages:
+        # In a session of its own, out of reach of Ctrl-C: it must outlive the flow to record its end.
+        process = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("server_process.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=messages,
+            text=True,
+            start_new_session=True,
+        )
+
+        def url() -> str:
+            assert process.stdout
+            if line := process.stdout.readline().strip():
+                return line
+            messages.seek(0)
+            reason = messages.read().strip()[-1000:]
+            raise ChildProcessError(f"Prefect's server did not start; --direct needs none. It ended with:\n{reason}")
+
+        try:
+            yield url
+        finally:
+            with suppress(subprocess.TimeoutExpired):  # killed while it builds its database, it would leave half of one
+                process.communicate(timeout=_SECONDS_TO_END)

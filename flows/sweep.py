@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from milpipe.engine.plan import Plan
 from milpipe.engine.sweep import Sweep, sweep_on
 from milpipe.flows.artifacts import ProgressBars, attach_summary
-from milpipe.flows.server import prefect_api
 
 log = logging.getLogger(__name__)
 RETRY_DELAYS = (10, 30, 120, 300, 900)  # seconds
@@ -103,11 +103,11 @@ def sweep(
             time.sleep(delays.pop(0))
 
 
-def run_planned(plan: Plan, **parameters: Any) -> None:
+def run_planned(plan: Plan, api_url: str, **parameters: Any) -> None:
     """Run the flow for a caller who has made the plan from these parameters, and will read its summary."""
     token = _handed_over.set(plan)
     try:
-        with prefect_api(), suppress(FailedCells):
+        with temporary_settings({PREFECT_API_URL: api_url}), suppress(FailedCells):
             sweep(**parameters)
     finally:
         _handed_over.reset(token)

@@ -9,6 +9,7 @@ import typer
 from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import Cluster, Device, Memory, Workers
 from milpipe.data.source import DataSource
+from milpipe.engine.forking import start_fork_server
 from milpipe.locations import location
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ def kernel(
     device: Device = "cpu",
 ) -> None:
     """Compute one bag-kernel matrix, tile by tile, into a Zarr array. The same command resumes."""
+    if cluster is None:
+        start_fork_server()
     from milpipe.data.scaling import BagScaler
     from milpipe.engine.kernel_matrix import write_kernel_matrix
     from milpipe.engine.plan import parse_memory

@@ -1,8 +1,11 @@
 """`milpipe run` and `plan`."""
 
+import gc
 import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's own 700, the collector takes a seventh of the time of imports
+
 
 def run(
     study: StudyName = "quickstart",
@@ -46,12 +51,14 @@ def run(
 
     request = _request(study, catalog, store, device, memory, datasets, methods, redo)
     try:
-        planned = Plan(**request)
-        if planned.n_pending_folds:
-            _compute(planned, request, cluster, workers, direct)
-        else:
-            log.info("%s: every result is in the catalog already.", planned.study.name)
-            planned.record()
+        with ExitStack() as stack:
+            start_services = cache(lambda: _start_services(stack, cluster is None, direct))
+            planned = Plan(**request, expect_work=start_services)
+            if planned.n_pending_folds:
+                _compute(planned, request, cluster, workers, start_services())
+            else:
+                log.info("%s: every result is in the catalog already.", planned.study.name)
+                planned.record()
     except KeyboardInterrupt:
         log.info("Stopped. Finished work is kept; the same command resumes.")
         raise typer.Exit(130) from None
@@ -98,24 +105,42 @@ def _request(
     return places | dict(zip(("datasets", "methods", "redo"), lists, strict=True))
 
 
-def _compute(planned: "Plan", request: dict[str, Any], address: str | None, workers: int | None, direct: bool) -> None:
+def _start_services(stack: ExitStack, is_local: bool, direct: bool) -> Callable[[], str] | None:
+    """Let the workers and Prefect's server import while this process does. The result waits for the server's URL."""
+    from milpipe.engine.forking import start_fork_server
+    from milpipe.flows.server import prefect_server
+
+    stack.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # we report errors ourselves, once
+    api_url = None if direct else stack.enter_context(prefect_server())
+    if is_local:
+        start_fork_server()
+    return api_url
+
+
+def _compute(
+    planned: "Plan",
+    request: dict[str, Any],
+    address: str | None,
+    workers: int | None,
+    api_url: Callable[[], str] | None,
+) -> None:
     from milpipe.engine.cluster import local_cluster, worker_count
 
     n_workers = worker_count(workers, planned.n_pending_cells)
-    # The workers start and compile in the background, while this process plans and Prefect starts.
     with (
         nullcontext(lambda: address) if address else local_cluster(n_workers, planned.device, planned.memory) as started
     ):
         log.info("%s", _estimate(planned, None if address else n_workers))
-        if direct:
+        if api_url:
+            from milpipe.flows.sweep import run_planned
+
+            run_planned(planned, api_url(), **request, cluster=started())
+        else:
             from milpipe.engine.sweep import run_directly
 
             run_directly(planned, started())
-            return
-        os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # we report errors ourselves, once
-        from milpipe.flows.sweep import run_planned
-
-        run_planned(planned, **request, cluster=started())
 
 
 def _estimate(planned: "Plan", n_workers: int | None) -> str:

@@ -1,13 +1,15 @@
 """Dask clusters: one of our own on this computer, or the one that `--cluster` names."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Scheduler, SpecCluster
+from distributed import Client, Scheduler, SpecCluster, Status
 
 from milpipe.engine.cluster_batch import batch_cluster
 from milpipe.engine.cluster_file import BatchCluster, Cluster, KubernetesCluster, read_cluster
@@ -25,15 +27,28 @@ def worker_count(workers: int | None, n_tasks: int) -> int:
 def local_cluster(n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Callable[[], str]]:
     """Start single-threaded workers in the background. What this yields waits for them, and gives their address."""
     workers = worker_specs(n_workers, memory, visible_gpus(device), host="127.0.0.1", silence_logs=logging.CRITICAL)
-    scheduler = {"cls": Scheduler, "options": {"host": "127.0.0.1", "port": 0, **NO_DASHBOARD}}
     with dask.config.set(SETTINGS), ThreadPoolExecutor(1) as background:
-        starting = background.submit(SpecCluster, dict(enumerate(workers)), scheduler, silence_logs=logging.CRITICAL)
+        starting = background.submit(_start, workers)
         try:
             yield lambda: str(starting.result().scheduler_address)
         finally:
             if starting.exception() is None:
                 with suppress(TimeoutError):  # a worker that is being restarted can stall this; it ends with us anyway
                     starting.result().close(timeout=15)
+
+
+def _start(workers: list[dict[str, Any]]) -> SpecCluster:
+    scheduler = {"cls": Scheduler, "options": {"host": "127.0.0.1", "port": 0, **NO_DASHBOARD}}
+    cluster = SpecCluster(dict(enumerate(workers)), scheduler, silence_logs=logging.CRITICAL)
+
+    async def end_with_the_last_worker() -> None:
+        """None can join later, so a run would wait for ever."""
+        await asyncio.gather(*(nanny.finished() for nanny in cluster.workers.values()))
+        if cluster.status == Status.running:
+            await cluster.scheduler.close()
+
+    cluster.loop.add_callback(end_with_the_last_worker)
+    return cluster
 
 
 @contextmanager

@@ -13,13 +13,12 @@ from distributed.system import MEMORY_LIMIT
 from distributed.utils import get_ip
 
 from milpipe.engine.cluster_file import RunningScheduler
+from milpipe.engine.forking import WORKER_ENVIRONMENT
 
 # Dask serves status pages even without a dashboard, with no authentication and by default on every interface.
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 SETTINGS = {
-    # Dask's own setting makes the allocator hand every tile back to the system, to be paged in again for the next.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 * 2**20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
     "distributed.scheduler.allowed-failures": 1,  # after that the sweep retries a task itself, alone
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,

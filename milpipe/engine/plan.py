@@ -3,7 +3,7 @@
 import gc
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -61,7 +61,10 @@ class Pair:
 
 
 class Plan:
-    """What running a study would do. Making one checks the study and prepares new datasets, and computes no result."""
+    """What running a study would do. Making one checks the study and prepares new datasets, and computes no result.
+
+    `expect_work` is called before new datasets are prepared, so that whatever is slow to start can start meanwhile.
+    """
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class Plan:
         redo: Sequence[str] = (),
         device: str = "cpu",
         memory: str | None = None,
+        expect_work: Callable[[], object] = lambda: None,
     ) -> None:
         self.device, self.memory = device, parse_memory(memory)
         whole = Study.load(study).on_device(device)
@@ -83,7 +87,7 @@ class Plan:
         redone = matching("method", redo, self.study.labels)
         self.pairs = [
             Pair(source, prepared, entry, self.study.protocol, entry.method.label in redone)
-            for source, prepared in self._prepare()
+            for source, prepared in self._prepare(expect_work)
             for entry in self.study.entries
             if entry.covers(source)
         ]
@@ -138,7 +142,7 @@ class Plan:
             self._unchecked[0].check()
             del self._unchecked[0]
 
-    def _prepare(self) -> list[tuple[DataSource, Prepared]]:
+    def _prepare(self, expect_work: Callable[[], object]) -> list[tuple[DataSource, Prepared]]:
         protocol, located, skipped = self.study.protocol, [], []
         for source in self.study.datasets:
             try:
@@ -151,6 +155,7 @@ class Plan:
             log.warning("These datasets cannot be had, and are skipped: %s.", ", ".join(skipped))
         missing = [(source, prepared) for source, prepared in located if not prepared.exists()]
         if missing:
+            expect_work()
             from milpipe.engine.preparation import prepare
 
             self._check_methods()

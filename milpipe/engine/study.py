@@ -15,9 +15,9 @@ from milpipe.data.source import DataSource, parse_sources
 from milpipe.engine.yaml_file import read_yaml
 from milpipe.errors import InputError, unknown_name
 from milpipe.experiments.active_settings import Active
-from milpipe.experiments.method import MethodEntry, StudyMethod, Trials
+from milpipe.experiments.method import MethodEntry, Repetitions, StudyMethod, Trials
 from milpipe.sections import Section
-from milpipe.selection.protocol import MAX_REPEATS, Protocol
+from milpipe.selection.protocol import Protocol
 
 SHIPPED = Path(str(resources.files("milpipe.catalogs"))) / "studies"
 
@@ -33,7 +33,7 @@ class _Conduct(Section):
 
     active: Any = None
     time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    repetitions: Annotated[int, Field(ge=1, le=MAX_REPEATS, strict=True)] = 1
+    repetitions: Repetitions = 1
 
 
 class _StudyFile(Protocol, _Conduct):

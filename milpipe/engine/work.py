@@ -8,10 +8,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from milpipe.bags import HELD_VALUES
 from milpipe.catalog.files import Row
 from milpipe.data.zarr_dataset import open_dataset
 from milpipe.engine.capacity import Demand
+from milpipe.engine.fold_memory import fold_bytes
 from milpipe.engine.fold_task import FoldJob, fold_task, repetition_task
 from milpipe.engine.graph import Task
 from milpipe.engine.pieces import rows_per_side
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from milpipe.engine.plan import Pair
 
 _USUAL_LAYERS = 12  # up to here, the grid and so the rounding do not depend on which methods share a table
-_WORKING_MATRICES = 4  # a layer, the kernel made from it, and the solver's copies
 
 
 @dataclass
@@ -177,14 +176,10 @@ class _DatasetWork:
         job = FoldJob(self.title, self.prepared, position, needs.method, pair.protocol, needed)
         tiles = [done for table, _ in needed if (done := self.work.tables[table.array.path])]
         n_instances = int(self.shape.offsets[-1])
-        width = max((n_instances if table.per_instance else len(self.sizes) for table in layers), default=0)
-        n_values = _WORKING_MATRICES * len(self.sizes) * width + 3 * min(
-            n_instances * self.shape.stored_features, HELD_VALUES
-        )
         task = partial(
             Task,
             "evaluate",
-            n_bytes=int(8 * n_values),
+            n_bytes=fold_bytes(layers, len(self.sizes), n_instances, n_instances * self.shape.stored_features),
             gpu=any(table.device == "cuda" and not table.stored for table in layers),
             time_limit=pair.entry.time_limit,
         )

@@ -11,7 +11,7 @@ def dask_setup(worker: Any) -> None:
     # Not in the thread below: scikit-learn's circular imports are unsafe to run beside a task's.
     import numpy as np
 
-    import milpipe.engine.fold_task  # noqa: F401
+    import milpipe.engine.worker_imports  # noqa: F401
     from milpipe.kernels import EMDKernel, MiGraphKernel
     from milpipe.solvers.problem import svm_problem
     from milpipe.solvers.rows import KernelRows

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from milpipe.learners.base import Learner
 
 USER_METHOD_VERSION = 1  # of what we put around users' classes
+Repetitions = Annotated[int, Field(ge=1, le=MAX_REPEATS, strict=True)]
 Trials = Annotated[int, Field(ge=1, le=MAX_CANDIDATES, strict=True)] | None
 
 
@@ -32,7 +33,7 @@ class MethodEntry(Section):
     params: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] = Field(default_factory=dict)
     trials: Trials = None
-    repetitions: Annotated[int, Field(ge=1, le=MAX_REPEATS, strict=True)] = 1
+    repetitions: Repetitions = 1
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import psutil
 
 from milpipe.bags import Bags
 from milpipe.data.scaling import BagScaler
+from milpipe.engine.fold_memory import fold_bytes, layer_bytes
 from milpipe.errors import InputError
 from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.tables import Layer, Table, gammas_by_table
@@ -17,7 +18,6 @@ from milpipe.kernels.threads import blas, map_tiles
 Result = TypeVar("Result")
 
 _MEMORY_SHARE = 0.5
-_WORKING_MATRICES = 4
 _LEAST_FOLD_BYTES = 2**29  # for what a learner holds beyond the tables that it declares
 
 
@@ -96,20 +96,17 @@ class FoldPool:
         for table, gammas in gammas_by_table(self.layers(view.geometry)).items():
             if table.stored:
                 table.check(self.bags.sizes, self.bags.sizes)
-                _refuse_too_large(len(gammas) * self._layer_bytes(table))
+                _refuse_too_large(len(gammas) * layer_bytes(table, len(self.bags), self.bags.n_instances))
                 view.geometry.hold(table, gammas)
         return view
-
-    def _layer_bytes(self, table: Table) -> int:
-        return 8 * len(self.bags) * (self.bags.n_instances if table.per_instance else len(self.bags))
 
     def _at_once(self, geometry: Geometry) -> int:
         if not self.threads or min((library.num_threads for library in blas().lib_controllers), default=1) == 1:
             return 1
         bags, tables = self.bags, gammas_by_table(self.layers(geometry))
-        n_values = bags.instances.size  # of a sparse matrix, those that it stores
-        n_bytes = _LEAST_FOLD_BYTES + 8 * _WORKING_MATRICES * (n_values + len(bags) ** 2)
-        n_bytes += sum((1 + len(gammas)) * self._layer_bytes(table) for table, gammas in tables.items())
+        shape = (len(bags), bags.n_instances)
+        n_bytes = _LEAST_FOLD_BYTES + fold_bytes(tables, *shape, bags.instances.size)
+        n_bytes += sum(len(gammas) * layer_bytes(table, *shape) for table, gammas in tables.items())
         return max(1, int(_MEMORY_SHARE * psutil.virtual_memory().available / n_bytes))
 
 

@@ -6,8 +6,9 @@ from .services import Service, wait_until
 
 DRIVER = """
 import time
-from milpipe.flows.server import prefect_api
-with prefect_api():
+from milpipe.flows.server import prefect_server
+with prefect_server() as url:
+    url()
     print("ready", flush=True)
     time.sleep(600)
 """
@@ -16,6 +17,6 @@ with prefect_api():
 def test_it_ends_when_the_driver_alone_is_killed(tmp_path):
     with Service([sys.executable, "-c", DRIVER], tmp_path / "log", {"PREFECT_HOME": tmp_path}) as driver:
         wait_until(lambda: driver.process.poll() or "ready" in driver.log.read_text().split(), "the server")
-        [server] = [child for child in psutil.Process(driver.process.pid).children() if "uvicorn" in child.cmdline()]
+        [server] = psutil.Process(driver.process.pid).children()
         driver.process.kill()
         wait_until(lambda: not server.is_running() or server.status() == "zombie", "the server to end", 60)

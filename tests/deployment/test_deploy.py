@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -11,6 +9,7 @@ from milpipe import InputError
 from milpipe.cli.app import app
 from milpipe.flows import sweep as flow
 from milpipe.flows.deployment import run_parameters
+from milpipe.flows.server import prefect_server
 
 
 @pytest.mark.parametrize(
@@ -53,7 +52,6 @@ def stages(monkeypatch):
     mocks.sweep_on = Mock(side_effect=lambda *_: nullcontext())
     for name, value in (vars(mocks) | {"RETRY_DELAYS": (0, 0), "sweep": flow.sweep.fn}).items():
         monkeypatch.setattr(flow, name, value)
-    monkeypatch.setattr(flow, "prefect_api", nullcontext)
     return mocks
 
 
@@ -71,21 +69,26 @@ def test_only_passing_trouble_is_retried(stages, error, n_attempts):
 def test_a_plan_that_is_handed_over_serves_the_first_attempt_alone(stages):
     stages.evaluate.side_effect = [ConnectionError(), None]
     stages.collect.side_effect = flow.FailedCells("the caller reads the summary")
-    flow.run_planned("plan")
+    flow.run_planned("plan", "http://127.0.0.1/unused")
     assert [call.args[0] for call in stages.prepare.call_args_list] == ["plan", None]
 
 
 def test_a_wrong_address_is_not_retried_while_someone_waits(stages):
     stages.sweep_on.side_effect = ConnectionError()
     with pytest.raises(ConnectionError):
-        flow.run_planned("plan")
+        flow.run_planned("plan", "http://127.0.0.1/unused")
     assert stages.prepare.call_count == 1
 
 
-def test_the_watchdog_ends_a_server_whose_driver_was_killed():
-    script = (
-        "import os, sys, milpipe.flows.watchdog as w\nwith w.ending_with_us(int(sys.argv[1])): os.kill(os.getpid(), 9)"
-    )
-    with subprocess.Popen(["sleep", "100"]) as server:
-        assert subprocess.run([sys.executable, "-c", script, str(server.pid)]).returncode == -9
-        assert server.wait(60) == -15
+def test_a_server_that_the_user_has_configured_is_the_one_used(tmp_path, monkeypatch):
+    (tmp_path / "prefect.toml").write_text('api.url = "http://127.0.0.1/theirs"')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    with prefect_server() as url:
+        assert url() == "http://127.0.0.1/theirs"
+
+
+def test_a_server_that_cannot_start_says_why(monkeypatch):
+    monkeypatch.setenv("PREFECT_SERVER_API_PORT", "no number")
+    with prefect_server() as url, pytest.raises(ChildProcessError, match="no number"):
+        url()
