@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := kernels sweep start_up instance_svms box_kernel readers smile classics auto models big_bags catalog cluster
 
 .PHONY: demo test test-cluster lint benchmark
 
@@ -23,7 +22,7 @@ lint: .venv/ready
 
 benchmark: .venv/ready
 	$(BIN)/uv sync --frozen --inexact --group bench
-	for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py || exit; done
+	$(BIN)/python benchmarks/performance.py
 
 .venv/ready: pyproject.toml uv.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

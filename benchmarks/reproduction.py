@@ -9,11 +9,11 @@ CATALOG/studies.
 import argparse
 import csv
 import json
-import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from pages import DOCS, fill
 from ruamel.yaml import YAML
 from scipy import stats
 
@@ -268,9 +268,7 @@ def main():
     }
     for study in studies:
         study.export()
-    page = ROOT / "docs/reproduction.md"
-    marked = re.compile(r"(<!-- (?P<name>[\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(marked.sub(lambda found: f"{found[1]}\n{tables[found['name']]}\n\n{found[3]}", page.read_text()))
+    fill(DOCS / "reproduction.md", tables)
     print(*(f"{name}\n\n{text}\n" for name, text in tables.items()), sep="\n")
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,12 +32,17 @@ def main():
 
         header("Command", "Wall time")
         measure("`milpipe run`, the very first time (numba compiles, Prefect builds its database)", "run", fresh=False)
+        machine_code = {file: file.stat().st_mtime for file in Path(scratch, "numba").rglob("*")}
         measure("`milpipe run`", "run")
         measure("`milpipe run --direct`", "run", "--direct")
+        assert machine_code == {file: file.stat().st_mtime for file in Path(scratch, "numba").rglob("*")}, "recompiled"
         measure("Start-up and shut-down with Prefect (a study of two fits)", "run", "trivial.yaml")
         measure("Start-up and shut-down without Prefect (the same, `--direct`)", "run", "trivial.yaml", "--direct")
         measure("`milpipe run` on the finished study", "run", fresh=False, budget=4)
         measure("`milpipe --help`", "--help", fresh=False, budget=3)
+        for code in ("import milpipe", "from milpipe.learners import KernelSVC", "from sklearn.svm import SVC"):
+            command = partial(subprocess.run, [sys.executable, "-c", code], cwd=scratch, env=environment, check=True)
+            row(f"`{code}`", seconds(timed(command, 6)[1]))
 
 
 if __name__ == "__main__":
