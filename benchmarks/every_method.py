@@ -76,9 +76,9 @@ class Outcome(NamedTuple):
 
 
 def fit_and_predict(name, train, y, test):
-    began = time.process_time()
+    began = time.thread_time()  # under a timer, the process's clock moves in ticks of milliseconds
     make_method(name).fit(train, y).predict(test)
-    return time.process_time() - began
+    return time.thread_time() - began
 
 
 def peak_megabytes():
