@@ -15,14 +15,14 @@ from milpipe.learners.context import Context
 
 
 def target_of(prepared: Prepared) -> Target:
-    return Target(prepared.about.get("target", "binary"), np.array(prepared.about["classes"]))
+    return Target(prepared.about["target"], np.array(prepared.about["classes"]))
 
 
 def fold_context(prepared: Prepared, geometry: Geometry) -> Context:
     """With the labels of the geometry's reference bags, and no others."""
     target = target_of(prepared)
     truth, groups = prepared.arrays("positive" if target.kind == "binary" else "truth", "groups")
-    return Context.of(geometry, target, truth, groups).weighted(prepared.about.get("class_weight"))
+    return Context.of(geometry, target, truth, groups).weighted(prepared.about["class_weight"])
 
 
 def held_out_columns(prepared: Prepared, test: np.ndarray) -> Row:

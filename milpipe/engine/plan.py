@@ -53,7 +53,7 @@ class Pair:
 
     @property
     def target(self) -> str:
-        return str(self.prepared.about.get("target", "binary"))
+        return str(self.prepared.about["target"])
 
     @property
     def metrics(self) -> tuple[str, ...]:

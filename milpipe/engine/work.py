@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from milpipe.engine.plan import Pair
 
 _USUAL_LAYERS = 12  # up to here, the grid and so the rounding do not depend on which methods share a table
+_ACTIVE_STEP_SECONDS = 0.003  # scoring the pool and the test bags
 
 
 @dataclass
@@ -141,9 +142,8 @@ class _DatasetWork:
         if active:
             starts = zip(folds, pair.borrowed, strict=True)
             by_table = [gammas_by_table(learner.layers(fold, [params])) for fold, params in starts]
-            seconds = len(active.steps) * learner.seconds_per_fit(
-                self.sizes[: 2 * active.initial + active.queries], filled
-            )
+            labelled = self.sizes[: 2 * active.initial + active.queries]
+            seconds = len(active.steps) * (_ACTIVE_STEP_SECONDS + learner.seconds_per_fit(labelled, filled))
         elif pair.entry.kind == "cv":
             by_table = [search.layers(fold) for fold in folds]
             seconds *= self.prepared.about["n_outputs"] if isinstance(learner, OneVsRest) else 1
