@@ -1,6 +1,7 @@
 """Columns of joined results as NumPy arrays, so that no step loops over folds."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,12 @@ class Ragged(NamedTuple):
         return cls(pc.list_flatten(column).to_numpy(), np.concatenate([[0], lengths.cumsum()]))
 
 
+def row_views(column: pa.ChunkedArray) -> list[np.ndarray]:
+    """Each list of a column, empty if null. Numbers are not copied, as Arrow's `take` would do twice."""
+    chunks = ((chunk.values.to_numpy(zero_copy_only=False), chunk.offsets.to_numpy()) for chunk in column.chunks)
+    return [values[start:stop] for values, bounds in chunks for start, stop in pairwise(bounds.tolist())]
+
+
 def codes(column: pa.ChunkedArray) -> np.ndarray:
     """Equal entries get one number, counted in order of appearance."""
     return column.combine_chunks().dictionary_encode("encode").indices.to_numpy().astype(np.int64)
@@ -37,4 +44,5 @@ def group_numbers(table: pa.Table, columns: Sequence[str]) -> np.ndarray:
 def groups(table: pa.Table, columns: Sequence[str]) -> list[np.ndarray]:
     """The positions of each group's rows."""
     numbers = group_numbers(table, columns)
-    return np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]) if len(table) else []
+    order = np.argsort(numbers, kind="stable")
+    return [order[start:stop] for start, stop in pairwise([0, *np.bincount(numbers).cumsum().tolist()])]

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from milpipe.catalog import parts
 from milpipe.catalog.schema import RESULTS
-from milpipe.locations import storage
 
 FAN_IN = 16
 LAST_GENERATION = 3
@@ -45,6 +44,4 @@ def _rewrite(folder: Path, files: list[Path], generation: int) -> None:
             table = table.take(pa.array(sorted(newest.values()), pa.int64()))
         if len(table):
             parts.write(folder, table, generation)
-        with storage(folder):
-            for file in sources:
-                file.unlink(missing_ok=True)
+        parts.remove(sources)

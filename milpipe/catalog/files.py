@@ -46,19 +46,23 @@ class CatalogFiles:
                     newest[row["key"]] = row
         return newest
 
-    def joined(self, cells: pa.Table, columns: Iterable[str]) -> pa.Table:
-        """`cells` with `columns`, `error` and `written_ns` of their newest results, which are null if there is none."""
-        schema = _schema(name for name in columns if name not in cells.column_names)
+    def found(self, keys: pa.ChunkedArray, columns: Iterable[str]) -> tuple[pa.Table, pa.ChunkedArray]:
+        """Results as the files hold them, and the position of the newest for each key, null if there is none."""
+        schema = _schema(columns)
         batches: list[pa.Table] = []
         for _, batch in parts.in_batches(parts.read_all(self.root / "results", schema)):
-            if batches:  # only what is wanted may pile up
-                batches[-1] = batches[-1].filter(pc.is_in(batches[-1]["key"], cells["key"]))
+            if batches and not pc.all(wanted := pc.is_in(batches[-1]["key"], keys)).as_py():
+                batches[-1] = batches[-1].filter(wanted)  # only what is wanted may pile up
             batches.append(batch)
-        found = pa.concat_tables(batches) if batches else schema.empty_table()
-        newest_first = pc.sort_indices(found, [("written_ns", "descending")])
-        found = found.take(newest_first.take(pc.index_in(cells["key"], found["key"].take(newest_first))))
-        for name in schema.names[1:]:
-            cells = cells.append_column(name, found[name])
+        results = pa.concat_tables(batches) if batches else schema.empty_table()
+        newest_first = pc.sort_indices(results, [("written_ns", "descending")])
+        return results, pc.take(newest_first, pc.index_in(keys, results["key"].take(newest_first)))
+
+    def joined(self, cells: pa.Table, columns: Iterable[str]) -> pa.Table:
+        """`cells` with `columns`, `error` and `written_ns` of their newest results, which are null if there is none."""
+        results, rows = self.found(cells["key"], (name for name in columns if name not in cells.column_names))
+        for name in results.column_names[1:]:
+            cells = cells.append_column(name, results[name].take(rows))
         return cells
 
     def record_run(self, cells: list[Row]) -> None:

@@ -41,6 +41,7 @@ def write(folder: Path, table: pa.Table, generation: int = 0, at_ns: int | None 
     sink = pa.BufferOutputStream()
     repetitive = [field.name for field in table.schema if field.type == pa.string() and field.name != "key"]
     options = {"use_dictionary": [*repetitive, "bag_ids.list.element"], "dictionary_pagesize_limit": 2**26}
+    options["use_byte_stream_split"] = ["instance_scores.list.element"]  # halves the time to decode them
     pq.write_table(table, sink, compression="zstd", write_page_checksum=True, write_statistics=False, **options)
     data = sink.getvalue()
     name = f"{at_ns or time.time_ns()}-{uuid4().hex[:8]}-g{generation}-{zlib.crc32(data):08x}.parquet"
@@ -49,6 +50,12 @@ def write(folder: Path, table: pa.Table, generation: int = 0, at_ns: int | None 
         if generation and not is_remote(folder):  # its sources are about to go, so it must survive a power cut
             file.flush()
             os.fsync(file.fileno())
+
+
+def remove(files: Iterable[Path]) -> None:
+    for file in files:
+        with storage(file.parent):
+            file.unlink(missing_ok=True)
 
 
 def read(file: Path, schema: pa.Schema) -> pa.Table | None:
@@ -63,7 +70,8 @@ def read(file: Path, schema: pa.Schema) -> pa.Table | None:
         if version == FORMAT_VERSION:
             # Where the name has no checksum, only decoding every page shows that the file is whole.
             table = parquet.read(schema.names if checksum else None, use_threads=False)
-            return pa.table([table[name] for name in schema.names], schema=schema)
+            nulls = {field.name: pa.nulls(len(table), field.type) for field in schema}  # for columns added since
+            return pa.table(nulls | dict(zip(table.column_names, table.columns, strict=True)), schema=schema)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
         _report_damage(str(file))
         return None

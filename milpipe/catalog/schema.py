@@ -1,4 +1,4 @@
-"""The catalog's two kinds of row. docs/catalog.md describes the columns."""
+"""The catalog's kinds of row. docs/catalog.md describes the columns."""
 
 from typing import Any
 
@@ -35,6 +35,7 @@ CELLS = pa.schema(
         ("method_name", pa.string()),
         ("definition", pa.string()),
         ("protocol", pa.string()),
+        ("active", pa.string()),
     ],
     metadata=_METADATA,
 )
@@ -79,3 +80,8 @@ RESULTS = pa.schema(
     ],
     metadata=_METADATA,
 )
+
+PASSES = pa.schema(
+    [("key", pa.string()), ("value", pa.float64()), ("instance_value", pa.float64())], metadata=_METADATA
+)
+"""Pooled metrics, which can be computed again from the results."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 from milpipe.catalog.files import CatalogFiles
 from milpipe.catalog.published import published_figures
 from milpipe.catalog.schema import CELLS, RESULTS
-from milpipe.catalog.summary import figures, summary_columns
+from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
 from milpipe.errors import InputError
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -64,12 +64,10 @@ def query(catalog: CatalogFiles, sql: str, parameters: Sequence[Any] = (), cells
         if cells is None:
             catalog.current(None)  # refuses a folder that is no catalog
             cells = pa.concat_tables(run.cells for run in catalog.studies().values())
-        folds = catalog.joined(
-            cells, [*view_columns(of_folds), *(summary_columns(cells) if "metrics" in named else ())]
-        )
+        folds = catalog.joined(cells, [*view_columns(of_folds), *SUMMARY_COLUMNS])
     with connect(folds, of_folds) as connection:
         if "metrics" in named:
-            connection.register("metrics", pa.Table.from_pylist(figures(folds), _METRICS))
+            connection.register("metrics", pa.Table.from_pylist(figures(catalog, folds), _METRICS))
         if "runs" in named:
             connection.register("runs", _runs(catalog))
         if "published" in named:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,11 @@ from milpipe.catalog.arrays import codes, group_numbers, groups
 from milpipe.catalog.files import CatalogFiles, utc
 from milpipe.catalog.pooling import pooled_values
 from milpipe.catalog.schema import CELLS, P_VALUE, Row
-from milpipe.experiments.measures import PREDICTION_COLUMNS
 from milpipe.selection.metrics import RANKING_METRICS
 
 FIGURE = ("study", "dataset", "method", "metric")
-_SCALARS = ("value", "instance_value", "converged", "predicts_one_class", "data_fingerprint")
+SUMMARY_COLUMNS = ("value", "instance_value", "converged", "predicts_one_class", "data_fingerprint")
+"""What `figures` needs of the results."""
 
 
 def study_summary(catalog: CatalogFiles, study: str | None, history: bool = False) -> list[Row]:
@@ -37,27 +38,22 @@ def study_summary(catalog: CatalogFiles, study: str | None, history: bool = Fals
 
 def summarise(catalog: CatalogFiles, cells: list[Row] | pa.Table) -> list[Row]:
     table = cells if isinstance(cells, pa.Table) else pa.Table.from_pylist(cells, CELLS)
-    return figures(catalog.joined(table, summary_columns(table)))
+    return figures(catalog, catalog.joined(table, SUMMARY_COLUMNS))
 
 
-def summary_columns(cells: pa.Table) -> tuple[str, ...]:
-    """What `figures` needs of the results of these cells."""
-    return _SCALARS + PREDICTION_COLUMNS if is_pooled(cells).any() else _SCALARS
-
-
-def is_pooled(cells: pa.Table) -> np.ndarray:
+def _is_pooled(cells: pa.Table) -> np.ndarray:
     pooled = [text for text in cells["protocol"].unique().to_pylist() if json.loads(text)["aggregate"] == "pooled"]
     return pc.is_in(cells["protocol"], pa.array(pooled, pa.string())).to_numpy() & (
         pc.not_equal(cells["metric"], P_VALUE).to_numpy()
     )
 
 
-def figures(folds: pa.Table) -> list[Row]:
+def figures(catalog: CatalogFiles, folds: pa.Table) -> list[Row]:
     """A figure that lacks any of its folds has no value: the folds that survive are not a fair sample."""
-    return list(_figures(folds)) if len(folds) else []
+    return list(_figures(catalog, folds)) if len(folds) else []
 
 
-def _figures(folds: pa.Table) -> Iterator[Row]:
+def _figures(catalog: CatalogFiles, folds: pa.Table) -> Iterator[Row]:
     group = group_numbers(folds, FIGURE)
 
     def count(which: np.ndarray) -> list[int]:
@@ -70,11 +66,7 @@ def _figures(folds: pa.Table) -> Iterator[Row]:
     unconverged = count(done & ~folds["converged"].fill_null(True).to_numpy())
     one_class = count(done & folds["predicts_one_class"].fill_null(False).to_numpy())
     first_error = dict(zip(group[failed][::-1].tolist(), folds["error"].drop_null().to_pylist()[::-1], strict=True))
-    complete = np.equal(n_done, sizes)[group]
-    moments = {
-        "bag": _moments(folds, group, complete, "bag"),
-        "instance": _moments(folds, group, complete & np.array(with_instances, bool)[group], "instance"),
-    }
+    moments = _moments(catalog, folds, group, np.equal(n_done, sizes)[group])
     firsts = np.unique(group, return_index=True)[1]
     for at, place in enumerate(folds.select([*FIGURE, "kind"]).take(firsts).to_pylist()):
         for level in ("bag", "instance") if with_instances[at] else ("bag",):
@@ -115,19 +107,21 @@ def _figures(folds: pa.Table) -> Iterator[Row]:
             }
 
 
-def _moments(folds: pa.Table, group: np.ndarray, wanted: np.ndarray, level: str) -> list[list[float]]:
-    """Each group's mean and sample deviation: over its folds or, pooled, over its passes through the dataset."""
-    pooled = wanted & is_pooled(folds)
-    values = folds["value" if level == "bag" else "instance_value"].to_numpy()[wanted & ~pooled]
+def _moments(catalog: CatalogFiles, folds: pa.Table, group: np.ndarray, wanted: np.ndarray) -> dict[str, list[Any]]:
+    """By level, each group's mean and sample deviation: over its folds or, pooled, over its passes."""
+    pooled = wanted & _is_pooled(folds)
+    values = np.column_stack([folds["value"].to_numpy(), folds["instance_value"].to_numpy()])[wanted & ~pooled]
     owners, n_groups = group[wanted & ~pooled], group.max() + 1
     if pooled.any():
-        firsts, of_passes = pooled_values(folds if pooled.all() else folds.filter(pooled), level)
+        firsts, of_passes = pooled_values(catalog, folds if pooled.all() else folds.filter(pooled))
         values, owners = np.concatenate([values, of_passes]), np.concatenate([owners, group[pooled][firsts]])
-    counts = np.bincount(owners, minlength=n_groups)
+    counts, moments = np.bincount(owners, minlength=n_groups), {}
     with np.errstate(invalid="ignore", divide="ignore"):
-        means = np.bincount(owners, values, n_groups) / counts
-        squares = np.bincount(owners, (values - means[owners]) ** 2, n_groups)
-        return np.column_stack([means, np.where(counts > 1, np.sqrt(squares / (counts - 1)), np.nan)]).tolist()
+        for level, own in zip(("bag", "instance"), values.T, strict=True):
+            means = np.bincount(owners, own, n_groups) / counts
+            variances = np.bincount(owners, (own - means[owners]) ** 2, n_groups) / (counts - 1)
+            moments[level] = np.column_stack([means, np.where(counts > 1, np.sqrt(variances), np.nan)]).tolist()
+    return moments
 
 
 def _stale(folds: pa.Table) -> np.ndarray:

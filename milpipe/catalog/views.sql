@@ -1,7 +1,7 @@
 -- `_folds` is the current cells beside their results. docs/catalog-sql.md describes each view.
 
 CREATE VIEW folds AS
-SELECT {cell}, kind, method_name,
+SELECT {cell}, kind, method_name, active,
     CASE WHEN error IS NOT NULL THEN 'failed' WHEN written_ns IS NULL THEN 'pending' ELSE 'done' END AS status,
     value, instance_value, params, threshold, converged, predicts_one_class, target, seed, data_fingerprint,
     versions::VARCHAR AS versions, make_timestamp(written_ns // 1000) AS written, key

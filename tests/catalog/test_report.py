@@ -1,5 +1,7 @@
 import re
+import runpy
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,14 +15,6 @@ from milpipe.catalog.report.page import Report
 from milpipe.catalog.report.predictions import RATES, mean_roc
 from milpipe.catalog.report.ranking import log_axis
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b"]
 
 
@@ -51,8 +45,7 @@ def test_figures_and_tables_export_under_safe_names(shelf, tmp_path, format):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
-    from playwright.sync_api import sync_playwright
-
+    browser_page = runpy.run_path(Path(__file__).parents[2] / "benchmarks/report_picture.py")["browser_page"]
     datasets, methods = ["fox", "musk1", "musk2", *NAMES], ["NSK", "NSK+SMILe25", "CC-NSK", "NSK+Bagging10", NAMES[0]]
     rows = shelf.rows(datasets, methods, kind="active")
     rows += shelf.rows(["kinds"], methods, target="multiclass") + shelf.rows(["tags"], methods, target="multilabel")
@@ -60,8 +53,7 @@ def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
     shelf.add(rows + shelf.mmd_rows(datasets[:3], rows[0]))
     report = tmp_path / "report.html"
     shelf.command("report", "-o", report, "--published")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE).new_page()
+    with browser_page() as page:
         requests, errors = [], []
         page.on("request", lambda request: requests.append(request.url))
         for event in ("pageerror", "dialog", "console"):
@@ -107,6 +99,13 @@ def test_gains_compare_like_with_like_and_filters_keep_the_mmd_test(shelf):
     *curves, against_test = resampling.blocks[0].options["accuracy"]
     assert [curve.title for curve in curves] == ["NSK+Bagging", "NSK+SMILe b, after active learning"]
     assert list(against_test.legend) == ["NSK+SMILe9 b"]
+
+
+def test_the_provenance_shows_the_settings_of_active_learning(shelf):
+    rows = shelf.rows(methods=["NSK", "EMD"], metrics=["mae"], target="regression")
+    shelf.add([row | {"active": '{"initial": 3, "queries": 4}'} for row in rows])
+    provenance = Report(shelf.files, None, Filter()).sections[-1]
+    assert ["active learning", "initial 3, queries 4: EMD, NSK"] in provenance.blocks[0].sheet.body
 
 
 def test_active_learning_is_named_and_has_no_published_figure(shelf):

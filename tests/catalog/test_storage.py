@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from milpipe import InputError
-from milpipe.catalog import Catalog, compaction, parts
-from milpipe.catalog.schema import RESULTS
+from milpipe.catalog import Catalog, compaction, parts, pooling
+from milpipe.catalog.schema import CELLS, RESULTS
 from milpipe.locations import StorageError, location
 
 
@@ -176,3 +177,27 @@ def test_everything_works_on_s3(shelf, shelves, monkeypatch, tmp_path):
     finally:
         s3fs.S3FileSystem.clear_instance_cache()
         server.stop()
+
+
+def test_pooled_figures_are_kept_and_follow_their_results(shelf, monkeypatch):
+    rows = shelf.add(shelf.rows(methods="AB", aggregate="pooled"))
+    before = shelf.json("results")
+    with monkeypatch.context() as patch:
+        patch.delattr(pooling, "_measured")
+        assert shelf.json("results") == before
+    shelf.files.add_results([row | {"scores": -row["scores"]} for row in rows if row["method"] == "B"])
+    after = shelf.json("results")
+    assert after[:2] == before[:2] and after[2]["value"] == pytest.approx(1 - before[2]["value"])
+    (kept,) = parts.listing(shelf.root / "pooled")
+    kept.write_bytes(b"damaged")
+    assert shelf.json("results") == after
+    shutil.rmtree(shelf.root / "pooled")
+    (shelf.root / "pooled").write_text("in the way, so that nothing can be kept")
+    assert shelf.json("results") == after
+
+
+def test_a_run_without_the_active_column_is_read(shelf):
+    rows = shelf.rows()
+    shelf.files.add_results(rows)
+    parts.write(shelf.root / "runs", pa.Table.from_pylist(rows, CELLS).drop_columns("active"))
+    assert shelf.json("query", "SELECT DISTINCT status, active FROM folds") == [{"status": "done", "active": None}]

@@ -46,6 +46,11 @@ def provenance_blocks(study: StudyResults) -> list[Block]:
     facts = [["run recorded", utc(study.run.time_ns)]]
     facts += [[f"{which} result", utc(time)] for which, time in times.items() if time]
     facts += [[name, _described(value)] for name, value in study.protocol.items()]
+    active = study.select(
+        "SELECT active, string_agg(DISTINCT method, ', ' ORDER BY method) AS methods FROM _folds "
+        "WHERE active IS NOT NULL GROUP BY active ORDER BY methods"
+    )
+    facts += [["active learning", f"{_described(json.loads(row['active']))}: {row['methods']}"] for row in active]
     versions = study.select(
         "SELECT DISTINCT versions::VARCHAR AS text FROM _folds WHERE versions IS NOT NULL ORDER BY 1"
     )

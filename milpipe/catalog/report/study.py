@@ -16,7 +16,7 @@ from milpipe.catalog.grid import grids
 from milpipe.catalog.published import with_published
 from milpipe.catalog.report.blocks import PALETTE
 from milpipe.catalog.schema import P_VALUE, Row
-from milpipe.catalog.summary import figures, summary_columns
+from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
 
 _VIEWS = ("timings", "curves", "mmd_tests", "failures")
 _PICTURED = (
@@ -38,10 +38,8 @@ class StudyResults:
     ) -> None:
         self.run = catalog.current(study)
         cells = _with_tests(only.of_cells(self.run.cells), self.run.cells)
-        self.folds = catalog.joined(
-            cells, [*summary_columns(cells), *sql.view_columns(_VIEWS), *_PICTURED]
-        ).combine_chunks()
-        self.rows = figures(self.folds)
+        self.folds = catalog.joined(cells, [*SUMMARY_COLUMNS, *sql.view_columns(_VIEWS), *_PICTURED]).combine_chunks()
+        self.rows = figures(catalog, self.folds)
         if published or chapter:
             self.rows = with_published(self.rows, chapter)
         self.grids = grids(self.rows)
