@@ -4,12 +4,14 @@ import dataclasses
 import inspect
 from collections.abc import Collection
 from importlib import import_module
+from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from milpipe.errors import InputError
 
 _OUR_PACKAGES = ("milpipe.learners.", "milpipe.kernels.", "milpipe.solvers.")
+_NAMING_A_CLASS = ("base", "estimator", "path")  # parameters of ours that take a dotted path, and import it
 _LISTED = {
     "milpipe.data.layout": "Layout",
     "milpipe.data.scaling": "BagScaler",
@@ -35,6 +37,10 @@ _LISTED = {
     "sklearn.tree": "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor",
 }
 _MODULE_OF = {name: module for module, names in _LISTED.items() for name in names.split()}
+
+
+def trusted(paths: Collection[str]) -> tuple[str, ...]:
+    return (paths,) if isinstance(paths, str) else tuple(paths)
 
 
 def path_of(kind: type, trust: Collection[str]) -> str:
@@ -63,24 +69,39 @@ def class_at(path: str, trust: Collection[str]) -> type:
     return kind
 
 
+def check_named_classes(state: dict[str, Any], trust: Collection[str]) -> None:
+    """A class that an estimator only names must be one that the file could hold, or using it might import anything."""
+    for value in map(state.get, _NAMING_A_CLASS):
+        path = value.partition("+")[0] if isinstance(value, str) else ""
+        if "." in path or ":" in path:
+            class_at(path, trust)
+
+
 def is_record(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
 def _is_named(path: str, trust: Collection[str]) -> bool:
     module, _, name = path.rpartition(".")
-    return _MODULE_OF.get(name) == module or module.startswith(_OUR_PACKAGES) or path in trust
+    return _MODULE_OF.get(name) == module or _is_ours(module) or path in trust
+
+
+def _is_ours(module: str) -> bool:
+    return f"{module}.".startswith(_OUR_PACKAGES)
 
 
 def _find(path: str, trust: Collection[str]) -> type | None:
     module, _, name = path.rpartition(".")
     try:
-        kind = getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError):
+        kind = getattr(import_module(module), name, None)
+    except Exception as error:  # importing runs the user's code
+        if path in trust:
+            raise InputError(f"Cannot load {path!r}: {type(error).__name__}: {error}") from error
         return None
     if not inspect.isclass(kind):
         return None
-    if path in trust or not module.startswith(_OUR_PACKAGES):
+    if path in trust or not _is_ours(module):
         return kind
     holds_only_data = dataclasses.is_dataclass(kind) or is_record(kind) or issubclass(kind, BaseEstimator)
-    return kind if holds_only_data and kind.__module__ == module else None  # not what the module merely imports
+    is_its_own = f"{kind.__module__}.".startswith(f"{module}.")  # not what the module merely imports
+    return kind if holds_only_data and is_its_own else None

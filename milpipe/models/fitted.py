@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from milpipe.learners.base import Model
 from milpipe.learners.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.external import ExternalModel
 from milpipe.locations import location, replacing, storage
+from milpipe.models.allowed import trusted
 from milpipe.models.model_file import HEAD_BYTES, check_head, from_bytes, to_bytes
 from milpipe.models.predictions import Predictions
 from milpipe.models.reading import new_data
@@ -159,7 +160,7 @@ class FittedModel:
 
 def load_model(path: str | Path, trust: Collection[str] = ()) -> FittedModel:
     """Read a model file. `trust` lists the dotted paths of any classes of your own that it holds."""
-    place = location(path)
+    place, trust = location(path), trusted(trust)
     with storage(place):
         require(place)
     with storage(place), naming(path):
@@ -167,7 +168,7 @@ def load_model(path: str | Path, trust: Collection[str] = ()) -> FittedModel:
             raise InputError("It is a folder, not a milpipe model.")
         with place.open("rb") as file:
             check_head(file.read(HEAD_BYTES))  # before reading what may be a huge dataset
-        found = from_bytes(place.read_bytes(), [trust] if isinstance(trust, str) else trust)
+        found = from_bytes(place.read_bytes(), trust)
         if not isinstance(found, FittedModel):
             raise InputError("It holds no model that `milpipe fit` made.")
-    return found
+    return replace(found, trust=trust)  # a file has no say in what is trusted

@@ -22,7 +22,7 @@ from milpipe.learners.base import Learner, Model
 from milpipe.learners.calibration import CalibratedModel, Calibration
 from milpipe.learners.context import Context
 from milpipe.learners.registry import method_class
-from milpipe.models.allowed import path_of
+from milpipe.models.allowed import path_of, trusted
 from milpipe.models.encoding import Encoder
 from milpipe.models.fitted import FittedModel
 from milpipe.models.fold_pool import FoldPool, View
@@ -78,7 +78,7 @@ def fit_model(
     **reading
         The options of `read_bags`, and `test`.
     """
-    trust = (trust,) if isinstance(trust, str) else tuple(trust)
+    trust = trusted(trust)
     method = method if isinstance(method, StudyMethod) else StudyMethod.parse(method, Path.cwd())
     method.check()
     for path in method.code.paths if method.code else ():

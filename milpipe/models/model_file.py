@@ -14,7 +14,7 @@ from milpipe.models.encoding import Decoder, Encoder
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DOCUMENT = "milpipe-model.json"
 HEAD_BYTES = 30 + len(DOCUMENT)  # the first member's header, which ends in its name
 _CHECKSUM_BYTES = 64

@@ -3,15 +3,21 @@
 from typing import Any
 
 import numpy as np
-from sklearn.tree._tree import Tree
 
 
-def tree_parts(tree: Tree) -> tuple[Any, ...]:
+def is_tree(value: Any) -> bool:
+    """By name, so that a model without trees does not wait for their import."""
+    return (type(value).__module__, type(value).__name__) == ("sklearn.tree._tree", "Tree")
+
+
+def tree_parts(tree: Any) -> tuple[Any, ...]:
     _, arguments, state = tree.__reduce__()
     return arguments, state
 
 
-def rebuilt_tree(arguments: tuple[Any, ...], state: dict[str, Any]) -> Tree:
+def rebuilt_tree(arguments: tuple[Any, ...], state: dict[str, Any]) -> Any:
+    from sklearn.tree._tree import Tree
+
     nodes = state["nodes"]
     if state["node_count"] != len(nodes) or arguments[2] != len(arguments[1]):
         raise ValueError("a tree has the wrong size")
@@ -26,8 +32,8 @@ def check_trees_of(model: Any) -> None:
     state = getattr(model, "__dict__", {})
     members = [model, *np.ravel(state["estimators_"])] if isinstance(state.get("estimators_"), np.ndarray) else [model]
     for member in members:
-        tree = getattr(member, "__dict__", {}).get("tree_")
-        if isinstance(tree, Tree) and tree.n_features > state["n_features_in_"]:
+        tree: Any = getattr(member, "__dict__", {}).get("tree_")
+        if is_tree(tree) and tree.n_features > state["n_features_in_"]:
             raise ValueError("a tree reads more features than its model has")
     for predictor in (predictor for stage in state.get("_predictors", ()) for predictor in stage):
         nodes = predictor.nodes

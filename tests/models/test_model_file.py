@@ -1,7 +1,7 @@
 import io
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zipfile import ZipFile
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
 from milpipe import InputError, make_method
+from milpipe.learners.calibration import CalibratedClassifier
 from milpipe.models import fit_model, load_model
 from milpipe.models.model_file import DOCUMENT, from_bytes, sealed, to_bytes
 from milpipe.testing import check_saving
@@ -52,7 +53,24 @@ def test_values_come_back(value):
 
 def test_equal_arrays_are_stored_once():
     values = np.arange(10_000.0)
-    assert len(to_bytes([values, values.copy(), values])) < 1.1 * values.nbytes
+    content = to_bytes([values, values.copy(), values])
+    assert len(content) < 1.1 * values.nbytes
+    first, copy, same = from_bytes(content)
+    assert first is same and not np.shares_memory(first, copy)
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_random_generators_go_on_where_they_were(make):
+    random = make(5)
+    random.normal()
+    assert_array_equal(from_bytes(to_bytes(random)).normal(size=3), random.normal(size=3))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.lil_array])
+def test_sparse_matrices_keep_their_class(kind):
+    found = from_bytes(to_bytes(kind(np.eye(2, 3))))
+    assert type(found) is kind
+    assert_array_equal(found.toarray(), np.eye(2, 3))
 
 
 @pytest.mark.parametrize(
@@ -88,11 +106,11 @@ def test_any_damage_is_refused(content, data):
 
 def test_other_files_are_named_as_such(tmp_path, content):
     (tmp_path / "table.csv").write_text("bag,x\n1,2\n")
-    (tmp_path / "newer").write_bytes(forged(content, lambda found: found | {"format": 2}))
+    (tmp_path / "newer").write_bytes(forged(content, lambda found: found | {"format": 99}))
     (tmp_path / "list").write_bytes(to_bytes([1]))
     for name, message in {
         "table.csv": "not a milpipe model",
-        "newer": "format 2",
+        "newer": "format 99",
         "list": "no model",
         "no": "no file",
     }.items():
@@ -108,6 +126,19 @@ def test_unlisted_classes_are_neither_imported_nor_built(content, path):
     with pytest.raises(InputError, match=path):
         from_bytes(forged(content, lambda found: found | {"model": ["object", path, ["dict"]]}))
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("name", ["this.Zen", "this:s", "this.Zen+SMILe5"])
+def test_a_class_that_an_estimator_only_names_needs_trust(name):
+    with pytest.raises(InputError, match="--trust"):
+        from_bytes(to_bytes(CalibratedClassifier(name)))
+    for harmless in ("NSK+SMILe2.5%", "milpipe.learners.KernelSVC"):
+        assert from_bytes(to_bytes(CalibratedClassifier(harmless))).estimator == harmless
+
+
+def test_a_file_has_no_say_in_what_is_trusted(content, tmp_path):
+    replace(from_bytes(content), trust=("lab.Mine",)).save(tmp_path / "model")
+    assert load_model(tmp_path / "model").trust == ()
 
 
 def test_pickled_arrays_are_refused(content):
@@ -148,3 +179,11 @@ def test_own_classes_need_trust_on_both_sides(monkeypatch):
     for refused in (lambda: to_bytes(Mine(3)), lambda: from_bytes(content), lambda: to_bytes(Mine(len), ["lab.Mine"])):
         with pytest.raises(InputError, match="--trust"):
             refused()
+
+
+def test_a_trusted_module_that_fails_is_not_taken_for_damage(content, tmp_path, monkeypatch):
+    (tmp_path / "broken_lab.py").write_text("1 / 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    file = forged(content, lambda found: found | {"model": ["object", "broken_lab.Mine", ["dict"]]})
+    with pytest.raises(InputError, match=r"Cannot load 'broken_lab\.Mine': ZeroDivisionError"):
+        from_bytes(file, ["broken_lab.Mine"])
