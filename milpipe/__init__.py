@@ -43,13 +43,18 @@ _HOMES = {
     "make_method": "learners.registry",
     "read_bags": "data.read",
 }
+_MODULES = ("errors", "kernels", "learners", "models", "testing")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("milpipe")
+    if name in _MODULES:
+        return import_module(f"milpipe.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'milpipe' has no attribute {name!r}")
     return getattr(import_module(f"milpipe.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_MODULES]

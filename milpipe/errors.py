@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+__all__ = ["InputError", "Unavailable"]
+
 
 class InputError(ValueError):
     """A mistake in data, a study or an argument. Commands print the message without a traceback."""
@@ -19,5 +21,5 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
     if nearest:
         return InputError(f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
-    listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    listed = ", ".join(repr(known) if "," in known else known for known in names[:20]) + ", …" * (len(names) > 20)
     return InputError(f"Unknown {kind} {name!r}. Choose from: {listed or '(none)'}.")

@@ -20,7 +20,9 @@ def deploy(
     cron: Annotated[str, typer.Option(metavar="EXPR", help='When to run, such as "0 2 * * *" for 02:00 daily.')],
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="Of --cron, such as Europe/Berlin.")] = "UTC",
     pool: Annotated[str, typer.Option(metavar="NAME", help="A work pool. The default is made if missing.")] = "milpipe",
-    name: Annotated[str | None, typer.Option(help="The deployment's name. Default: the study's.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The deployment's name. Default: the study's.")
+    ] = None,
     catalog: Catalog = DEFAULT_CATALOG,
     store: Store = None,
     cluster: Cluster = None,
@@ -40,16 +42,32 @@ def deploy(
 
 
 def worker(
-    cluster: Annotated[str, typer.Argument(help="A scheduler's address, or a cluster file with `address` and `tls`.")],
-    workers: Annotated[int | None, typer.Option(min=1, max=1024, help="Processes. Default: one per core.")] = None,
-    memory_limit: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Per process, such as 4GB. Default: an equal share.")
+    cluster: Annotated[
+        str,
+        typer.Argument(
+            metavar="ADDRESS|FILE", help="A scheduler's address, or a cluster file with `address` and `tls`."
+        ),
+    ],
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, metavar="N", help="Processes. Default: one per core.")
     ] = None,
-    gpus: Annotated[int, typer.Option(min=0, help="How many of the processes get a GPU each.")] = 0,
-    name: Annotated[str | None, typer.Option(help="The processes are called NAME-0, NAME-1 and so on.")] = None,
-    interface: Annotated[str | None, typer.Option(help="Default: the network that leads to the scheduler.")] = None,
+    memory: Annotated[  # batch jobs and Compose use Dask's name for it
+        str | None,
+        typer.Option(
+            "--memory", "--memory-limit", metavar="SIZE", help="Per process, such as 4GB. Default: an equal share."
+        ),
+    ] = None,
+    gpus: Annotated[int, typer.Option(min=0, metavar="N", help="How many of the processes get a GPU each.")] = 0,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The processes are called NAME-0, NAME-1 and so on.")
+    ] = None,
+    interface: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as ib0. Default: the network that leads to the scheduler.")
+    ] = None,
     local_directory: Annotated[str | None, typer.Option(metavar="DIR", help="For temporary files.")] = None,
-    death_timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for the scheduler.")] = 60,
+    death_timeout: Annotated[
+        float, typer.Option(min=1, metavar="SECONDS", help="How long to wait for the scheduler.")
+    ] = 60,
     nthreads: Annotated[int, typer.Option(min=1, max=1, hidden=True)] = 1,  # dask-jobqueue always passes it
 ) -> None:
     """Start Dask workers with milpipe's settings for a running scheduler. They end when it does."""
@@ -62,14 +80,14 @@ def worker(
         raise InputError(
             f"A {scheduler.kind} cluster starts its own workers. Give {cluster} to `milpipe run --cluster`."
         )
-    n_workers, memory = share_of_this_computer(workers)
+    n_workers, share = share_of_this_computer(workers)
     if gpus > n_workers:
         raise InputError(f"Each GPU needs a worker, but there are {gpus} --gpus and only {n_workers} --workers.")
-    memory = worker_bytes(memory_limit) if memory_limit else memory
+    n_bytes = worker_bytes(memory) if memory else share
     options = {"local_directory": local_directory, "death_timeout": death_timeout}
     name = name or f"{socket.gethostname()}-{os.getpid()}"
     with suppress(KeyboardInterrupt):
-        run_workers(scheduler, name, interface, worker_specs(n_workers, memory, gpus, **options))
+        run_workers(scheduler, name, interface, worker_specs(n_workers, n_bytes, gpus, **options))
 
 
 COMMANDS = (deploy, worker)

@@ -15,9 +15,15 @@ log = logging.getLogger(__name__)
 def store(
     catalog: Catalog = DEFAULT_CATALOG,
     store: Store = None,
-    older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="Only what was written before.")] = 0.0,
-    unused_by: Annotated[list[str] | None, typer.Option(metavar="STUDY", help="Only what it does not use.")] = None,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete what is shown. Results are never touched.")] = False,
+    older_than: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", show_default=False, help="Only what is older than this.")
+    ] = 0.0,
+    unused_by: Annotated[
+        list[str] | None, typer.Option(metavar="STUDY", help="Only what this study does not use. Repeat for more.")
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", metavar="", help="Delete what is shown. Results are never touched.")
+    ] = False,
 ) -> None:
     """Show the cached kernel tables and datasets, and prune them."""
     from rich.filesize import decimal
