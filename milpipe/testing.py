@@ -7,6 +7,7 @@ threshold cannot follow `class_weight` says so with the class attribute `class_w
 import pickle
 import warnings
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -34,17 +35,17 @@ _SOLVER_NOISE = 0.02  # scores of two fits that differ only in rounding, as a sh
 
 
 def check_estimator(estimator: Any) -> None:
-    """Run every check in `CHECKS`."""
+    """Run every check in `CHECKS` on seeded clones of a classifier. The first to fail raises `AssertionError`."""
     for check in CHECKS:
         check(estimator)
 
 
 def _check(function: Check) -> Check:
+    @wraps(function)
     def on_seeded_clone(estimator: Any) -> None:
         seeds = {name: 0 for name in estimator.get_params() if name.endswith("random_state")}
         function(clone(estimator).set_params(**seeds))
 
-    on_seeded_clone.__name__ = function.__name__
     CHECKS.append(on_seeded_clone)
     return on_seeded_clone
 
@@ -65,6 +66,7 @@ def _assert_same_scores(found: np.ndarray, expected: np.ndarray) -> None:
 
 @_check
 def check_conventions(estimator: Any) -> None:
+    """`fit` changes neither parameters nor input, and refitting or pickling changes no score."""
     bags, y = _task()
     before, originals = repr(estimator.get_params()), [bag.copy() for bag in bags]
     assert is_classifier(estimator)
@@ -80,12 +82,14 @@ def check_conventions(estimator: Any) -> None:
 
 @_check
 def check_learns(estimator: Any) -> None:
+    """It ranks new bags of an easy task well."""
     bags, y = _task(1)
     assert roc_auc_score(y, estimator.fit(*_task()).decision_function(bags)) > 0.85
 
 
 @_check
 def check_pipeline_and_search(estimator: Any) -> None:
+    """It works in `Pipeline`, `GridSearchCV` and `cross_val_score`."""
     bags, y = _task()
     search = GridSearchCV(make_pipeline(BagScaler(), estimator), {"bagscaler": [BagScaler(), "passthrough"]}, cv=2)
     assert search.set_params(error_score="raise").fit(bags, y).predict(bags).shape == y.shape
@@ -94,6 +98,7 @@ def check_pipeline_and_search(estimator: Any) -> None:
 
 @_check
 def check_bags_are_scored_alone(estimator: Any) -> None:
+    """A bag's score does not depend on the bags scored with it."""
     bags, _ = _task(1)
     scores = estimator.fit(*_task()).decision_function(bags)
     assert_allclose([estimator.decision_function([bag])[0] for bag in bags[:4]], scores[:4], atol=1e-8)
@@ -101,6 +106,7 @@ def check_bags_are_scored_alone(estimator: Any) -> None:
 
 @_check
 def check_labels(estimator: Any) -> None:
+    """Labels come back as given, and `pos_label` picks the positive class."""
     bags, y = _task()
     predicted = estimator.fit(bags, y).predict(bags)
     for pair in ([-1, 1], [1, 2], [False, True], ["no", "yes"], [0.0, 1.0]):
@@ -117,6 +123,7 @@ def check_labels(estimator: Any) -> None:
 
 @_check
 def check_containers(estimator: Any) -> None:
+    """`Bags`, lists, float32 and sparse bags give the same scores."""
     bags, y = _task()
     bags = [np.round(bag * 8) / 8 * (np.abs(bag) > 0.3) for bag in bags]  # exact in float32, with some zeros
     bags[-1][:, -1] = 0
@@ -135,6 +142,7 @@ def check_containers(estimator: Any) -> None:
 
 @_check
 def check_degenerate_data(estimator: Any) -> None:
+    """Constant features, repeated instances, bags of one and identical bags give finite scores."""
     bags, y = _task()
     padded = [np.column_stack([np.repeat(bag, 2, axis=0), np.full(2 * len(bag), 7.0)]) for bag in bags]
     with warnings.catch_warnings(action="ignore"):  # nothing can be learnt from identical bags
@@ -149,6 +157,7 @@ def check_degenerate_data(estimator: Any) -> None:
 
 @_check
 def check_bad_input(estimator: Any) -> None:
+    """An empty, non-finite or too wide bag raises a `ValueError` that names it."""
     bags, y = _task()
     estimator.fit(bags, y)
     for bad in (np.empty((0, 4)), np.full((2, 4), np.nan), np.full((2, 4), np.inf), np.ones((2, 5))):
@@ -162,6 +171,7 @@ def check_bad_input(estimator: Any) -> None:
 
 @_check
 def check_weights(estimator: Any) -> None:
+    """A weight of zero leaves a bag out, and class weights favour the heavier class."""
     bags, y = _task(n_positive=6, n_negative=48, shift=1)
     with warnings.catch_warnings(action="ignore"):  # without weights, it may well predict one class
         if has_fit_parameter(estimator, "sample_weight"):
@@ -181,10 +191,14 @@ def check_weights(estimator: Any) -> None:
 
 @_check
 def check_instance_scores(estimator: Any) -> None:
+    """If it scores instances, it gives one array per bag and ranks the witnesses high."""
     if not hasattr(estimator, "instance_scores"):
         return
     bags, y = _task(1)
-    scores = estimator.fit(*_task()).instance_scores(bags)
+    estimator.fit(*_task())
+    if isinstance(estimator, Learner) and estimator.model_.instance_scores(Bags.from_list(bags[:1])) is None:
+        return
+    scores = estimator.instance_scores(bags)
     assert [len(found) for found in scores] == [len(bag) for bag in bags]
     if hasattr(estimator, "key_instances"):
         assert_array_equal(estimator.key_instances(bags), [np.argmax(found) for found in scores])
@@ -194,6 +208,7 @@ def check_instance_scores(estimator: Any) -> None:
 
 @_check
 def check_many_classes_and_labels(estimator: Any) -> None:
+    """A `Learner` takes three classes, and a 2-D `y`."""
     if not isinstance(estimator, Learner):
         return
     bags, y = _task(n_positive=14, n_negative=7)
@@ -212,10 +227,11 @@ def check_many_classes_and_labels(estimator: Any) -> None:
 def check_saving(estimator: Any) -> None:
     """What `milpipe fit` saves of it loads again, without pickle, and gives the same scores."""
     (bags, y), other = _task(), Bags.from_list(_task(1)[0])
-    own = [f"{type(part).__module__}.{type(part).__name__}" for part in (estimator, *estimator.get_params().values())]
-    trust = [path for path in own if not path.startswith(("milpipe.", "sklearn.", "builtins."))]
     estimator.fit(bags, y)
     model = estimator.model_ if isinstance(estimator, Learner) else ExternalModel(estimator)
+    parts = (estimator, model, *estimator.get_params().values())
+    own = [f"{type(part).__module__}.{type(part).__name__}" for part in parts]
+    trust = [path for path in own if not path.startswith(("milpipe.", "sklearn.", "builtins."))]
     loaded = from_bytes(to_bytes(model, trust), trust)
     assert_array_equal(loaded.bag_scores(other), model.bag_scores(other))
     assert_array_equal(loaded.instance_scores(other), model.instance_scores(other))
