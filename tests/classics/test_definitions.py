@@ -1,23 +1,27 @@
 """The other methods, each against its definition."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import approx_fprime, minimize
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC
 
 from milpipe import make_method
 from milpipe.errors import InputError
 from milpipe.learners.classics import rectangle
+from milpipe.learners.classics.backfitting import grow
 from milpipe.learners.classics.balls import boost
 from milpipe.learners.classics.bp_mip import Layers, loss_and_gradient
+from milpipe.learners.classics.clusters import ROUNDS, lloyd
 from milpipe.learners.classics.logistic import penalised_loss
 
 
@@ -27,9 +31,9 @@ def least_distances(bags, other):
 
 @given(st.integers(0, 1000))
 def test_no_single_swap_shrinks_a_grown_rectangle(noise, seed):
-    bags = noise(seed, n_bags=8).bags
+    bags = noise(seed, n_bags=8, zeros=seed % 2 * 0.6).bags
     x = bags.instances
-    for picks in rectangle.grow(x, bags.offsets, np.array([0])):
+    for picks in grow(x, bags.offsets, np.array([0])):
         assert sorted(bags.owners[picks]) == list(range(8))
         size = np.ptp(x[picks], axis=0).sum()
         for row in range(len(x)):
@@ -80,11 +84,31 @@ def test_roi_points_to_the_best_instance_of_positive_bags_only():
     assert model.regions([[[0.2], [9.2], [8.0]], [[9.1], [0.3]], [[0.2], [1.1]]]).tolist() == [1, 0, -1]
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_clusterings_that_run_together_end_as_scikit_learns_do_alone(noise, container):
+    x, offsets = noise(n_bags=200).bags.instances, np.array([0, 2, 7, 19])
+    centres, labels, excess = lloyd(container(x), x[:19].copy(), offsets)
+    for own, (start, stop) in enumerate(pairwise(offsets)):
+        expected = KMeans(stop - start, init=x[start:stop], max_iter=ROUNDS, tol=0).fit(x)
+        assert_allclose(centres[start:stop], expected.cluster_centers_, atol=1e-12)
+        assert_array_equal(labels[:, own] - start, expected.labels_)
+        assert excess[:, own].sum() + np.vdot(x, x) == pytest.approx(expected.inertia_)
+
+
+def test_a_few_positive_instances_give_the_balls_of_the_whole_table(noise):
+    bags, _, weights = noise(n_bags=30)
+    y = np.arange(30) % 6 == 0
+    distances = np.array([cdist(bags[y].instances, bag).min(axis=1) for bag in bags]).T
+    expected = boost(distances, 2.0 * y - 1, weights, 5)
+    model = make_method("OptimalBall", n_rounds=5).fit(bags, y, weights)
+    assert_allclose(model.decision_function(bags), expected.scores(distances[expected.rows].T ** 2))
+
+
 def test_cce_is_the_majority_of_svms_on_cluster_bits(noise):
     bags, y, _ = noise()
     model, votes = make_method("CCE", n_clusters=[4, 7, 9], C=2, gamma2=0.5, tol=1e-8).fit(bags, y), 0
-    for count, member in zip([4, 7, 9], model.model_.members, strict=True):
-        bits = [np.isin(range(count), cdist(bag, member.embedding.clusters.centres).argmin(axis=1)) for bag in bags]
+    for centres in np.split(model.model_.touched.clusters.centres, [4, 11]):
+        bits = [np.isin(range(len(centres)), cdist(bag, centres).argmin(axis=1)) for bag in bags]
         votes += np.sign(SVC(C=2, gamma=0.5, tol=1e-8).fit(bits, y).decision_function(bits))
     assert_array_equal(np.round(3 * model.decision_function(bags)), votes)
 
@@ -92,7 +116,7 @@ def test_cce_is_the_majority_of_svms_on_cluster_bits(noise):
 def test_ppmm_takes_the_best_aligned_power_of_the_mean_posteriors(noise):
     bags, y, _ = noise()
     model, signs = make_method("PPMM", n_components=5, C=2, tol=1e-8).fit(bags, y), 2 * y - 1
-    centres, shares, variance = model.model_.embedding.clusters
+    _, centres, _, shares, (variance,) = model.model_.embedding.clusters
     joint = [shares * np.exp(-cdist(bag, centres, "sqeuclidean") / (2 * variance)) for bag in bags]
     means = np.array([(each / each.sum(axis=1, keepdims=True)).mean(axis=0) for each in joint])
     grams = [means**p @ (means**p).T for p in np.linspace(0.05, 3, 60)]
@@ -131,8 +155,9 @@ def test_mi_lr_on_singletons_is_logistic_regression(noise):
     assert_allclose(model.decision_function(list(x[:, None])), expected, atol=3e-3)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("a", [0, 3])
-def test_mi_lr_loss_and_gradient(noise, a):
+def test_mi_lr_loss_and_gradient(noise, a, container):
     training, point = noise(), np.array([0.5, -1, 2, 0.3])
     bags, y, weights = training
 
@@ -141,7 +166,8 @@ def test_mi_lr_loss_and_gradient(noise, a):
         chance = np.array([np.average(p, weights=np.exp(a * p)) for p in each])
         return point[:3] @ point[:3] - weights @ np.log(np.where(y, chance, 1 - chance))
 
-    (loss,), (gradient,) = penalised_loss(bags.instances, training, a, np.array([2.0]), point[None], np.array([0]))
+    matrix = container(bags.instances)
+    (loss,), (gradient,) = penalised_loss(matrix, training, a, np.array([2.0]), point[None], np.array([0]))
     assert loss == pytest.approx(by_formula(point))
     assert_allclose(gradient, approx_fprime(point, by_formula), atol=1e-5)
 

@@ -29,6 +29,18 @@ def test_the_weight_below_every_cut(noise, seed, max_bins, in_csr):
     assert np.bincount(binned.features).max() <= max_bins
 
 
+def test_wide_data_with_constant_features_passes_each_cut_as_its_values_do():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 900)) * (random.random((60, 900)) < np.linspace(0, 1, 900))
+    x[:, 5], x[0, 6:] = 3, 1
+    binned, rows, is_positive = Binned.of(x, np.arange(60), 128), np.arange(60), np.arange(60) % 3 == 0
+    passes = x[:, binned.features] <= binned.thresholds
+    assert set(binned.features) == set(np.flatnonzero(np.ptp(x, axis=0))) and passes.shape[1] > 2**14
+    assert_array_equal(weight_below(binned.codes, rows, is_positive, np.ones(60))[1], passes[is_positive].sum(axis=0))
+    for cut in range(0, passes.shape[1], 97):
+        assert_array_equal(binned.passes(cut, rows), passes[:, cut])
+
+
 def test_held_out_rows_do_not_move_the_thresholds(noise):
     x = noise().bags.instances
     assert_array_equal(Binned.of(x, np.arange(20), 8).thresholds, Binned.of(x[:20], np.arange(20), 8).thresholds)

@@ -111,14 +111,19 @@ class OptimalBall(StagedLearner):
         return [Layer(NearestTable())]
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        table, train = context.geometry.values(Layer(NearestTable())), split.train
-        rows = context.geometry.bags.rows_of(train[context.signs[train] > 0])
+        geometry, train = context.geometry, split.train
+        positives = train[context.signs[train] > 0]
+        rows = geometry.bags.rows_of(positives)
+        if len(train) == len(geometry.bags) and 3 * len(rows) < geometry.bags.n_instances:
+            # No other split will want the whole table, and these columns cost less than its triangle.
+            table = NearestTable().between(geometry.bags, geometry.bags[positives], geometry.origin, [0.0])[0]
+        else:
+            table = geometry.values(Layer(NearestTable())).take(rows, axis=1)
         weights, most = context.weights(train, self.class_weight), max(variant.n_rounds for variant in variants)
-        found = boost(np.sqrt(table[np.ix_(train, rows)].T, order="C"), context.signs[train], weights, most)
+        found = boost(np.sqrt(table[train].T, order="C"), context.signs[train], weights, most)
         for variant in variants:
-            kept = slice(variant.n_rounds)
-            balls = Balls(rows[found.rows[kept]], found.radii[kept], found.weights[kept])
-            yield balls, balls.scores(table[np.ix_(split.test, balls.rows)])
+            balls = Balls(*(column[: variant.n_rounds] for column in found))
+            yield balls._replace(rows=rows[balls.rows]), balls.scores(table[np.ix_(split.test, balls.rows)])
 
     def model_of(self, learnt: Balls, context: Context, train: np.ndarray) -> BallModel:
         return BallModel(context.geometry.bags.singletons()[learnt.rows].copy(), learnt, context.geometry.origin)

@@ -8,16 +8,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from milpipe.bags import Bags
+from milpipe.learners.classics.bins import ROUNDING
+from milpipe.learners.classics.growth import GINI, Growth
 from milpipe.learners.classics.staged import Fits
-from milpipe.learners.classics.trees import LEAF, ROUNDING, BinnedLearner, Growth, Tree, spread_over
+from milpipe.learners.classics.trees import LEAF, BinnedLearner, Tree
 from milpipe.learners.context import Context
 from milpipe.learners.instance_pool import pooled
 from milpipe.parameters import check_whole_number
 from milpipe.selection.split import Split
-
-
-def _gini(weights: np.ndarray) -> np.ndarray:
-    return -weights[0] * weights[1] / (weights[0] + weights[1])
 
 
 def _votes(tree: Tree) -> np.ndarray:
@@ -93,13 +91,13 @@ class MIBoosting(BinnedLearner):
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         bags, train, binned = context.geometry.bags, np.unique(split.train), self.binned(context.geometry)
-        weights = spread_over(len(bags), split.train, context.weights(split.train, self.class_weight))
+        weights = self.bag_weights(context, split.train)
         owners, rows, votes = bags.owners, bags.rows_of(train), np.zeros(bags.n_instances)
         is_positive, strengths = context.signs[owners] > 0, []
         trees: list[Tree] = []
         for _ in range(max(variant.n_rounds for variant in variants)):
-            growth = Growth(binned, rows, is_positive, (weights / bags.sizes)[owners])
-            tree = growth.greedily(_gini, self.max_depth)
+            growth = Growth(binned, rows, is_positive, (weights / bags.sizes)[owners], GINI)
+            tree = growth.greedily(self.max_depth)
             for leaf, vote in zip(np.flatnonzero(tree.lower == LEAF), _votes(tree)[tree.lower == LEAF], strict=True):
                 votes[growth.rows[leaf]] = vote
             margins = (pooled(votes, bags.offsets, "mean") * context.signs)[train]

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from milpipe.bags import Bags, Matrix
 from milpipe.learners.classics.frame import Affine, Frame
+from milpipe.learners.classics.searches import first_least
 from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner, check_not_negative, check_seed
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
@@ -47,9 +48,8 @@ def loss_and_gradient(layers: Layers, matrix: Matrix, training: Labelled, margin
     bags, signs = training.bags, np.where(training.is_positive, 1.0, -1.0)
     hidden = matrix @ layers.inner
     hidden += layers.inner_bias
-    logits, starts = np.tanh(hidden, out=hidden) @ layers.outer, bags.offsets[:-1]
-    at_top = np.flatnonzero(logits == np.maximum.reduceat(logits, starts).repeat(bags.sizes))
-    top = at_top[at_top.searchsorted(starts)]
+    logits = np.tanh(hidden, out=hidden) @ layers.outer
+    (top,) = first_least(-logits[None], bags.offsets)
     outputs, hidden = expit(logits[top] + layers.outer_bias), hidden[top]
     shortfalls, shares = np.maximum(margin - signs * (outputs - 0.5), 0), training.weights / training.weights.sum()
     slopes = (-signs * shares * shortfalls * outputs * (1 - outputs)).astype(hidden.dtype)
@@ -105,7 +105,7 @@ class BPMIP(StagedLearner):
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
-        frame, random = Frame.of(training.bags), np.random.default_rng(self.random_state)
+        frame, random = Frame.of(training.bags.instances), np.random.default_rng(self.random_state)
         matrix, width = frame.matrix.astype(np.float32), len(frame.features)
         flat, decay, mean, square = np.zeros((4, (width + 2) * self.n_hidden + 1), np.float32)
         layers, decays = Layers.of(flat, self.n_hidden), Layers.of(decay, self.n_hidden)

@@ -43,7 +43,8 @@ class Space:
         self.norms = np.sqrt(means.diagonal())
         self.gram = (means + means.T) / 2 / np.outer(self.norms, self.norms)
         self._with_instances = similarities / self.norms[:, None]
-        self._with_differences = self._with_instances - self.gram[:, self.owners]
+        self._with_differences = np.negative(self.gram).repeat(bags.sizes, axis=1)
+        self._with_differences += self._with_instances
         self.zero = len(bags) + bags.n_instances
         self.rows = RowCache(self._fill, self.zero + 1)
 

@@ -2,34 +2,62 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
+from milpipe.kernels.geometry import Geometry
 from milpipe.learners.base import Model
 from milpipe.learners.classics.clusters import Clusters, clusters_of
-from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
+from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, as_singletons, embedded
+from milpipe.learners.classics.searches import first_least
 from milpipe.learners.classics.staged import check_seed
 from milpipe.learners.context import Context
+from milpipe.learners.embedding import in_batches
 from milpipe.parameters import auto_window, check_whole_number
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.selection.split import Decisions, Split
 
 
 class Touched(NamedTuple):
-    """A bit for each cluster: whether the bag has an instance there."""
+    """A bit for each cluster of each clustering: whether the bag has an instance there."""
 
     clusters: Clusters
 
     def __call__(self, bags: Bags) -> np.ndarray:
         bits = np.zeros((len(bags), len(self.clusters.centres)))
-        bits[bags.owners, self.clusters.distances(bags).argmin(axis=1)] = 1
+        bits[bags.owners[:, None], first_least(self.clusters.excess(bags), self.clusters.offsets)] = 1
         return bits
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
         return self.clusters.entries(sizes)
+
+
+class Span(NamedTuple):
+    """Some of the columns of bags that are one vector each."""
+
+    start: int
+    stop: int
+
+    def __call__(self, bags: Bags) -> np.ndarray:
+        return bags.instances[:, self.start : self.stop]
+
+    def entries(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes * (self.stop - self.start)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Member(LearntVectorSVC):
+    """The SVM on one clustering's `bits`."""
+
+    span: Span
+    bits: Bags
+
+    def learn(self, context: Context, train: np.ndarray) -> tuple[Span, np.ndarray]:
+        return self.span, self.span(self.bits)
 
 
 def majority(scores: Sequence[np.ndarray]) -> np.ndarray:
@@ -39,11 +67,15 @@ def majority(scores: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Vote:
+    """Each member takes its own span of the vectors that `touched` gives."""
+
+    touched: Touched
     members: tuple[Model, ...]
     converged: bool
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        return majority([member.bag_scores(bags) for member in self.members])
+        batches = (as_singletons(self.touched(batch)) for batch in in_batches(self.touched, bags))
+        return np.concatenate([majority([member.bag_scores(bits) for member in self.members]) for bits in batches])
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
         return self.bag_scores(bags.singletons())
@@ -79,28 +111,18 @@ class CCE(LearntVectorSVC):
     def search_space(self) -> dict[str, list[Any]]:
         return {"C": auto_window(range(-1, 2), base=10)}
 
-    def learn(self, context: Context, train: np.ndarray) -> tuple[Touched, np.ndarray]:
-        geometry, (count,) = context.geometry, self._counts
-
-        def make() -> tuple[Touched, np.ndarray]:
-            embedding = Touched(clusters_of(geometry, count, self.random_state))
-            return embedding, embedded(embedding, geometry.remembered("bags in memory", geometry.bags.load))
-
-        return geometry.remembered(("CCE", count, self.random_state), make)
-
     def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
-        members, decisions = zip(*(LearntVectorSVC.train(one, context, split) for one in self._members()), strict=True)
-        model = Vote(members, all(member.converged for member in members))
+        touched, members = self._members(context.geometry)
+        models, decisions = zip(*(member.train(context, split) for member in members), strict=True)
+        model = Vote(touched, models, all(model.converged for model in models))
         return model, Decisions.at_zero(majority([found.scores for found in decisions]))
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         scores = np.zeros((len(candidates), len(context.signs)))
         for others, positions in chains(candidates, along="C"):
             costs = [{"C": candidates[position].get("C", self.C)} for position in positions]
-            members = self.configured(others)._members()
-            scores[positions] = majority(
-                [LearntVectorSVC.cross_validate(one, context, costs, splits).scores for one in members]
-            )
+            _, members = self.configured(others)._members(context.geometry)
+            scores[positions] = majority([member.cross_validate(context, costs, splits).scores for member in members])
         return Decisions.at_zero(scores)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
@@ -111,5 +133,11 @@ class CCE(LearntVectorSVC):
         counts = self.n_clusters
         return list(counts) if isinstance(counts, list | tuple | range | np.ndarray) else [counts]
 
-    def _members(self) -> list[Self]:
-        return [self.configured({"n_clusters": count}) for count in self._counts]
+    def _members(self, geometry: Geometry) -> tuple[Touched, list[_Member]]:
+        def make() -> tuple[Touched, Bags]:
+            touched = Touched(clusters_of(geometry, self._counts, self.random_state))
+            return touched, as_singletons(embedded(touched, geometry.bags))
+
+        touched, bits = geometry.remembered(("CCE", *self._counts, self.random_state), make)
+        spans = (Span(*ends) for ends in pairwise(touched.clusters.offsets.tolist()))
+        return touched, [_Member(span=span, bits=bits, **self.svm_parameters()) for span in spans]

@@ -10,7 +10,7 @@ from scipy import sparse
 from milpipe.bags import Bags
 from milpipe.kernels.points import as_dense
 from milpipe.learners.classics.density_loss import DensityLoss
-from milpipe.learners.classics.frame import Frame
+from milpipe.learners.classics.frame import Frame, columns_of
 from milpipe.learners.classics.staged import Labelled
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.solvers.quasi_newton import Minima, minimise
@@ -38,10 +38,14 @@ class Concepts(NamedTuple):
 
     def distances(self, bags: Bags) -> np.ndarray:
         """The scaled squared distances, of shape (instances, concepts)."""
-        x, targets, weights = bags.load().instances[:, self.features].astype(np.float64), self.targets, self.scales**2
-        if not sparse.issparse(x):  # far from the origin, the expanded square would cancel
+        x, targets, weights = columns_of(bags.load().instances, self.features), self.targets, self.scales**2
+        if sparse.issparse(x):
+            x = x.astype(np.float64)
+        else:  # far from the origin, the expanded square would cancel
             x, targets = x - targets[0], targets - targets[0]
-        squared = (x * x) @ weights.T - 2 * (x @ (weights * targets).T) + (weights * targets**2).sum(axis=1)
+        squared = (weights * targets**2).sum(axis=1) - 2 * (x @ (weights * targets).T)
+        x **= 2
+        squared += x @ weights.T
         return np.maximum(squared, 0)
 
 
@@ -103,7 +107,7 @@ class ConceptSearch:
         return minimise(lambda concepts, _: loss.of_bags(concepts), starts, self.max_steps, TOL)
 
     def concepts(self, training: Labelled, frame: Frame | None = None) -> Concepts:
-        frame = frame or Frame.of(training.bags)
+        frame = frame or Frame.of(training.bags.instances)
         n_instances, width = frame.matrix.shape
         loss = DensityLoss(frame.matrix, training.bags.offsets, training.is_positive, training.weights)
         rows, found = start_rows(training, self.n_starts), []

@@ -79,6 +79,7 @@ class DDSVM(ConceptSearch, LearntVectorSVC):
 
     def learn(self, context: Context, train: np.ndarray) -> tuple[PrototypeDistances, np.ndarray]:
         training = Labelled.of(context, train, self.class_weight)
-        frame, sides = Frame.of(training.bags), (training, training._replace(is_positive=~training.is_positive))
+        frame = Frame.of(training.bags.instances)
+        sides = (training, training._replace(is_positive=~training.is_positive))
         embedding = PrototypeDistances(*(prototypes(self.concepts(side, frame), frame.centre) for side in sides))
         return embedding, embedded(embedding, context.geometry.bags)

@@ -10,6 +10,7 @@ from scipy import sparse
 from milpipe.bags import Matrix
 from milpipe.compiled import compiled
 from milpipe.kernels.gaussian import exponentials
+from milpipe.learners.classics.searches import first_least
 from milpipe.solvers.quasi_newton import add_multiple, dot
 
 CEILING = 1 - 1e-6  # p = CEILING × exp(−D), so that a negative instance on the target has a finite loss
@@ -52,7 +53,7 @@ class DensityLoss:
 
     def nearest(self, concepts: np.ndarray) -> np.ndarray:
         """For each concept, each bag's first instance at the least distance."""
-        return _first_least(self._products(_expanded(concepts)[0]), self.offsets)
+        return first_least(self._products(_expanded(concepts)[0]), self.offsets)
 
     def _products(self, coef: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(coef @ self.powers.T)
@@ -148,16 +149,3 @@ def _chosen_sums(slopes: np.ndarray, powers: np.ndarray, chosen: np.ndarray) -> 
         for k in range(len(chosen)):
             add_multiple(sums[k], slopes[k, bag], powers[chosen[k, bag]])
     return sums
-
-
-@compiled
-def _first_least(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    places = np.empty((len(values), len(offsets) - 1), np.int64)
-    for k in range(len(values)):
-        for bag in range(len(offsets) - 1):
-            best = offsets[bag]
-            for i in range(best + 1, offsets[bag + 1]):
-                if values[k, i] < values[k, best]:
-                    best = i
-            places[k, bag] = best
-    return places

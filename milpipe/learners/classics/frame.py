@@ -1,8 +1,9 @@
-"""Instances as the gradient methods want them: no constant feature, near the origin, and of unit size."""
+"""Instances as the gradient methods and k-means want them: no constant feature, near the origin, and of unit size."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels.points import Points, as_dense
@@ -12,6 +13,13 @@ def varying_features(matrix: Matrix) -> np.ndarray:
     """The columns that are not constant; the first, if all are."""
     varies = as_dense(matrix.max(axis=0)).ravel() > as_dense(matrix.min(axis=0)).ravel()
     return np.flatnonzero(varies) if varies.any() else np.arange(1)
+
+
+def columns_of(matrix: Matrix, features: np.ndarray) -> Matrix:
+    """`matrix[:, features]` for ascending features, with no copy if they are all."""
+    if len(features) == matrix.shape[1]:
+        return matrix
+    return matrix[:, features] if sparse.issparse(matrix) else matrix.take(features, axis=1)
 
 
 class Frame(NamedTuple):
@@ -26,18 +34,20 @@ class Frame(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, bags: Bags) -> "Frame":
-        features = varying_features(bags.instances)
-        points = Points.of(bags.instances[:, features], None)
-        mean = np.asarray((points.matrix if points.is_sparse else np.ascontiguousarray(points.matrix)).mean(axis=0))
+    def of(cls, instances: Matrix) -> "Frame":
+        features = varying_features(instances)
+        points = Points.of(columns_of(instances, features), None)
         if points.is_sparse:
-            matrix, centre = points.matrix, np.zeros(len(features))
+            mean = np.asarray(points.matrix.mean(axis=0))
+            matrix, centre = points.matrix.copy(), np.zeros(len(features))
             spread = points.squared_norms.mean() - mean @ mean
         else:
-            matrix, centre = np.subtract(points.matrix, mean, order="C"), mean
+            centre = points.matrix.mean(axis=0)
+            matrix = np.subtract(points.matrix, centre, order="C")
             spread = np.vdot(matrix, matrix) / len(matrix)
         unit = float(np.sqrt(spread / len(features))) or 1.0
-        return cls(matrix / unit, features, centre, unit)
+        matrix /= unit
+        return cls(matrix, features, centre, unit)
 
     def affine(self, coef: np.ndarray, bias: np.ndarray) -> "Affine":
         """The function x ↦ x·coef + bias on this frame, for instances as they were given."""
@@ -50,4 +60,4 @@ class Affine(NamedTuple):
     bias: np.ndarray
 
     def __call__(self, bags: Bags) -> np.ndarray:
-        return bags.load().instances[:, self.features] @ self.coef + self.bias
+        return columns_of(bags.load().instances, self.features) @ self.coef + self.bias

@@ -8,17 +8,20 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.kernels.geometry import Geometry
+from milpipe.learners.classics.staged import runs_of
 from milpipe.learners.context import Context
 from milpipe.learners.embedding import Embedding, EmbeddingSVC, Rows, in_batches
 from milpipe.parameters import auto_window
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
-_SVM_PARAMETERS = ("C", "kernel", "gamma2", "class_weight", "tol", "solver")
-
 
 def embedded(embedding: Embedding, bags: Bags) -> np.ndarray:
     return np.concatenate([embedding(batch) for batch in in_batches(embedding, bags)])
+
+
+def as_singletons(vectors: np.ndarray) -> Bags:
+    return Bags(vectors, np.arange(len(vectors) + 1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -64,11 +67,7 @@ class LearntVectorSVC(EmbeddingSVC):
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         scores = np.zeros((len(candidates), len(context.signs)))
-        sharing: dict[str, list[int]] = {}
-        for position, candidate in enumerate(candidates):
-            key = [item for item in candidate.items() if item[0] not in ("C", "gamma2", "kernel")]
-            sharing.setdefault(repr(key), []).append(position)
-        for positions in sharing.values():
+        for positions in runs_of(candidates, ("C", "gamma2", "kernel")):
             some = [candidates[position] for position in positions]
             for split in splits:
                 svm, of_vectors = self.configured(some[0])._on_vectors(context, split.train)
@@ -79,7 +78,10 @@ class LearntVectorSVC(EmbeddingSVC):
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 3e-4 + super().seconds_per_fit(sizes, n_features) + self.seconds_per_value * sizes.sum() * n_features
 
+    def svm_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("C", "kernel", "gamma2", "class_weight", "tol", "solver")}
+
     def _on_vectors(self, context: Context, train: np.ndarray) -> tuple[_GivenVectors, Context]:
         source, vectors = self.learn(context, train)
-        svm = _GivenVectors(source=source, **{name: getattr(self, name) for name in _SVM_PARAMETERS})
-        return svm, replace(context, geometry=Geometry(Bags(vectors, np.arange(len(vectors) + 1)), train))
+        svm = _GivenVectors(source=source, **self.svm_parameters())
+        return svm, replace(context, geometry=Geometry(as_singletons(vectors), train))

@@ -5,40 +5,81 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
+from milpipe.compiled import compiled
 from milpipe.learners.classics.frame import Affine, Frame
 from milpipe.learners.classics.staged import Fits, Labelled, StagedLearner, check_not_negative
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split
-from milpipe.solvers.quasi_newton import minimise
+from milpipe.solvers.quasi_newton import add_multiple, dot, minimise
 
 _LARGEST_LOGIT = 300.0
 
 
-def soft_maximum(logits: np.ndarray, bags: Bags, a: float) -> tuple[np.ndarray, ...]:
-    """Along the last axis: each bag's P and 1 − P, free of cancellation, and ∂P/∂logit for each instance."""
-    starts, sizes = bags.offsets[:-1], bags.sizes
-    logits = np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT)
-    p = expit(logits)
-    q, shares = p * np.exp(-logits), np.exp(a * (p - 0.5))
-    shares /= np.add.reduceat(shares, starts, axis=-1).repeat(sizes, axis=-1)
-    positive, negative = (np.add.reduceat(shares * side, starts, axis=-1) for side in (p, q))
-    return positive, negative, shares * (1 + a * (p - positive.repeat(sizes, axis=-1))) * p * q
+@compiled
+def _bag_loss(logits: np.ndarray, is_positive: bool, weight: float, a: float, scratch: np.ndarray) -> float:
+    """−weight × ln P(label) for one bag. Its slopes are written over `logits`. 1 − P is free of cancellation."""
+    total = positive = negative = 0.0
+    for i in range(len(logits)):
+        odds_against = np.exp(-min(max(logits[i], -_LARGEST_LOGIT), _LARGEST_LOGIT))
+        p = 1 / (1 + odds_against)
+        share = np.exp(a * (p - 0.5))
+        total, positive, negative = total + share, positive + share * p, negative + share * (p * odds_against)
+        scratch[i], logits[i] = p, share * (p * p * odds_against)
+    own, chance = positive if is_positive else negative, positive / total
+    factor = (-weight if is_positive else weight) / own
+    for i in range(len(logits)):
+        logits[i] *= factor * (1 + a * (scratch[i] - chance))
+    return -weight * np.log(own / total)
+
+
+@compiled
+def _bag_losses(
+    logits: np.ndarray, offsets: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, a: float
+) -> np.ndarray:
+    losses, scratch = np.empty(len(weights)), np.empty(len(logits))
+    for bag in range(len(weights)):
+        losses[bag] = _bag_loss(logits[offsets[bag] : offsets[bag + 1]], is_positive[bag], weights[bag], a, scratch)
+    return losses
+
+
+@compiled
+def _dense_losses(
+    points: np.ndarray, matrix: np.ndarray, offsets: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, a: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bag by bag, so that the instances are read from memory once for all losses and gradients."""
+    losses, gradients = np.zeros(len(points)), np.zeros(points.shape)
+    values, scratch = np.empty(len(matrix)), np.empty(len(matrix))
+    for bag in range(len(weights)):
+        start, logits = offsets[bag], values[: offsets[bag + 1] - offsets[bag]]
+        for k in range(len(points)):
+            coef, by_coef = points[k, :-1], gradients[k, :-1]
+            for i in range(len(logits)):
+                logits[i] = dot(matrix[start + i], coef) + points[k, -1]
+            losses[k] += _bag_loss(logits, is_positive[bag], weights[bag], a, scratch)
+            for i in range(len(logits)):
+                add_multiple(by_coef, logits[i], matrix[start + i])
+                gradients[k, -1] += logits[i]
+    return losses, gradients
 
 
 def penalised_loss(
     matrix: Matrix, training: Labelled, a: float, ridges: np.ndarray, points: np.ndarray, which: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row (coefficients, bias) of `points`, the loss and its gradient."""
-    (bags, is_positive, weights), coef, ridge = training, points[:, :-1], ridges[which, None]
-    positive, negative, slopes = soft_maximum(coef @ matrix.T + points[:, -1:], bags, a)
-    likelihoods = np.where(is_positive, positive, negative)
-    slopes *= (np.where(is_positive, -weights, weights) / likelihoods).repeat(bags.sizes, axis=1)
-    losses = (ridge * coef**2).sum(axis=1) / 2 - np.log(likelihoods) @ weights
-    return losses, np.column_stack([slopes @ matrix + ridge * coef, slopes.sum(axis=1)])
+    labels, coef = (training.bags.offsets, training.is_positive, training.weights, float(a)), points[:, :-1]
+    if sparse.issparse(matrix):
+        slopes = np.add(coef @ matrix.T, points[:, -1:], order="C")
+        losses = np.array([_bag_losses(own, *labels).sum() for own in slopes])
+        gradients = np.column_stack([slopes @ matrix, slopes.sum(axis=1)])
+    else:
+        losses, gradients = _dense_losses(points, matrix, *labels)
+    pulls = ridges[which, None] * coef
+    gradients[:, :-1] += pulls
+    return losses + np.vecdot(pulls, coef) / 2, gradients
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +94,9 @@ class LogisticModel:
         return self.logits(bags)
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        positive, negative, _ = soft_maximum(self.logits(bags), bags, self.a)
-        return np.log(positive / negative)
+        logits, ones = self.logits(bags), np.ones(len(bags))
+        if_not, if_so = (_bag_losses(logits.copy(), bags.offsets, ones == label, ones, self.a) for label in (0, 1))
+        return if_not - if_so
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -93,7 +135,7 @@ class MILogistic(StagedLearner):
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
-        frame, ridges = Frame.of(training.bags), np.array([float(variant.ridge) for variant in variants])
+        frame, ridges = Frame.of(training.bags.instances), np.array([float(variant.ridge) for variant in variants])
         loss = partial(penalised_loss, frame.matrix, training, self.a, ridges)
         found = minimise(loss, np.zeros((len(variants), len(frame.features) + 1)), self.max_steps, 1e-6)
         for point, converged in zip(found.points, found.converged, strict=True):

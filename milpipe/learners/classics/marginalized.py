@@ -10,7 +10,7 @@ from scipy.special import softmax
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels.geometry import Tile
 from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.points import Cloud, Points, bag_runs
+from milpipe.kernels.points import Cloud, bag_runs
 from milpipe.learners.classics.concepts import Concepts, ConceptSearch
 from milpipe.learners.classics.kernel_machine import KernelMachine
 from milpipe.learners.classics.staged import Fits, Labelled
@@ -35,7 +35,7 @@ class Agreement(NamedTuple):
 
     def sides(self, bags: Bags) -> list[Weighted]:
         """The instances weighted as positives, and as negatives. The kernel is the sum of the two set kernels."""
-        cloud = Cloud(Points.of(bags.load().instances, self.origin), np.ones(bags.n_instances, np.int64), bags.offsets)
+        cloud = Cloud.with_duplicates(bags, self.origin)
         positive, sizes = self.probabilities(bags), bags.sizes[bags.owners]
         return [Weighted(cloud, positive / sizes), Weighted(cloud, np.maximum(1 - positive, 0) / sizes)]
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.learners.classics.growth import PROMISE, Growth
 from milpipe.learners.classics.staged import BestInstance, Fits, check_not_negative
-from milpipe.learners.classics.trees import Growth, ReadableLearner, Tree, Wording, spread_over
+from milpipe.learners.classics.trees import ReadableLearner, Tree, Wording
 from milpipe.learners.context import Context
 from milpipe.selection.split import Split
 
@@ -55,29 +57,40 @@ class MITI(ReadableLearner):
     def search_space(self) -> dict[str, list[Any]]:
         return {"k": [20, 5, 80]}
 
-    def promise(self, weights: np.ndarray) -> np.ndarray:
-        return weights[1] / (weights[0] + weights[1] + (self.k or 1e-300))
-
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         bags, train, signs = context.geometry.bags, split.train, context.signs
-        owners, weights = bags.owners, spread_over(len(bags), train, context.weights(train, self.class_weight))
-        growth = Growth(self.binned(context.geometry), bags.rows_of(train), signs[owners] > 0, weights[owners])
+        owners, weights, binned = bags.owners, self.bag_weights(context, train), self.binned(context.geometry)
+        growth = Growth(binned, bags.rows_of(train), signs[owners] > 0, weights[owners], PROMISE, self.k)
         negligible = [weights[train[signs[train] == sign]].mean() / 2 for sign in (1, -1)]
-        waiting, positive_leaves = [0], []
-        while waiting:
-            node = max(waiting, key=lambda node: self.promise(growth.totals[node]))
-            waiting.remove(node)
-            total = growth.totals[node]
-            if (total > negligible).all() and growth.split(node, lambda *sides: np.maximum(*map(self.promise, sides))):
-                waiting += [growth.lower[node], growth.lower[node] + 1]
-            elif total[1] > total[0]:
-                positive_leaves.append(node)
-                is_open = np.ones(len(bags), bool)
-                is_open[owners[growth.rows[node]]] = False
-                is_open |= signs < 0
-                for other in waiting:
-                    growth.rows[other] = growth.rows[other][is_open[owners[growth.rows[other]]]]
-                    growth.totals[other] = growth.total(growth.rows[other])
-        tree = growth.tree()
-        model = InstanceTree(tree, self.promise(tree.weights.T) - ~np.isin(np.arange(len(tree.lower)), positive_leaves))
+        positive_leaves = _best_first(growth, bags, negligible)
+        nodes = np.arange(len(growth.lower))
+        model = InstanceTree(growth.tree(), np.array([*map(growth.worth, nodes)]) - ~np.isin(nodes, positive_leaves))
         return ((model, model.bag_scores(bags[split.test])) for _ in variants)
+
+
+def _best_first(growth: Growth, bags: Bags, negligible: list[float]) -> list[int]:
+    """Grow the whole tree, and return its positive leaves."""
+    owners, leaf_of, is_open = bags.owners, np.zeros(bags.n_instances, np.intp), np.ones(len(bags), bool)
+    waiting, queue, positive_leaves = {0: 0.0}, [(0.0, 0)], []
+    while queue:
+        rank, node = heappop(queue)
+        if waiting.get(node) != rank:  # it has left, or has moved in the queue
+            continue
+        del waiting[node]
+        total, rows, changed = growth.totals[node], growth.rows[node], []
+        if (total > negligible).all() and growth.split(node):
+            changed = [growth.lower[node], growth.lower[node] + 1]
+            for child in changed:
+                leaf_of[growth.rows[child]] = child
+        elif total[1] > total[0]:
+            positive_leaves.append(node)
+            covered = np.unique(owners[rows[growth.is_positive[rows]]])
+            is_open[covered] = False
+            changed = [other for other in np.unique(leaf_of[bags.rows_of(covered)]).tolist() if other in waiting]
+            for other in changed:
+                growth.rows[other] = growth.rows[other][is_open[owners[growth.rows[other]]]]
+                growth.totals[other] = growth.total(growth.rows[other])
+        for other in changed:
+            waiting[other] = -growth.worth(other)
+            heappush(queue, (waiting[other], other))
+    return positive_leaves

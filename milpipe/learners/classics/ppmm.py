@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from milpipe.bags import Bags
+from milpipe.kernels.gaussian import gaussian
 from milpipe.learners.classics.clusters import Clusters, clusters_of
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
 from milpipe.learners.classics.staged import check_seed
@@ -23,9 +24,9 @@ class Posteriors(NamedTuple):
     p: float = 1.0
 
     def __call__(self, bags: Bags) -> np.ndarray:
-        distances = self.clusters.distances(bags)
-        excess = distances - distances.min(axis=1, keepdims=True)
-        posteriors = softmax(np.log(self.clusters.shares) - excess / (2 * self.clusters.variance or 1e-30), axis=1)
+        excess, (variance,) = self.clusters.excess(bags), self.clusters.variances
+        excess -= excess.min(axis=1, keepdims=True)
+        posteriors = softmax(np.log(self.clusters.shares) - excess / (2 * variance or 1e-30), axis=1)
         return (np.add.reduceat(posteriors, bags.offsets[:-1]) / bags.sizes[:, None]) ** self.p
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
@@ -75,11 +76,13 @@ class PPMM(LearntVectorSVC):
         geometry = context.geometry
 
         def make() -> tuple[Posteriors, np.ndarray]:
-            plain = Posteriors(clusters_of(geometry, self.n_components, self.random_state))
+            plain = Posteriors(clusters_of(geometry, [self.n_components], self.random_state))
             return plain, embedded(plain, geometry.bags)
 
         plain, means = geometry.remembered(("PPMM", self.n_components, self.random_state), make)
         powers = POWERS if self.p == "auto" else np.array([float(self.p)])
         signs, weights = context.signs[train], context.weights(train, self.class_weight)
-        p = float(max(powers, key=lambda power: alignment(means[train] ** power, signs, weights)))
+        with np.errstate(divide="ignore"):
+            surprises = -np.log(means[train])  # an exponential of these is far faster than a power
+        p = float(max(powers, key=lambda power: alignment(gaussian(surprises, power), signs, weights)))
         return plain._replace(p=p), means**p

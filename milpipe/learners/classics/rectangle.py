@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from milpipe.bags import Bags, offsets_from_sizes
-from milpipe.compiled import compiled
 from milpipe.errors import InputError
 from milpipe.kernels.points import as_dense
-from milpipe.learners.classics.frame import varying_features
+from milpipe.learners.classics.backfitting import grow
+from milpipe.learners.classics.frame import columns_of, varying_features
 from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
@@ -34,71 +34,6 @@ class Rectangle(BestInstance):
         values = as_dense(bags.load().instances[:, self.features])
         inside = np.minimum(values - self.lower, self.upper - values)
         return (inside / np.maximum((self.upper - self.lower) / 2, 1e-150)).min(axis=1)
-
-
-def grow(positives: np.ndarray, offsets: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each seed, one row of every bag, such that their bounding box has a small sum of sides.
-
-    The seeds are the row nearest the centre of the minimax rectangle, and then `others`.
-    """
-    least_top = np.maximum.reduceat(positives, offsets[:-1]).min(axis=0)
-    greatest_bottom = np.minimum.reduceat(positives, offsets[:-1]).max(axis=0)
-    central = int(((positives - (least_top + greatest_bottom) / 2) ** 2).sum(axis=1).argmin())
-    owners = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
-    return np.array([_backfit(positives, offsets, owners, seed) for seed in dict.fromkeys([central, *others.tolist()])])
-
-
-@compiled(fastmath={"reassoc", "contract", "nsz"})
-def _enlargement(x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += max(max(lower[j] - x[j], x[j] - upper[j]), 0.0)
-    return total
-
-
-@compiled
-def _join(lower: np.ndarray, upper: np.ndarray, low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
-    """`out` becomes the lower and upper corner of the box around two others."""
-    bottom, top = out[0], out[1]
-    for j in range(len(lower)):
-        bottom[j] = min(lower[j], low[j])
-    for j in range(len(lower)):
-        top[j] = max(upper[j], high[j])
-
-
-@compiled
-def _backfit(x: np.ndarray, offsets: np.ndarray, owners: np.ndarray, seed: int) -> np.ndarray:
-    n_bags, width = len(offsets) - 1, x.shape[1]
-    picks, is_covered = np.full(n_bags, seed), np.zeros(n_bags, np.bool_)
-    later, box, others = np.empty((n_bags + 1, 2, width)), np.empty((2, width)), np.empty((2, width))
-    is_covered[owners[seed]] = True
-    _join(x[seed], x[seed], x[seed], x[seed], box)
-    for last in range(1, n_bags):
-        least = np.inf
-        for row in range(len(x)):
-            if least > 0 and not is_covered[owners[row]]:
-                cost = _enlargement(x[row], box[0], box[1])
-                if cost < least:
-                    least, picks[last] = cost, row
-        is_covered[owners[picks[last]]] = True
-        changed = least > 0
-        while changed:  # choose each pick again, given the box around those before it and those after it
-            changed = False
-            for j in range(width):
-                later[last + 1, 0, j], later[last + 1, 1, j], box[0, j], box[1, j] = np.inf, -np.inf, np.inf, -np.inf
-            for k in range(last, 0, -1):
-                _join(later[k + 1, 0], later[k + 1, 1], x[picks[k]], x[picks[k]], later[k])
-            for k in range(last + 1):
-                _join(box[0], box[1], later[k + 1, 0], later[k + 1, 1], others)
-                least, bag = _enlargement(x[picks[k]], others[0], others[1]), owners[picks[k]]
-                for row in range(offsets[bag], offsets[bag + 1]):
-                    if least == 0:
-                        break
-                    cost = _enlargement(x[row], others[0], others[1])
-                    if cost < least * (1 - 1e-9):
-                        least, picks[k], changed = cost, row, True
-                _join(box[0], box[1], x[picks[k]], x[picks[k]], box)
-    return picks
 
 
 def discriminating(outside: np.ndarray, weights: np.ndarray, margin: float) -> np.ndarray:
@@ -134,7 +69,7 @@ class _Search:
                 f"APR takes at most {MAX_VALUES:,} instances × varying features, and there are {bags.n_instances:,} × "
                 f"{len(self.varying):,}. RIPPER-MI learns rectangles too, and keeps sparse bags sparse."
             )
-        x = np.ascontiguousarray(as_dense(bags.instances[:, self.varying]), dtype=np.float64)
+        x = np.ascontiguousarray(as_dense(columns_of(bags.instances, self.varying)), dtype=np.float64)
         self.unit = float(np.sqrt(x.var(axis=0).mean())) or 1.0
         of_positive, self.offsets = is_positive[bags.owners], offsets_from_sizes(bags.sizes[is_positive])
         self.positives, self.positive_owners = x[of_positive], bags.owners[of_positive]
@@ -145,7 +80,7 @@ class _Search:
 
     def tight(self, features: np.ndarray, seeds: np.ndarray) -> tuple[Rectangle, np.ndarray]:
         """The best of the rectangles grown on these features, and the rows that it was drawn around."""
-        positives, negatives = self.positives.take(features, axis=1), self.negatives.take(features, axis=1)
+        positives, negatives = columns_of(self.positives, features), columns_of(self.negatives, features)
 
         def faults(box: Rectangle) -> tuple[float, float]:
             return self.weights[np.unique(self.negative_owners[box.holds(negatives)])].sum(), sum(box.upper - box.lower)
@@ -157,7 +92,7 @@ class _Search:
     def discriminate(self, margin: float) -> Rectangle:
         box, picks = self.first
         while True:
-            negatives = self.negatives.take(box.features, axis=1)
+            negatives = columns_of(self.negatives, box.features)
             outside = np.maximum(box.lower - negatives, negatives - box.upper)
             kept = discriminating(outside, self.weights[self.negative_owners], margin * self.unit)
             if len(kept) == len(box.features):

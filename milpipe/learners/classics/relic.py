@@ -5,24 +5,18 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import xlogy
 
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels.pooling import pooled
 from milpipe.learners.classics.bins import Binned
+from milpipe.learners.classics.growth import ENTROPY, Growth
 from milpipe.learners.classics.staged import Fits
-from milpipe.learners.classics.trees import Growth, ReadableLearner, Tree, Wording, spread_over
+from milpipe.learners.classics.trees import ReadableLearner, Tree, Wording
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split
 
 _EXTREMES = ("max", "min")
-
-
-def information(weights: np.ndarray) -> np.ndarray:
-    """Minus the entropy of the (negative, positive) weights, times their sum."""
-    total = weights[0] + weights[1]
-    return xlogy(weights, weights).sum(axis=0) - xlogy(total, total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +90,9 @@ class RELIC(ReadableLearner):
         binned = geometry.remembered(
             ("bins of extremes", self.max_bins), lambda: Binned.of(extremes, geometry.reference, self.max_bins)
         )
-        weights = spread_over(len(geometry.bags), train, context.weights(train, self.class_weight))
+        weights = self.bag_weights(context, train)
         deepest = max(variant.max_depth for variant in variants)
-        tree = Growth(binned, train, context.signs > 0, weights).greedily(information, deepest, self.min_leaf)
+        tree = Growth(binned, train, context.signs > 0, weights, ENTROPY).greedily(deepest, self.min_leaf)
         for variant in variants:
             model = BagTree(tree.cut_at(variant.max_depth), geometry.bags.n_features)
             yield model, model.of_extremes(extremes[split.test])

@@ -8,9 +8,9 @@ import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels.points import as_dense
-from milpipe.learners.classics.bins import Binned, bag_extremes, weight_below
+from milpipe.learners.classics.bins import ROUNDING, Binned, bag_extremes, weight_below
 from milpipe.learners.classics.staged import BestInstance, Fits, check_not_negative, check_seed
-from milpipe.learners.classics.trees import ROUNDING, ReadableLearner, Wording, spread_over
+from milpipe.learners.classics.trees import ReadableLearner, Wording
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split
@@ -80,7 +80,7 @@ class _Cover(NamedTuple):
         total, (bags, sizes) = self.total(rows), np.unique(self.owners[rows], return_counts=True)
         if not total.all():
             return None
-        extremes = bag_extremes(self.binned.codes, self.binned.features, rows, offsets_from_sizes(sizes))
+        extremes = bag_extremes(self.binned.codes, self.binned.owners, rows, offsets_from_sizes(sizes))
         labels = (np.arange(len(bags)), self.is_positive[bags], self.weights[bags])
         below = [weight_below(codes, *labels) for codes in extremes]
         negative, positive = np.hstack([below[0], total[:, None] - below[1]])
@@ -148,7 +148,7 @@ class RipperMI(ReadableLearner):
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         bags, train, binned = context.geometry.bags, split.train, self.binned(context.geometry)
-        weights = spread_over(len(bags), train, context.weights(train, self.class_weight))
+        weights = self.bag_weights(context, train)
         cover, random = (
             _Cover(binned, bags.owners, context.signs > 0, weights),
             np.random.default_rng(self.random_state),

@@ -43,6 +43,14 @@ class BestInstance:
         return pooled(self.instance_scores(bags), bags.offsets)
 
 
+def runs_of(candidates: list[Candidate], shared: tuple[str, ...]) -> list[list[int]]:
+    """The positions of the candidates, grouped with those that differ from them in `shared` parameters alone."""
+    runs: dict[str, list[int]] = {}
+    for position, candidate in enumerate(candidates):
+        runs.setdefault(repr([item for item in candidate.items() if item[0] not in shared]), []).append(position)
+    return list(runs.values())
+
+
 def check_not_negative(name: str, value: Any) -> None:
     if isinstance(value, bool) or value != 0:
         check_positive(f"{name}, unless it is 0,", value)
@@ -95,12 +103,7 @@ class StagedLearner(Learner):
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         scores = np.zeros((len(candidates), len(context.signs)))
-        runs: dict[str, list[int]] = {}
-        for position, candidate in enumerate(candidates):
-            runs.setdefault(repr([item for item in candidate.items() if item[0] not in self.staged]), []).append(
-                position
-            )
-        for positions in runs.values():
+        for positions in runs_of(candidates, self.staged):
             variants = [self.configured(candidates[position]) for position in positions]
             for split in splits:
                 for position, (_, found) in zip(positions, variants[0].fits(context, split, variants), strict=True):

@@ -1,4 +1,4 @@
-"""Decision trees on binned features, and the base of the learners that use bins."""
+"""Decision trees, their printing, and the base of the learners of trees and rules."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,16 +12,13 @@ from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.points import as_dense
-from milpipe.learners.classics.bins import Binned, weight_below
+from milpipe.learners.classics.bins import Binned
 from milpipe.learners.classics.staged import StagedLearner
+from milpipe.learners.context import Context
 from milpipe.learners.one_vs_rest import StackedModels, Unanimous
 from milpipe.parameters import check_whole_number
 
 LEAF = -1
-ROUNDING = 1e-9  # of sums of weights, as a share of their total
-
-Merit = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Given the (negative, positive) weights on either side of each cut, how good each is."""
 
 
 class Tree(NamedTuple):
@@ -37,12 +34,10 @@ class Tree(NamedTuple):
     weights: np.ndarray
 
     def leaves(self, matrix: Matrix) -> np.ndarray:
-        used, column = np.unique(self.features, return_inverse=True)
-        values, nodes = as_dense(matrix[:, used]), np.zeros(matrix.shape[0], np.intp)
-        moving = np.arange(len(nodes))
+        nodes, moving = np.zeros(matrix.shape[0], np.intp), np.arange(matrix.shape[0])
         while len(moving := moving[self.lower[nodes[moving]] != LEAF]):
             at = nodes[moving]
-            nodes[moving] = self.lower[at] + (values[moving, column[at]] > self.thresholds[at])
+            nodes[moving] = self.lower[at] + (as_dense(matrix[moving, self.features[at]]) > self.thresholds[at])
         return nodes
 
     def cut_at(self, depth: int) -> "Tree":
@@ -60,53 +55,6 @@ class Tree(NamedTuple):
                 lines.append(f"{indent}{prefix}if {question(self.features[node], self.thresholds[node])}:")
                 pending += [(self.lower[node], depth, "el"), (self.lower[node] + 1, depth + 1, "")]
         return "\n".join(lines)
-
-
-class Growth:
-    """A tree under construction, on the rows of `binned`. `rows[node]` are those in a leaf."""
-
-    def __init__(self, binned: Binned, rows: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> None:
-        self.binned, self.is_positive, self.weights = binned, is_positive, weights
-        self.rows, self.totals, self.depths, self.cuts, self.lower = [rows], [self.total(rows)], [0], [0], [LEAF]
-
-    def total(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(self.is_positive[rows], self.weights[rows], 2)
-
-    def split(self, node: int, merit: Merit, above: float = -np.inf, least_weight: float = 0.0) -> bool:
-        """Give the node two children by its best cut, if one has a merit over `above` and leaves them that weight."""
-        rows, total = self.rows[node], self.totals[node]
-        below = weight_below(self.binned.codes, rows, self.is_positive, self.weights)
-        least, passing = max(least_weight * (1 - ROUNDING), ROUNDING * total.sum()), below[0] + below[1]
-        is_new = np.append(True, passing[1:] != passing[:-1])
-        cuts = np.flatnonzero(is_new & (passing >= least) & (passing <= total.sum() - least))
-        if not len(cuts):
-            return False
-        sums = below.take(cuts, axis=1)
-        merits = merit(sums, np.maximum(total[:, None] - sums, 0))
-        if not merits.max() > above:
-            return False
-        self.cuts[node] = self.binned.centred(int(cuts[merits.argmax()]), below)
-        self.lower[node], passes = len(self.rows), self.binned.passes(self.cuts[node], rows)
-        self.rows[node] = np.empty(0, np.intp)  # or a deep tree would hold every row once per level
-        for part in (rows[passes], rows[~passes]):
-            self.rows.append(part)
-            self.totals.append(self.total(part))
-            self.depths.append(self.depths[node] + 1)
-            self.cuts.append(0)
-            self.lower.append(LEAF)
-        return True
-
-    def greedily(self, purity: Callable[[np.ndarray], np.ndarray], max_depth: int, least_weight: float = 0.0) -> Tree:
-        """Split every node whose children have more purity between them than it has."""
-        for node, total in enumerate(self.totals):  # the list grows meanwhile
-            if self.depths[node] < max_depth and total.min() > 0:
-                own = float(purity(total)) + ROUNDING * total.sum()
-                self.split(node, lambda lower, upper: purity(lower) + purity(upper), own, least_weight)
-        return self.tree()
-
-    def tree(self) -> Tree:
-        features, thresholds = self.binned.features[self.cuts], self.binned.thresholds[self.cuts]
-        return Tree(features, thresholds, np.array(self.lower), np.array(self.depths), np.array(self.totals))
 
 
 class Wording(NamedTuple):
@@ -152,6 +100,12 @@ class BinnedLearner(StagedLearner):
             lambda: Binned.of(bags.load().instances, bags.rows_of(geometry.reference), self.max_bins),
         )
 
+    def bag_weights(self, context: Context, train: np.ndarray) -> np.ndarray:
+        """The training bags' weights, scaled to a mean of 1, in an array over all bags."""
+        weights, spread = context.weights(train, self.class_weight), np.zeros(len(context.signs))
+        spread[train] = weights / weights.mean()
+        return spread
+
 
 class ReadableLearner(BinnedLearner):
     def describe(self, feature_names: Sequence[str] | None = None) -> str:
@@ -176,10 +130,3 @@ def _account(model: Any, feature_names: Sequence[str] | None) -> str:
     if isinstance(model, Unanimous):
         return f"{'Every' if model.sign > 0 else 'No'} training bag was positive."
     return str(model.account(feature_names))
-
-
-def spread_over(n_bags: int, train: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The training bags' weights, scaled to a mean of 1, in an array over all bags."""
-    spread = np.zeros(n_bags)
-    spread[train] = weights / weights.mean()
-    return spread
