@@ -1,7 +1,7 @@
 """A default fit and a prediction of every method, through its estimator, on generated inputs of awkward shapes.
 
 Times are CPU seconds on one core, for a fit on the input and a prediction of half as many new bags. Each measurement
-has a forked process, which is stopped at the limit. A crash or a refusal shows in the table, with its message on stderr.
+has a forked process, which is stopped at the limit. A crash or a refusal shows in the table, and its message on stderr.
 """
 
 import argparse
