@@ -82,7 +82,7 @@ METHODS = {
     "BP-MIP": Method("learners.classics.bp_mip.BPMIP", 1, "Neural network trained through each bag's top instance"),
     "CCCP-SVM": Method("learners.classics.cccp.CCCPSVM", 1, "Set-kernel SVM whose bag and top instance must agree"),
     "NSK-Nystroem": Method("learners.mean_embeddings.NystroemSVC", 1, "NSK through landmarks, linear in instances"),
-    "NSK-RFF": Method("learners.mean_embeddings.RandomFeatureSVC", 1, "NSK through random features, as fast"),
+    "NSK-RFF": Method("learners.mean_embeddings.RandomFeatureSVC", 2, "NSK through random features, as fast"),
     "Sliced-EMD": Method("kernels.SlicedWassersteinKernel", 1, "SVM on transport along random directions"),
     "auto": Method("learners.auto.classifier.AutoMILClassifier", 1, "Tries many views of the bags and combines them"),
 }
