@@ -78,11 +78,12 @@ class Sheet:
         return [[written(entry) for entry in line] for line in (self.header, *self.body, *self.foot)]
 
 
-def aligned(lines: list[list[str]]) -> list[str]:
+def aligned(lines: list[list[str]], ruled: bool = True) -> list[str]:
     """Columns for a terminal, with a rule under the first line."""
     lines = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    if ruled:
+        lines.insert(1, ["-" * width for width in widths])
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 

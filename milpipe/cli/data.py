@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from milpipe.catalog.sheets import aligned
 from milpipe.cli.dataset_flags import reads_dataset
 from milpipe.data import registry
 from milpipe.data.generators import GENERATORS, configure
@@ -25,7 +26,7 @@ def list_datasets() -> None:
     for name, kind in GENERATORS.items():
         default = kind()
         rows.append([name, "", str(default.n_bags), "", str(default.width), "generated", kind.title])
-    _print_columns(rows)
+    print(*aligned(rows), sep="\n")
 
 
 @app.command()
@@ -42,7 +43,7 @@ def info(source: DataSource) -> None:
     elif source.path is None:
         entry = registry.entry(source.title)
         facts = {"Title": entry.title} | facts | {"Cite": entry.citation}
-    _print_columns([list(fact) for fact in facts.items()])
+    print(*aligned([list(fact) for fact in facts.items()], ruled=False), sep="\n")
 
 
 @app.command()
@@ -58,15 +59,15 @@ def fetch(names: Annotated[list[str], typer.Argument(help="Datasets or groups fr
 @reads_dataset
 def convert(
     source: DataSource,
-    output: Annotated[Path, typer.Option("--output", "-o", help="OUT.zarr or OUT.parquet.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="OUT.zarr or OUT.parquet.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
 ) -> None:
     """Write a Zarr dataset that workers read in slices, or a Parquet table with one row per instance."""
-    from milpipe.data.parquet_table import save_parquet
-    from milpipe.data.zarr_dataset import save_dataset
-
-    save = {".zarr": save_dataset, ".parquet": save_parquet}.get(output.suffix.lower())
-    if save is None:
+    if output.suffix.lower() == ".zarr":
+        from milpipe.data.zarr_dataset import save_dataset as save
+    elif output.suffix.lower() == ".parquet":
+        from milpipe.data.parquet_table import save_parquet as save
+    else:
         raise InputError(f"The output's name must end in .zarr or .parquet; got {output}.")
     if output.exists() and not overwrite:
         raise InputError(f"{output} exists. Pass --overwrite to replace it.")
@@ -76,10 +77,3 @@ def convert(
 
 def _brief(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value).lower()
-
-
-def _print_columns(rows: list[list[str]]) -> None:
-    """Plain text, so that nothing in a user's names is taken for markup."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

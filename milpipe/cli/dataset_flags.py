@@ -16,10 +16,17 @@ from milpipe.errors import InputError
 
 _NOT_FLAGS = ("name", "path", "generator", "params")
 _FLAGS = {name: field for name, field in DataSource.model_fields.items() if name not in _NOT_FLAGS}
+_METAVARS = {
+    **dict.fromkeys(("instance_label", "coordinates", "features", "ignore"), "COLUMNS"),
+    **dict.fromkeys(("key", "format", "sheet", "encoding"), "NAME"),
+    **dict.fromkeys(("labels", "test"), "FILE"),
+    **dict.fromkeys(("separator", "decimal"), "MARK"),
+    **{"positive": "LABEL", "target": "KIND", "skip_unmatched": None},
+}
 _READING = "Reading the dataset"
 _GENERATE = typer.Option(
     "--generate",
-    metavar="KEY=VALUE",
+    metavar="NAME=VALUE",
     help="A parameter of a generator such as mi-gen. Repeat for more.",
     rich_help_panel=_READING,
     show_default=False,
@@ -44,7 +51,7 @@ def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
         keys |= name_or_path(source, Path())
         if "name" in keys:
             registry.one_dataset(source)
-        keys["params"] = _params(generate or [])
+        keys["params"] = assignments("--generate", generate)
         return command(source=parse_sources(keys, Path())[0], **arguments)
 
     data = Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a name from `milpipe data list`.")]
@@ -53,7 +60,7 @@ def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
         parameter.replace(kind=parameter.KEYWORD_ONLY, **as_data if name == "source" else {})
         for name, parameter in signature.parameters.items()
     ]
-    parameters = [*own, _keyword("generate", list[str] | None, _GENERATE), *map(_parameter, _FLAGS)]
+    parameters = [*map(_parameter, _FLAGS), _keyword("generate", list[str] | None, _GENERATE), *own]
     with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
@@ -61,10 +68,12 @@ def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def assignments(option: str, texts: list[str] | None, lists: bool = False) -> dict[str, Any]:
     """NAME=VALUE flags, with values as in a study file. With `lists`, 1,10 is a list without its brackets."""
+    if not texts:
+        return {}
     from ruamel.yaml import YAML, YAMLError
 
     found = {}
-    for text in texts or ():
+    for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
         if name in found:
             raise InputError(f"{option} gives {name} twice.")
@@ -78,24 +87,13 @@ def assignments(option: str, texts: list[str] | None, lists: bool = False) -> di
     return found
 
 
-def _params(assignments: list[str]) -> dict[str, str]:
-    params = {}
-    for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not equals or "=" in value:
-            raise InputError(f"Each --generate takes one KEY=VALUE, such as pi=0.2; got '{assignment}'.")
-        if key in params:
-            raise InputError(f"--generate gives {key} twice.")
-        params[key] = value
-    return params
-
-
 def _parameter(name: str) -> inspect.Parameter:
     field = _FLAGS[name]
     kind: Any = list[str] | None if get_origin(field.annotation) is tuple else str | None
     if field.annotation is bool:
         kind = bool
-    option = typer.Option(flag(name), help=field.description, rich_help_panel=_READING, show_default=False)
+    shown: Any = {"metavar": _METAVARS.get(name, "COLUMN"), "rich_help_panel": _READING, "show_default": False}
+    option = typer.Option(flag(name), help=field.description, **shown)
     return _keyword(name, kind, option)
 
 

@@ -35,6 +35,7 @@ _NOT_A_FEATURE = re.compile(
     r"|index|idx|level \d+|index level \d+|unnamed \d+( \d+)*"
     r"|(.* )?(split|fold|partition)( id| \d+)?|set|subset|(is )?(train|test)|train test"
     r"|(.* )?labels?|label .*|class|target|outcome|instance y"
+    r"|(canonical |isomeric )?smiles|(standard )?in ?ch ?i ?(key)?"
 )
 
 

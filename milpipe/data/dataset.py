@@ -15,7 +15,7 @@ BAG_FIELDS = ("y", "groups", "split")
 INSTANCE_FIELDS = ("instance_y", "instance_ids", "coordinates")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Bags and their labels. Whatever the source lacks is None.
 
@@ -65,6 +65,11 @@ class Dataset:
                 raise InputError(
                     f"'{name}' needs one entry per {unit}, {count} in all; its shape is {np.shape(values)}."
                 )
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.bags):,} bags, {self.bags.n_instances:,} instances, {self.bags.n_features:,} features"
+        known = f"; {', '.join(self.arrays())}" * bool(self.arrays())
+        return f"Dataset({f'{self.name!r}, ' * bool(self.name)}{sizes}{known})"
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The per-bag and per-instance fields that are present."""

@@ -5,11 +5,11 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
 from milpipe.errors import InputError, Unavailable
+from milpipe.locations import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -43,11 +43,9 @@ class RemoteFile:
             raise InputError(f"{path} does not have the checksum {self.checksum}. Delete it to download it again.")
         content = self._download()
         path = cache_folder() / self.name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as scratch:
-            partial = Path(scratch, path.name)
-            partial.write_bytes(content)
-            return partial.replace(path)
+        with replacing(path) as file:
+            file.write(content)
+        return path
 
     def _download(self) -> bytes:
         from http.client import HTTPException, IncompleteRead

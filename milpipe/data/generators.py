@@ -14,7 +14,7 @@ _ROUNDING = 1e-9
 class Generator(BaseModel):
     """What all generators take. A bag's size is independent of its label."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     title: ClassVar[str]
 
     n_bags: int = Field(default=100, ge=2, le=10_000_000)

@@ -3,8 +3,6 @@
 from pathlib import Path
 from zipfile import ZipFile
 
-import psutil
-
 from milpipe.errors import InputError
 
 MAX_FEATURES = 50_000_000  # three times the widest usual feature hashing, 2**24
@@ -36,6 +34,8 @@ def check_generated(n_instances: int, n_features: int) -> None:
 
 def check_memory(n_bytes: int) -> None:
     """Refuse what a small compressed file declares but this computer cannot hold."""
+    import psutil  # every command imports this module
+
     total = psutil.virtual_memory().total
     if n_bytes > total:
         raise InputError(

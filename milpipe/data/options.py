@@ -23,7 +23,7 @@ Format = Literal["csv", "parquet", "xlsx", "c45", "arff", "mat", "sparse", "npz"
 class ReadOptions(Section):
     """How to read a dataset. A column is given by its name, in any letter case, or by its number from 1."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
     subject = "dataset"
 
     bag: str | None = Field(default=None, description="Column that names each row's bag.")

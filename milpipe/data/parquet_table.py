@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,8 @@ from milpipe.bags import Matrix
 from milpipe.data.dataset import BAG_FIELDS, Dataset
 from milpipe.data.formats.arrow import METADATA_KEY, VERSION
 from milpipe.data.select import feature_names
-from milpipe.data.zarr_dataset import row_blocks
+from milpipe.data.stacked import row_blocks
+from milpipe.locations import replacing
 
 _ROLES = {
     "y": "label",
@@ -49,14 +49,10 @@ def save_parquet(dataset: Dataset, path: str | Path) -> None:
         dense = block.toarray(order="F") if sparse.issparse(block) else np.asfortranarray(block)
         return pa.table([*known, *dense.T], names=[*columns, *features], metadata=metadata)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, path.name)
-        schema = table(0, bags.read_rows(0, 1)).schema
-        with parquet.ParquetWriter(partial, schema, write_page_checksum=True) as writer:
-            for start, block in row_blocks(bags, max(1, _CELLS_PER_GROUP // bags.n_features)):
-                writer.write_table(table(start, block))
-        partial.replace(path)
+    schema = table(0, bags.read_rows(0, 1)).schema
+    with replacing(path) as file, parquet.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+        for start, block in row_blocks(bags, max(1, _CELLS_PER_GROUP // bags.n_features)):
+            writer.write_table(table(start, block))
 
 
 def _named_columns(role: str, values: np.ndarray, label_names: tuple[str, ...] | None) -> dict[str, np.ndarray]:

@@ -8,8 +8,6 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from milpipe.data.download import RemoteFile
 from milpipe.data.generators import GENERATORS, configure
 from milpipe.errors import InputError, Unavailable, unknown_name
@@ -63,6 +61,8 @@ def load_dataset(name: str, **params: Any) -> Dataset:
         from milpipe.data.synthetic import sample
 
         return sample(generator, name.lower())
+    if not knows(name) and Path(name).suffix:
+        raise InputError(f"Unknown dataset {name!r}. A file is read with read_bags.")
     found = entry(name)
     if params:
         raise takes_no_params(name)
@@ -77,8 +77,9 @@ def takes_no_params(name: str) -> InputError:
 
 @cache
 def _document() -> dict[str, Any]:
-    text = (_FOLDER / "registry.yaml").read_text(encoding="utf-8")
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    import yaml
+
+    return yaml.load((_FOLDER / "registry.yaml").read_bytes(), yaml.CSafeLoader)
 
 
 @cache

@@ -1,16 +1,22 @@
-"""Row slices of several matrices laid end to end, without joining them in memory."""
+"""Row slices of instances that are not in memory as one matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from milpipe.bags import Matrix, offsets_from_sizes
+from milpipe.bags import Bags, Matrix, offsets_from_sizes
+
+
+def row_blocks(bags: Bags, n_rows: int) -> Iterator[tuple[int, Matrix]]:
+    """The instance matrix, `n_rows` at a time, each block with its first row's number."""
+    for start in range(0, bags.n_instances, n_rows):
+        yield start, bags.read_rows(start, min(start + n_rows, bags.n_instances))
 
 
 class StackedRows:
-    """`parts` each have `shape` and `dtype` and give rows for a slice. `columns` picks and orders features."""
+    """Matrices laid end to end. Each has `shape` and `dtype`, and gives rows for a slice. `columns` picks features."""
 
     def __init__(self, parts: Sequence[Any], columns: np.ndarray | None = None) -> None:
         self.parts, self.columns = parts, columns

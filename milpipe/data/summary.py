@@ -1,6 +1,5 @@
 """A dataset in a few lines: how it was understood, and what in it may surprise."""
 
-import hashlib
 from collections import defaultdict
 
 import numpy as np
@@ -10,12 +9,14 @@ from milpipe.bags import Bags, Matrix
 from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
 from milpipe.data.notices import columns_used
+from milpipe.data.stacked import row_blocks
 
 _MOST_CLASSES = 20
+_VALUES_PER_BLOCK, _SPARSE_ROWS = 2**19, 2**14
 
 
 def summarise(dataset: Dataset) -> dict[str, str]:
-    """Facts by heading. Bags on disk are read once, one at a time."""
+    """Facts by heading. Bags on disk are read once, a block at a time."""
     bags, sizes = dataset.bags, dataset.bags.sizes
     facts = {
         "Bags": f"{len(bags):,}: {listing(bags.ids[:5])}{', …' * (len(bags) > 5)}",
@@ -61,26 +62,37 @@ def _labels(labels: np.ndarray, names: tuple[str, ...] | None) -> str:
 
 def _scan(bags: Bags) -> tuple[np.ndarray, int, list[list[str]]]:
     """The constant features, the number of instances that repeat an earlier one, and the sets of equal bags."""
-    first = bags.read_rows(0, 1)
-    varies = np.zeros(bags.n_features, bool)
-    digests, by_content = [], defaultdict(list)
-    for name, bag in zip(bags.ids.tolist(), bags, strict=True):
-        if sparse.issparse(bag):
-            varies[(bag != sparse.vstack([first] * bag.shape[0], format="csr")).indices] = True
-        else:
-            varies |= (bag != first).any(axis=0)
-        digests.append(np.sort(_row_digests(bag)))
-        by_content[hashlib.blake2b(digests[-1].tobytes()).digest()].append(str(name))
-    distinct = len(np.unique(np.concatenate(digests)))
-    return np.flatnonzero(~varies), bags.n_instances - distinct, [same for same in by_content.values() if len(same) > 1]
+    n_rows = _SPARSE_ROWS if bags.is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
+    least, most = np.full(bags.n_features, np.inf), np.full(bags.n_features, -np.inf)
+    hashes = np.empty(bags.n_instances, np.uint64)
+    for start, block in row_blocks(bags, n_rows):
+        for extreme, ends, found in ((np.minimum, least, block.min(axis=0)), (np.maximum, most, block.max(axis=0))):
+            extreme(ends, found.toarray().ravel() if sparse.issparse(found) else found, out=ends)
+        hashes[start : start + n_rows] = _row_hashes(block)
+    by_content = defaultdict(list)
+    for name, content in zip(bags.ids.tolist(), _sums(_mixed(~hashes), bags.offsets).tolist(), strict=True):
+        by_content[content].append(str(name))
+    twins = [same for same in by_content.values() if len(same) > 1]
+    return np.flatnonzero(least == most), int(np.count_nonzero(np.diff(np.sort(hashes)) == 0)), twins
 
 
-def _row_digests(bag: Matrix) -> np.ndarray:
-    if sparse.issparse(bag):
-        bag = bag.copy()
-        bag.eliminate_zeros()
-        columns, values = np.split(bag.indices.astype(np.int64), bag.indptr[1:-1]), np.split(bag.data, bag.indptr[1:-1])
-        rows = [where.tobytes() + what.tobytes() for where, what in zip(columns, values, strict=True)]
+def _row_hashes(block: Matrix) -> np.ndarray:
+    """64 bits for each row, from its values other than zero and their columns."""
+    if sparse.issparse(block):
+        values, columns, bounds = block.data, block.indices, block.indptr
     else:
-        rows = [row.tobytes() for row in bag + 0.0]  # adding zero turns −0 into 0
-    return np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), np.uint64)
+        values, columns, bounds = block, np.arange(block.shape[1]), np.arange(len(block) + 1) * block.shape[1]
+    hashes = _mixed(_mixed(values.astype(np.float64).view(np.uint64)) + columns.astype(np.uint64))
+    return _sums((hashes * (values != 0)).ravel(), bounds)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64, after which every bit depends on all that went in."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ words >> shift) * factor
+    return words ^ words >> 31
+
+
+def _sums(words: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Between consecutive bounds, modulo 2⁶⁴."""
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), words.cumsum()])[bounds])

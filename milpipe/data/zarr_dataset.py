@@ -1,6 +1,5 @@
 """The Zarr dataset: bags that workers read in slices, with a checksum on every chunk."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -14,6 +13,7 @@ from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import require
+from milpipe.data.stacked import row_blocks
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, storage
 
@@ -106,12 +106,6 @@ def _write_sparse(group: zarr.Group, bags: Bags) -> None:
     for start, block in row_blocks(bags, SPARSE_ROWS_PER_WRITE):
         stored = slice(int(indptr[start]), int(indptr[start]) + block.nnz)
         data[stored], indices[stored] = block.data, block.indices
-
-
-def row_blocks(bags: Bags, n_rows: int) -> Iterator[tuple[int, Matrix]]:
-    """The instance matrix, `n_rows` at a time, each block with its first row's number."""
-    for start in range(0, bags.n_instances, n_rows):
-        yield start, bags.read_rows(start, min(start + n_rows, bags.n_instances))
 
 
 def _write_field(group: zarr.Group, name: str, values: np.ndarray) -> None:

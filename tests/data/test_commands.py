@@ -2,11 +2,17 @@
 
 import re
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import sparse
 from typer.testing import CliRunner
 
-from milpipe import InputError, load_dataset, read_bags
+from milpipe import Bags, Dataset, InputError, load_dataset, read_bags
 from milpipe.cli.data import app
+from milpipe.data.summary import summarise
 
 TABLE = "mol,active,note,u,v,flat\n[b]a,1,x,1,2,7\n[b]a,1,x,3,4,7\nb,0,x,3,4,7\nb,0,x,1,2,7\nc,0,x,5,6,7\n"
 FLAGS = ["--bag", "mol", "--label", "active", "--ignore", "note"]
@@ -38,6 +44,20 @@ def test_info(write):
 def test_info_on_sparse_bags(write):
     found = facts(write("0:a:1 1:1 3:2\n1:a:1 1:1\n2:b:0 1:1\n", "s.svm"))
     assert (found["Constant features"], found["Duplicate instances"]) == ("2: 'f1', 'f2'", "1")
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(
+        arrays(float, st.tuples(st.integers(1, 2), st.just(2)), elements=st.sampled_from([0, -0.0, 1])), min_size=1
+    )
+)
+def test_duplicates_are_counted_as_by_sets(bags):
+    rows = [sorted(map(tuple, bag)) for bag in bags]
+    expected = [sum(map(len, rows)) - len(set().union(*rows)), len(rows) - len(set(map(tuple, rows)))]
+    for kind in (np.asarray, sparse.csr_array):
+        found = summarise(Dataset(Bags.from_list(list(map(kind, bags)))))
+        assert [int(found[f"Duplicate {what}"].split(":")[0]) for what in ("instances", "bags")] == expected
 
 
 def test_info_cites_a_named_dataset_and_refuses_a_group():
@@ -73,7 +93,7 @@ def test_a_generator_is_listed_described_and_converted(tmp_path, contents):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("info mi-gen --generate pi", "one KEY=VALUE"),
+        ("info mi-gen --generate pi", "takes NAME=VALUE"),
         ("info mi-gen --generate pi=1 --generate pi=0.5", "twice"),
         ("info musk1 --generate seed=1", "takes no parameters"),
         ("fetch gmil", "has no files"),

@@ -217,3 +217,10 @@ def test_nothing_is_unpickled(tmp_path):
         with pytest.raises(InputError, match="pickle"):
             read_bags(tmp_path / name)
     assert not trace.exists()
+
+
+def test_a_sparse_arff_row_omits_the_first_declared_value(tmp_path):
+    header = "@attribute bag {a,b}\n@attribute x numeric\n@attribute class {1,0}\n@data\n"
+    (tmp_path / "rows.arff").write_text(header + "{1 2.5}\n{0 b, 2 0}\n")
+    data = read_bags(tmp_path / "rows.arff")
+    assert (data.bags.ids.tolist(), data.y.tolist(), data.bags.instances.tolist()) == (["a", "b"], [1, 0], [[2.5], [0]])

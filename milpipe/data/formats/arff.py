@@ -32,6 +32,7 @@ class _Attribute:
     name: str
     kind: str
     values: frozenset[str] | None = None
+    omitted: str = "0"  # what a sparse row means by leaving it out: of declared values, the first
 
 
 def open_arff(path: Path, options: ReadOptions) -> Table:
@@ -92,7 +93,8 @@ def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
 
 def _attribute(tokens: list[str], number: int) -> _Attribute:
     if len(tokens) > 3 and tokens[2] == "{" and tokens[-1] == "}":
-        return _Attribute(_unquote(tokens[1]), "nominal", frozenset(map(_unquote, tokens[3:-1])))
+        values = list(map(_unquote, tokens[3:-1]))
+        return _Attribute(_unquote(tokens[1]), "nominal", frozenset(values), *values[:1])
     if len(tokens) < 3 or tokens[2].lower() not in _TYPES:
         raise InputError(f"Line {number} needs a name and a type: {', '.join(_TYPES)} or {{values}}.")
     return _Attribute(_unquote(tokens[1]), tokens[2].lower())
@@ -107,7 +109,7 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
     for number, tokens in lines:
         weighted |= _has_weight(tokens)
         row, instances = [], ""
-        for attribute, value in zip(outer, _values(tokens, len(outer), f"Line {number}"), strict=True):
+        for attribute, value in zip(outer, _values(tokens, outer, f"Line {number}"), strict=True):
             if attribute.kind == "relational":
                 instances = value
             elif attribute.values is None or value in attribute.values or value == "?":
@@ -120,7 +122,7 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
             place = f"Line {number} (bag {row[0][:80]!r})"
             if first_lines.setdefault(row[0], number) != number:
                 raise InputError(f"{place} repeats the bag id of line {first_lines[row[0]]}.")
-            blocks.append(_instances(instances, len(inner), place, number))
+            blocks.append(_instances(instances, inner, place, number))
         rows.append(row)
         numbers.append(number)
     if not rows:
@@ -136,15 +138,16 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
     return Cells(pa.table(columns, names=names), np.array(numbers)[owners], unit="Line")
 
 
-def _instances(text: str, width: int, place: str, number: int) -> pa.Array:
+def _instances(text: str, inner: list[_Attribute], place: str, number: int) -> pa.Array:
     """The values of a bag's instances, row after row."""
     rows = [tokens for line in text.split("\n") if (tokens := _tokens(line, number))]
     if not rows or text == "?":
         raise InputError(f"{place} is empty: a bag needs an instance.")
-    limits.check_memory(len(rows) * width * 32)
+    limits.check_memory(len(rows) * len(inner) * 32)
     values: list[str] = []
+    quoted = "'" in text or '"' in text
     for position, tokens in enumerate(rows, start=1):
-        values += _values(tokens, width, f"{place}, instance {position},", quoted="'" in text or '"' in text)
+        values += _values(tokens, inner, f"{place}, instance {position},", quoted)
     return pa.array(values, pa.large_string())
 
 
@@ -152,12 +155,13 @@ def _has_weight(tokens: list[str]) -> bool:
     return len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}"
 
 
-def _values(tokens: list[str], width: int, place: str, quoted: bool = True) -> list[str]:
+def _values(tokens: list[str], attributes: list[_Attribute], place: str, quoted: bool = True) -> list[str]:
     """A row's values, whether written in full or as `{position value, …}`, without its weight."""
+    width = len(attributes)
     if _has_weight(tokens):
         tokens = tokens[:-3]
     if tokens[0] == "{":
-        values = ["0"] * width
+        values = [attribute.omitted for attribute in attributes]
         positions = tokens[1:-1:2]
         in_range = all(re.fullmatch("[0-9]{1,9}", position) and int(position) < width for position in positions)
         if tokens[-1] != "}" or len(tokens) % 2 or not in_range:
