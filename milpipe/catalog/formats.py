@@ -43,11 +43,18 @@ SHEET_FORMATS = {"table": Sheet.text, "markdown": Sheet.markdown, "latex": Sheet
 
 
 def csv_lines(lines: Iterable[Sequence[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return plain_csv(map(spreadsheet_safe, line) for line in lines)
+
+
+def plain_csv(lines: Iterable[Iterable[Any]]) -> str:
     out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerows([f"'{cell}" if _is_formula(cell) else cell for cell in line] for line in lines)
+    csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()
+
+
+def spreadsheet_safe(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if _is_formula(cell) else cell
 
 
 def read_summary(path: Path) -> list[Row]:

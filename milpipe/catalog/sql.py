@@ -82,7 +82,8 @@ def query(catalog: CatalogFiles, sql: str, parameters: Sequence[Any] = (), cells
                 )
             return answer.to_arrow_table()
         except duckdb.CatalogException as error:
-            raise InputError(f"{str(error).splitlines()[0]} The views are: {', '.join(sorted(everything))}.") from error
+            reason = str(error).splitlines()[0].removeprefix("Catalog Error: ")  # DuckDB's catalog, not ours
+            raise InputError(f"{reason} The views are: {', '.join(sorted(everything))}.") from error
         except duckdb.Error as error:
             raise InputError(str(error)) from error
 

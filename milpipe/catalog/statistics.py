@@ -175,6 +175,10 @@ class Comparison:
         header = ["method", "against", "wins/ties/losses", "Wilcoxon p", "Holm p", "Nemenyi p"]
         return Sheet(header, body, 2, notes=[f"Corrected p-values below {self.alpha:g} are marked."])
 
+    def sheets(self) -> list[Sheet]:
+        """The ranking and, unless there is nothing to test over, the pairs."""
+        return [self.ranking_sheet(), *([self.pairs_sheet()] if len(self.datasets) > 1 else [])]
+
     def as_dict(self) -> Row:
         about = {"level": self.grid.level, "metric": self.grid.metric}
         names = ("alpha", "datasets", "left_out", "friedman", "p_value", "critical_difference")
@@ -182,7 +186,7 @@ class Comparison:
         return about | {name: getattr(self, name) for name in names} | tables
 
     def __repr__(self) -> str:
-        return f"{self.ranking_sheet().text()}\n{self.pairs_sheet().text()}"
+        return "\n".join(sheet.text() for sheet in self.sheets())
 
 
 def _tidied(values: np.ndarray) -> np.ndarray:

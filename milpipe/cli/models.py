@@ -2,32 +2,27 @@
 
 import logging
 import math
-import re
 import sys
-from collections import UserString
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from zipfile import is_zipfile
 
 import typer
 
 from milpipe.cli.dataset_flags import assignments, reads_dataset
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store
+from milpipe.cli.options import DEFAULT_CATALOG
+from milpipe.data.files import TABLE_SUFFIXES
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
-from milpipe.locations import is_remote, location, replacing, storage
+from milpipe.locations import is_remote, location, storage
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from milpipe.models import FittedModel
 
 log = logging.getLogger(__name__)
 
 _TUNING, _WINNER = "Tuning", "Refitting a study's winner"
-_SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
-_ROWS_PER_WRITE = 2**14
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `milpipe fit` wrote.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
@@ -41,6 +36,10 @@ def _tuning(help: str, **options: Any) -> Any:
     return typer.Option(help=help, rich_help_panel=_TUNING, show_default=False, **options)
 
 
+def _winner(help: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=_WINNER, **options)
+
+
 @reads_dataset
 def fit(
     source: DataSource | None,
@@ -50,26 +49,27 @@ def fit(
     ] = None,
     param: Annotated[list[str] | None, _tuning("Fix a parameter. Repeat for more.", metavar="NAME=VALUE")] = None,
     search: Annotated[list[str] | None, _tuning("Values to try, as in C=1,10,100.", metavar="NAME=VALUES")] = None,
-    trials: Annotated[int | None, _tuning("Try this many random candidates, not the whole grid.", min=1)] = None,
-    metric: Annotated[str | None, _tuning("What to tune for, such as f1, auc or mae.")] = None,
-    class_weight: Annotated[str | None, _tuning("'balanced', or weights as in active=5,inactive=1.")] = None,
+    trials: Annotated[
+        int | None, _tuning("Try this many random candidates, not the whole grid.", min=1, metavar="N")
+    ] = None,
+    metric: Annotated[str | None, _tuning("What to tune for, such as f1, auc or mae.", metavar="NAME")] = None,
+    class_weight: Annotated[
+        str | None, _tuning("'balanced', or weights as in active=5,inactive=1.", metavar="WEIGHTS")
+    ] = None,
     threshold: Annotated[Literal["zero", "tuned"] | None, _tuning("Where scores turn positive.")] = None,
     scale: Annotated[Literal["train", "dataset", "none"] | None, _tuning("As in a study. Default: train.")] = None,
-    folds: Annotated[int | None, _tuning("Outer folds of the estimate, or 0 for none. Default: 5.")] = None,
-    inner_folds: Annotated[int | None, _tuning("Folds of the search. Default: 5.", min=2)] = None,
-    seed: Annotated[int | None, _tuning("Draws the folds and seeds the method. Default: 0.")] = None,
-    study: Annotated[
-        str | None,
-        typer.Option(
-            "--from", metavar="STUDY", help="Take this finished study's best method.", rich_help_panel=_WINNER
-        ),
+    folds: Annotated[
+        int | None, _tuning("Outer folds of the estimate, or 0 for none. Default: 5.", metavar="N")
     ] = None,
-    dataset: Annotated[
-        str | None, typer.Option(help="The study's dataset, if it has several.", rich_help_panel=_WINNER)
+    inner_folds: Annotated[int | None, _tuning("Folds of the search. Default: 5.", min=2, metavar="N")] = None,
+    seed: Annotated[int | None, _tuning("Draws the folds and seeds the method. Default: 0.", metavar="N")] = None,
+    study: Annotated[str | None, _winner("Take this finished study's best method.", "--from", metavar="STUDY")] = None,
+    dataset: Annotated[str | None, _winner("The study's dataset, if it has several.", metavar="NAME")] = None,
+    catalog: Annotated[str, _winner("The study's catalog.", metavar="DIR")] = DEFAULT_CATALOG,
+    store: Annotated[str | None, _winner("The study's store, if it is not in the catalog.", metavar="DIR")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Threads. Default: one per core.", metavar="N")
     ] = None,
-    catalog: Catalog = DEFAULT_CATALOG,
-    store: Store = None,
-    workers: Annotated[int | None, typer.Option(min=1, max=1024, help="Threads. Default: one per core.")] = None,
     trust: Trust = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -79,8 +79,6 @@ def fit(
     if study is not None and (method or param or search or trials):
         raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
     (place,) = _free_places([output], overwrite, source, *[study] if study else [])
-    from milpipe.models import fit_model, fit_winner
-
     given: dict[str, Any] = {
         "class_weight": _class_weight(class_weight),
         "threshold": threshold,
@@ -89,11 +87,20 @@ def fit(
     }
     given |= {"inner_folds": inner_folds, "seed": seed, "workers": workers, "metric": metric, "trust": trust}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if study is None:
+    if source is not None and study is None:
+        from milpipe.experiments.method import StudyMethod
+
         entry = {"name": method or "auto", "params": assignments("--param", param), "trials": trials}
-        model = fit_model(source, entry | {"search": assignments("--search", search, lists=True)}, **options)
+        chosen = StudyMethod.parse(entry | {"search": assignments("--search", search, lists=True)}, Path.cwd())
+        # A mistake in the data should not wait for scikit-learn, nor one in the user's class for the data.
+        data = source if chosen.code else source.load()
+        from milpipe.models import fit_model
+
+        model = fit_model(data, chosen, **options)
     else:
-        model = fit_winner(study, dataset, catalog=catalog, store=store, data=source, **options)
+        from milpipe.models import fit_winner
+
+        model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
     model.save(place)
     print(_account(model))
     log.info("Saved %s.", output)
@@ -116,9 +123,11 @@ def predict(
     """Write a row for each bag: its id, prediction, score and probability."""
     _free_places([name for name in (output, instances) if name], overwrite, source, model)
     found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
+    from milpipe.models.writing import write_table
+
     if instances:
-        _write(found.by_instance(), instances)
-    _write(found.by_bag(key_instances), output)
+        write_table(found.by_instance(), instances)
+    write_table(found.by_bag(key_instances), output)
 
 
 @reads_dataset
@@ -128,8 +137,8 @@ def score(
     metrics: Annotated[
         list[str] | None, typer.Option("--metrics", "--metric", metavar="A,B", help="Default: the usual ones.")
     ] = None,
-    resamples: Annotated[int, typer.Option(min=0, max=100_000, help="Bootstrap samples.")] = 1000,
-    seed: Annotated[int, typer.Option(min=0, help="Draws them.")] = 0,
+    resamples: Annotated[int, typer.Option(min=0, max=100_000, help="Bootstrap samples.", metavar="N")] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="Draws them.", metavar="N")] = 0,
     style: Annotated[Literal["table", "csv", "json"], typer.Option("--as", help="How to print.")] = "table",
     trust: Trust = None,
 ) -> None:
@@ -151,6 +160,8 @@ COMMANDS = (fit, predict, score)
 
 
 def _loaded(path: str, trust: list[str] | None) -> "FittedModel":
+    if Path(path).suffix.lower() in TABLE_SUFFIXES and Path(path).is_file() and not is_zipfile(path):
+        raise InputError(f"{path} is a table, not a milpipe model. The model comes first: MODEL DATA.")
     from milpipe.models import load_model
 
     if trust:
@@ -205,33 +216,3 @@ def _account(model: "FittedModel") -> str:
         ]
         parts.append(Sheet(["metric", "held out"], body).text().rstrip())
     return "\n\n".join(parts)
-
-
-def _write(table: "pa.Table", name: str | None) -> None:
-    if name is None:
-        sys.stdout.writelines(_csv_blocks(table))
-        return
-    place = location(name)
-    with storage(place), replacing(place) as file:
-        if name.lower().endswith((".parquet", ".pq")):
-            from pyarrow import parquet
-
-            parquet.write_table(table, file)
-        else:
-            file.writelines(block.encode() for block in _csv_blocks(table))
-    log.info("Wrote %s rows to %s.", f"{len(table):,}", name)
-
-
-def _csv_blocks(table: "pa.Table") -> Iterator[str]:
-    from milpipe.catalog.formats import csv_lines
-
-    def cell(value: Any) -> Any:  # an id such as -7 is no formula, and must stay as it is
-        return UserString(value) if isinstance(value, str) and _SIGNED_NUMBER.fullmatch(value) else value
-
-    odd = [name for name in table["bag"].unique().to_pylist() if not name[:1].isalnum()]
-    if changed := [name for name in odd if csv_lines([[cell(name)]]) != csv_lines([[UserString(name)]])]:
-        advice = "so that no spreadsheet runs them. A .parquet output keeps them as they are."
-        log.warning("Ids such as %r get a leading apostrophe, %s", changed[0], advice)
-    yield csv_lines([table.column_names])
-    for batch in table.to_batches(_ROWS_PER_WRITE):
-        yield csv_lines(zip(*(list(map(cell, column.to_pylist())) for column in batch.columns), strict=True))

@@ -17,15 +17,20 @@ Study = Annotated[str | None, typer.Argument(help="A study's name or file. Defau
 Source = Annotated[
     str | None, typer.Argument(help="A study's name or file, or a CSV file of results. Default: the last study run.")
 ]
-Format = Annotated[Literal["table", "markdown", "latex", "csv", "json"], typer.Option(case_sensitive=False)]
+Format = Annotated[
+    Literal["table", "markdown", "latex", "csv", "json"],
+    typer.Option(case_sensitive=False, metavar="NAME", help="table, markdown, latex, csv or json."),
+]
 Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these datasets, families or patterns.")]
 Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods or patterns, as 'NSK*'.")]
 Metrics = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these metrics.")]
 Level = Annotated[Literal["bag", "instance"] | None, typer.Option(case_sensitive=False, help="Only this level.")]
 Published = Annotated[bool, typer.Option("--published", help="Also show the figures of Doran's thesis (2015).")]
-Chapter = Annotated[int | None, typer.Option(min=5, max=8, help="Take published figures from this chapter.")]
+Chapter = Annotated[
+    int | None, typer.Option(min=5, max=8, metavar="N", help="Take published figures from this chapter.")
+]
 Shipped = Annotated[bool, typer.Option("--shipped", help="Read the results that ship with milpipe, not a catalog.")]
-Alpha = Annotated[float, typer.Option(help="The significance level.")]
+Alpha = Annotated[float, typer.Option(metavar="P", help="The significance level.")]
 
 
 def results(
@@ -91,7 +96,7 @@ def compare(
     for name in (grid.name for grid in every if not Comparison.is_possible(grid)):
         log.info("%s is not compared: that %s.", name, needs)
     if format in SHEET_FORMATS:
-        sheets = [sheet for one in found for sheet in (one.ranking_sheet(), one.pairs_sheet())]
+        sheets = [sheet for one in found for sheet in one.sheets()]
         print("\n".join(map(SHEET_FORMATS[format], sheets)), end="")
     elif format == "json":
         print(as_json([one.as_dict() for one in found]), end="")
@@ -106,7 +111,7 @@ def query(
     sql: Annotated[str, typer.Argument(help="A query in DuckDB's SQL. `SHOW TABLES` lists the views.")],
     catalog: Catalog = DEFAULT_CATALOG,
     format: Format = "table",
-    parameter: Annotated[list[str] | None, typer.Option(help="Text for the query's next `?`.")] = None,
+    parameter: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Text for the query's next `?`.")] = None,
 ) -> None:
     """Run SQL over the current results of every study."""
     from milpipe.catalog import sql as views
@@ -117,7 +122,7 @@ def query(
 
 def report(
     study: Study = None,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE")] = "report.html",
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The page to write.")] = "report.html",
     catalog: Catalog = DEFAULT_CATALOG,
     datasets: Datasets = None,
     methods: Methods = None,
@@ -223,6 +228,8 @@ def _print_lines(lines: list[Any], format: str) -> None:
     if format == "csv":
         print(csv_lines(lines), end="")
     elif format == "json":
+        if len(set(header)) < len(header):
+            raise InputError("Two columns have the same name, and JSON would keep only one. Rename one with AS.")
         print(as_json([dict(zip(header, line, strict=True)) for line in body]), end="")
     else:
         shown = [

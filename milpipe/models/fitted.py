@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
 from milpipe.data.files import naming, require
 from milpipe.data.layout import Layout
@@ -132,6 +133,10 @@ class FittedModel:
 
     def _with_its_labels(self, dataset: Dataset) -> Dataset:
         """Of many label columns, those that the model was trained on, in its order."""
+        if dataset.y is None and (names := self.layout.columns.get("label")):
+            raise InputError(
+                f"The data has no labels in {listing(names)}. Name their column with --label, or --labels."
+            )
         if np.ndim(dataset.require_labels()) == 1:
             return dataset
         if self.target.kind != "multilabel":

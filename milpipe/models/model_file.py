@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
+from milpipe.catalog.sheets import printable
 from milpipe.errors import InputError
 from milpipe.models.encoding import Decoder, Encoder
 
@@ -52,6 +53,7 @@ def from_bytes(content: bytes, trust: Collection[str] = ()) -> Any:
     check_head(content[:HEAD_BYTES])
     if content[-_CHECKSUM_BYTES:] != _checksum(memoryview(content)):
         raise InputError("The model is damaged: its checksum does not match. Copy the file again, or fit it again.")
+    saved_with = ""
     try:
         with ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
@@ -60,14 +62,22 @@ def from_bytes(content: bytes, trust: Collection[str] = ()) -> Any:
             document = json.loads(archive.read(DOCUMENT))
             if document["format"] != FORMAT_VERSION:
                 raise InputError(f"It has format {document['format']!r}; this milpipe reads format {FORMAT_VERSION}.")
-            for package, ours in _versions().items():
-                if (theirs := document["versions"][package]) != ours:
-                    log.warning("The model was saved with %s %r, and this is %r.", package, theirs, ours)
-            return Decoder(lambda name: archive.read(f"arrays/{name}.npy"), trust)(document["model"])
+            saved_with = _other_versions(document["versions"])
+            found = Decoder(lambda name: archive.read(f"arrays/{name}.npy"), trust)(document["model"])
     except InputError:
         raise
     except Exception as error:  # contents that pass the checksum, but that we did not write, can raise anything
+        if saved_with:
+            raise InputError(f"It was saved with {saved_with}, and needs that. Install it, or fit again.") from error
         raise InputError(f"The model is damaged: {type(error).__name__}: {str(error)[:200]}.") from error
+    if saved_with:
+        log.warning("The model was saved with %s.", saved_with)
+    return found
+
+
+def _other_versions(saved: dict[str, str]) -> str:
+    differences = ((package, saved[package], ours) for package, ours in _versions().items() if saved[package] != ours)
+    return " and ".join(f"{package} {printable(theirs[:40])} (this is {ours})" for package, theirs, ours in differences)
 
 
 def _checksum(content: memoryview) -> bytes:

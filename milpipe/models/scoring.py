@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milpipe.bags import offsets_from_sizes
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
@@ -56,20 +55,18 @@ def with_intervals(
 ) -> dict[str, Score]:
     """Percentile intervals, from drawing whole groups (or else bags) with replacement."""
     units = np.arange(truth.shape[-1]) if groups is None else np.unique(groups, return_inverse=True)[1]
-    order, sizes = np.argsort(units, kind="stable"), np.bincount(units)
-    starts, random = offsets_from_sizes(sizes), np.random.default_rng(seed)
+    everything, n_units, random = np.arange(len(units)), units.max() + 1, np.random.default_rng(seed)
 
     def measured(bags: np.ndarray) -> list[float]:
         some = decisions.at(bags)
         return [float(measure(metric, truth[..., bags], some, target)) for metric in metrics]
 
-    resampled = np.empty((n_resamples if len(sizes) > 1 else 0, len(metrics)))
+    resampled = np.empty((n_resamples if n_units > 1 else 0, len(metrics)))
     for row in resampled:
-        drawn = random.integers(len(sizes), size=len(sizes))
-        shifts = starts[drawn] - offsets_from_sizes(sizes[drawn])[:-1]
-        row[:] = measured(order[np.arange(sizes[drawn].sum()) + np.repeat(shifts, sizes[drawn])])
+        times_drawn = np.bincount(random.integers(n_units, size=n_units), minlength=n_units)
+        row[:] = measured(np.repeat(everything, times_drawn[units]))
     scores = {}
-    for metric, value, values in zip(metrics, measured(order), resampled.T, strict=True):
+    for metric, value, values in zip(metrics, measured(everything), resampled.T, strict=True):
         defined = values[~np.isnan(values)]
         ends = np.quantile(defined, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) if len(defined) else (np.nan, np.nan)
         scores[metric] = Score(value, float(ends[0]), float(ends[1]))

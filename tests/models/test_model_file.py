@@ -141,6 +141,16 @@ def test_a_file_has_no_say_in_what_is_trusted(content, tmp_path):
     assert load_model(tmp_path / "model").trust == ()
 
 
+def test_a_tree_of_another_scikit_learn_names_that_version():
+    def newer(document):
+        document["model"][1].append(0)  # one more argument, as 1.10 has
+        return document | {"versions": document["versions"] | {"scikit-learn": "9.9"}}
+
+    content = to_bytes(DecisionTreeClassifier().fit([[0], [1]], [0, 1]).tree_)
+    with pytest.raises(InputError, match=r"saved with scikit-learn 9\.9 .* fit again"):
+        from_bytes(forged(content, newer))
+
+
 def test_pickled_arrays_are_refused(content):
     with pytest.raises(InputError, match="allow_pickle"):
         from_bytes(forged(content, array=lambda found: found.astype(object)))

@@ -13,7 +13,7 @@ from milpipe.catalog.filters import domain
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.report.blocks import INK, MUTED, Block, Chart, Table, Text
 from milpipe.catalog.report.study import StudyResults
-from milpipe.catalog.sheets import Entry, Line, Sheet, counted, printable
+from milpipe.catalog.sheets import Entry, Line, Sheet, printable
 from milpipe.catalog.statistics import Comparison
 
 # A table that was cached records no time, so it costs what it did on the folds that computed it.
@@ -123,8 +123,8 @@ def _one_dataset(found: Comparison, colours: dict[str, str]) -> Chart:
         axes.grid(axis="x")
 
     margins = (0.3 + 0.1 * max(len(short(method)) for method in found.methods), 0.25, 0.6, 0.1)
-    caption = "Mean and standard deviation."
-    return Chart(f"methods {found.grid.name}", found.datasets[0], draw, caption, (5.2, 1 + 0.3 * len(rows)), margins)
+    title, caption = f"Methods on {found.datasets[0]}", "Mean and standard deviation."
+    return Chart(f"methods {found.grid.name}", title, draw, caption, (5.2, 1 + 0.3 * len(rows)), margins)
 
 
 def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
@@ -145,7 +145,10 @@ def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
         axes.grid()
         _label_points(axes, np.column_stack([seconds, found.means]), [short(method) for method in found.methods])
 
-    caption = f"Means over {counted(len(found.datasets), 'dataset')}. The dashed line is the Pareto front."
+    caption = (
+        f"Means over {len(found.datasets):,} datasets. " * (len(found.datasets) > 1)
+        + "The dashed line is the Pareto front."
+    )
     return [Chart(f"pareto {found.grid.name}", "Quality against time", draw, caption)]
 
 
@@ -167,7 +170,7 @@ def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
         ]
         dx, dy = offsets[int(np.argmin(covered))]
         taken.append((x + dx, y + dy, half, 5.5))
-        backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8}
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
         side = int(np.sign(dx))
         leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5} if abs(dy) > 12 else None
         where: dict[str, Any] = {"textcoords": "offset points", "ha": ("center", "left", "right")[side], "va": "center"}

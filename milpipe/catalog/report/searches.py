@@ -56,7 +56,8 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
     if not axes or not np.isfinite(merits).any():
         return None
     merits = np.where(np.isnan(merits), -np.inf, merits)
-    across, down = axes[0], axes[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), None)
+    shown = sorted(axes[:2], key=lambda axis: axis.name, reverse=True)  # so that C runs the same way in every map
+    across, down = shown[0], shown[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), None)
     cells = np.full((len(down.labels), len(across.labels)), np.nan)
     np.fmax.at(cells, (down.places, across.places), np.where(np.isfinite(merits), merits, np.nan))
     low, high, best = np.nanmin(cells), np.nanmax(cells), int(merits.argmax())
