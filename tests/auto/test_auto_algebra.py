@@ -9,16 +9,17 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, directed_hausdorff
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.tree import ExtraTreeRegressor
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels.points import as_dense
 from milpipe.learners.auto import scalings
-from milpipe.learners.auto.forest import fit_forest
+from milpipe.learners.auto.forest import ForestMember, Trees, fit_forest
 from milpipe.learners.auto.ridge import PENALTIES, ridge
 from milpipe.learners.auto.sources import GAMMAS, Nearness
 from milpipe.learners.auto.stacking import stack
 from milpipe.learners.auto.task import Task
-from milpipe.learners.auto.views import View
+from milpipe.learners.auto.views import View, _manhattan
 from milpipe.learners.auto.witnesses import fit_witnesses
 
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
@@ -152,3 +153,25 @@ def test_spread_rows_are_distinct_and_fairly_shared(sizes, at_most):
     assert (np.diff(rows) > 0).all()
     assert min(at_most - len(sizes) + 1, sum(sizes)) <= taken.sum() == len(rows) <= at_most
     assert (taken >= np.minimum(sizes, taken.max() - 1)).all()
+
+
+def test_plain_arrays_predict_as_the_trees_that_they_came_from():
+    random = np.random.default_rng(0)
+    vectors, new = random.uniform(-1, 1, (2, 40, 3)).astype(np.float32)
+    trees = [ExtraTreeRegressor(random_state=seed).fit(vectors, vectors[:, :2] ** 2) for seed in range(3)]
+    member = ForestMember("all", np.arange(3), np.ones(3), Trees.of([tree.tree_ for tree in trees]))
+    assert_allclose(member.predict({"all": new}), np.mean([tree.predict(new) for tree in trees], axis=0))
+    member.trees.children[0] = 10**9
+    with pytest.raises(IndexError):
+        member.predict({"all": new})
+
+
+def test_a_rank_counts_the_quantiles_below_less_those_above():
+    random = np.random.default_rng(0)
+    quantiles, rows = np.sort(random.integers(0, 9, (3, 16)), axis=1) / 2, random.integers(-2, 20, (50, 3)) / 4
+    assert_array_equal(scalings.RankScaling(quantiles).of_rows(rows), np.sign(rows[..., None] - quantiles).sum(axis=2))
+
+
+def test_manhattan_distances_of_wide_vectors():
+    rows, columns = np.random.default_rng(0).normal(size=(2, 4, 1100))
+    assert_allclose(_manhattan(rows, columns), cdist(rows, columns, "cityblock"))

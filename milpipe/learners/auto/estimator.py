@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.learners.auto.account import account_of, approximation_notice
-from milpipe.learners.auto.plan import HELD_VALUES, Plan, Shape, plan_for
+from milpipe.learners.auto.plan import Plan, Shape, plan_for
 from milpipe.learners.auto.portfolio import Portfolio, fit_portfolio
 from milpipe.learners.auto.scalings import sample_of
 from milpipe.learners.auto.task import Task
@@ -86,8 +86,7 @@ class AutoLearner(BaseLearner):
         plan = plan_for(shape, self.budget)
         if not plan.is_exact:
             logger.warning("%s", approximation_notice(plan))
-        bags = bags.load() if bags.n_instances * bags.n_features <= HELD_VALUES else bags
-        portfolio, evidence = fit_portfolio(plan, bags, sample, task, bounds)
+        portfolio, evidence = fit_portfolio(plan, bags.load_if_small(), sample, task, bounds)
         has_rows = context.target in ("multiclass", "multilabel")
         model = AutoModel(portfolio, offset, unit, has_rows, plan, account_of(plan, evidence, task))
         return model, model.as_scores(evidence.combined)

@@ -1,12 +1,14 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006) on pooled statistics, each grown without some groups."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from milpipe.bags import Matrix
+from milpipe.bags import Matrix, offsets_from_sizes
+from milpipe.compiled import compiled
 from milpipe.kernels.points import as_dense
 from milpipe.learners.auto.sources import Blocks
 from milpipe.learners.auto.task import N_FOLDS, Task
@@ -18,16 +20,53 @@ TRIED_SHARE = 0.3
 _MOST_LEAVES = 512
 
 
+class Trees(NamedTuple):
+    """The nodes of all trees, as plain arrays: scikit-learn's own trees do not load under its other versions.
+
+    Tree t has the nodes from `offsets[t]` on, and numbers its `children` (lower, upper) from there. A leaf's are −1.
+    """
+
+    offsets: np.ndarray
+    children: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, trees: list[Any]) -> "Trees":
+        nodes = [
+            (np.column_stack([own.children_left, own.children_right]), own.feature, own.threshold, own.value[..., 0])
+            for own in trees
+        ]
+        return cls(
+            offsets_from_sizes([own.node_count for own in trees]), *map(np.concatenate, zip(*nodes, strict=True))
+        )
+
+
+@compiled(boundscheck=True)  # the indices may come from a model file
+def _add_leaves(trees: Trees, vectors: np.ndarray, totals: np.ndarray) -> None:
+    for root in trees.offsets[:-1]:
+        for i in range(len(vectors)):
+            node = root
+            while root + min(trees.children[node, 0], trees.children[node, 1]) > node:
+                is_upper = vectors[i, trees.features[node]] > trees.thresholds[node]
+                node = root + trees.children[node, 1 if is_upper else 0]
+            for output in range(totals.shape[1]):
+                totals[i, output] += trees.values[node, output]
+
+
 @dataclass(frozen=True, eq=False)
 class ForestMember:
     block: str
     columns: np.ndarray
     units: np.ndarray
-    trees: list[ExtraTreeRegressor]
+    trees: Trees
 
     def predict(self, blocks: Blocks) -> np.ndarray:
         vectors = _table(blocks[self.block], self.columns, self.units)
-        return np.asarray(sum(_leaf_values(tree, vectors) for tree in self.trees)) / len(self.trees)
+        totals = np.zeros((len(vectors), self.trees.values.shape[1]))
+        _add_leaves(self.trees, vectors, totals)
+        return totals / (len(self.trees.offsets) - 1)
 
 
 def fit_forest(view: View, blocks: Blocks, task: Task) -> tuple[Member, np.ndarray]:
@@ -45,15 +84,10 @@ def fit_forest(view: View, blocks: Blocks, task: Task) -> tuple[Member, np.ndarr
             folds = random.permutation(task.groups.max() + 1)[task.groups] % n_folds
             for held in folds == np.arange(n_folds)[:, None]:
                 tree = ExtraTreeRegressor(max_features=TRIED_SHARE, min_samples_leaf=leaf, random_state=random)
-                tree.fit(vectors, task.targets, task.weights * ~held, check_input=False).random_state = None
-                left_out[held] += _leaf_values(tree, vectors[held])
-                trees.append(tree)
-    return ForestMember(view.block, columns, units, trees), left_out / (N_TREES // n_folds)
+                trees.append(tree.fit(vectors, task.targets, task.weights * ~held, check_input=False).tree_)
+                left_out[held] += trees[-1].predict(vectors[held]).reshape(held.sum(), -1)
+    return ForestMember(view.block, columns, units, Trees.of(trees)), left_out / (N_TREES // n_folds)
 
 
 def _table(block: Matrix, columns: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.clip(as_dense(block[:, columns]) / units, -2, 2), dtype=np.float32)
-
-
-def _leaf_values(tree: ExtraTreeRegressor, vectors: np.ndarray) -> np.ndarray:
-    return tree.tree_.predict(vectors).reshape(len(vectors), -1)

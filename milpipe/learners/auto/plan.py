@@ -22,8 +22,8 @@ NYSTROEM, FOURIER, SLICED = APPROXIMATIONS = "NSK-Nystroem", "NSK-RFF", "Sliced-
 STREAMED = (STATISTICS, *APPROXIMATIONS)
 
 N_QUANTILES = 8
-HELD_VALUES = 40_000_000
-"""The largest array that a step may hold. It holds a few at a time."""
+LARGEST_ARRAY = 40_000_000
+"""The most numbers in one array of a step, which holds a few at a time. It decides the plan, and so the predictions."""
 
 EXTRA_SHARE = 0.002
 """Of the budget: the most that a step may cost if it seldom changes the outcome."""
@@ -102,10 +102,10 @@ class Shape:
         n_bags, n_instances = len(self.sizes), int(self.sizes.sum())
         if step.source in STREAMED:
             n_directions = {FOURIER: step.width // 2, SLICED: step.width // N_QUANTILES}.get(step.source, 0)
-            return max(n_bags * step.width, self.n_columns * n_directions) <= HELD_VALUES
+            return max(n_bags * step.width, self.n_columns * n_directions) <= LARGEST_ARRAY
         largest = {PAIRS: n_bags * n_instances, LANDMARKS: n_instances * step.width, TRANSPORT: n_bags**2}[step.source]
         too_long = step.source == TRANSPORT and self.sizes.max() > MAX_BAG_SIZE
-        return max(largest, n_instances * self.n_features) <= HELD_VALUES and not too_long
+        return max(largest, n_instances * self.n_features) <= LARGEST_ARRAY and not too_long
 
     def seconds(self, step: Step) -> float:
         return self._source_seconds(step) + sum(self._view_seconds(step, view) for view in step.views)

@@ -39,7 +39,7 @@ def ridge(kernel: np.ndarray, task: Task, landmarks: np.ndarray | None = None) -
         features = root * ((kernel - shares @ kernel) @ whitening)
         values, axes = np.linalg.eigh(features.T @ features)
         lengths = np.sqrt(np.where(values > _ROUNDING * abs(values[-1]), values, np.inf))
-        basis, to_coef = features @ (axes / lengths), whitening @ (axes * np.sqrt(np.maximum(values, 0)))
+        basis, to_coef = features @ (axes / lengths), axes * np.sqrt(np.maximum(values, 0))
     variance = np.abs(values).sum() / len(kernel)
     if variance <= _ROUNDING * np.abs(kernel).max():  # every bag looks the same
         variance, values, to_coef = 1.0, np.zeros_like(values), np.zeros_like(to_coef)
@@ -54,6 +54,8 @@ def ridge(kernel: np.ndarray, task: Task, landmarks: np.ndarray | None = None) -
     coef = to_coef @ (projected / (values[:, None] + penalties[best]))
     if landmarks is None:
         coef -= shares[:, None] * coef.sum(axis=0)
+    else:
+        coef = whitening @ coef
     chosen = np.take_along_axis(left_out, best[None, None], axis=0)[0]
     return Ridge(coef, task.mean - shares @ kernel @ coef, chosen, penalties[best])
 

@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
 from milpipe.kernels.points import Points, as_dense
+from milpipe.learners.classics.searches import first_reaching
 
 RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "rank"
 
@@ -92,13 +93,15 @@ class RankScaling(Scaling):
 def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     """The number of quantiles below each value, less the number above it."""
     assert len(quantiles) == rows.shape[1]
-    out = np.empty(rows.shape)
+    out, n = np.empty(rows.shape), quantiles.shape[1]
     for feature in range(rows.shape[1]):
+        own = quantiles[feature]
         for i in range(len(rows)):
-            value, own, balance = rows[i, feature], quantiles[feature], np.int64(0)
-            for k in range(len(own)):
-                balance += np.int64(own[k] < value) - np.int64(own[k] > value)
-            out[i, feature] = balance
+            value = rows[i, feature]
+            n_below = n_reached = first_reaching(own, np.intp(0), n, value)
+            if n_below < n and own[n_below] == value:
+                n_reached = first_reaching(own, n_below, n, np.nextafter(value, np.inf))
+            out[i, feature] = n_below + n_reached - n
     return out
 
 

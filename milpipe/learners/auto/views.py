@@ -18,6 +18,7 @@ from milpipe.learners.auto.task import Task
 
 _MOST_SUPPORT, _LEAST_SUPPORT, _KERNEL_ENTRIES = 768, 64, 2**22
 _WIDEST_DENSE = 2048
+_FEATURES_IN_CACHE = 512
 _LEAST_DISTANCE = 1e-10  # scaled features have a spread of 1, so less is rounding
 
 
@@ -89,11 +90,13 @@ def _compared(kind: str, block: Matrix, support: Matrix | None) -> np.ndarray:
 @compiled(fastmath={"reassoc"})
 def _manhattan(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """SciPy's loop does not vectorise, and would take a third of a small fit."""
-    out = np.empty((len(rows), len(columns)))
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            total = 0.0
-            for feature in range(rows.shape[1]):
-                total += abs(rows[i, feature] - columns[j, feature])
-            out[i, j] = total
+    out = np.zeros((len(rows), len(columns)))
+    for first in range(0, rows.shape[1], _FEATURES_IN_CACHE):
+        features = range(np.uintp(first), np.uintp(min(first + _FEATURES_IN_CACHE, rows.shape[1])))
+        for i in range(len(rows)):
+            for j in range(len(columns)):
+                total = 0.0
+                for feature in features:
+                    total += abs(rows[i, feature] - columns[j, feature])
+                out[i, j] += total
     return out
