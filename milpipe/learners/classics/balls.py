@@ -51,17 +51,30 @@ def boost(distances: np.ndarray, signs: np.ndarray, weights: np.ndarray, n_round
     # A ball's edge lies halfway between two bags. Of equally good balls, the one with the most room there is taken.
     room = np.diff(ascending, axis=1) / np.maximum(ascending[:, 1:], 1e-300)
     order, room = np.ascontiguousarray(order.T, dtype=np.uint32), np.ascontiguousarray(room.T)
-    weights, found = weights / weights.sum(), []
-    for _ in range(n_rounds):
-        row, place = _best_ball(order, room, weights * signs)
-        radius = ascending[row, place : place + 2].mean() if 0 <= place < len(room) else np.inf if place >= 0 else -1.0
-        is_wrong = (distances[row] <= radius) != (signs > 0)
-        error = float(np.clip(weights[is_wrong].sum(), _TIE, 0.5))
-        found.append((row, radius, np.log((1 - error) / error) / 2))
+    found = Balls(np.empty(n_rounds, np.int64), *np.empty((2, n_rounds)))
+    n_found = _boost(np.ascontiguousarray(distances), order, room, signs, signs * weights / weights.sum(), found)
+    return Balls(*(column[:n_found] for column in found))
+
+
+@compiled
+def _boost(
+    distances: np.ndarray, order: np.ndarray, room: np.ndarray, signs: np.ndarray, signed: np.ndarray, found: Balls
+) -> int:
+    """Fill `found`, and count the rounds. `signed`, the bags' weights times their signs, is written over."""
+    for done in range(len(found.rows)):
+        row, place = _best_ball(order, room, signed)
+        own, radius, error = distances[row], np.inf if place >= 0 else -1.0, 0.0
+        if 0 <= place < len(room):
+            radius = (own[order[place, row]] + own[order[place + 1, row]]) / 2
+        for bag in range(len(own)):
+            error += abs(signed[bag]) * ((own[bag] <= radius) != (signs[bag] > 0))
+        error = min(max(error, _TIE), 0.5)
+        found.rows[done], found.radii[done], found.weights[done] = row, radius, np.log((1 - error) / error) / 2
         if not _TIE < error < 0.5 - _TIE:
-            break
-        weights = weights / (2 * np.where(is_wrong, error, 1 - error))
-    return Balls(*map(np.array, zip(*found, strict=True)))
+            return done + 1
+        for bag in range(len(own)):
+            signed[bag] /= 2 * (error if (own[bag] <= radius) != (signs[bag] > 0) else 1 - error)
+    return len(found.rows)
 
 
 @compiled
