@@ -1,17 +1,26 @@
 """What a competent user writes without milpipe: NumPy kernels cached per γ, POT, and scikit-learn's grid search."""
 
+from itertools import pairwise
+
 import numpy as np
 import ot
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.svm import SVC
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 CHUNK_ENTRIES = 2**18
 
 
 def squared_distances(a, b, a_norms, b_norms):
-    distances = (-2 * a) @ b.T
+    if sparse.issparse(a):
+        distances = safe_sparse_dot(-2 * a, b.T, dense_output=True)
+    elif a.shape[1] > len(b):  # BLAS then computes one triangle of a matrix times itself
+        distances = a @ b.T
+        distances *= -2
+    else:
+        distances = (-2 * a) @ b.T
     distances += a_norms[:, None]
     distances += b_norms
     return np.maximum(distances, 0, out=distances)
@@ -36,27 +45,33 @@ def set_kernels(instances, offsets, gammas, weights=None, share=(0, 1)):
     return kernels
 
 
-def migraph_weights(instances, offsets):
+def migraph_weights(instances, offsets, distances_in=pdist):
     weights = []
-    for bag in np.split(instances, offsets[1:-1]):
-        distances = pdist(bag)
-        close = squareform(distances < distances.mean()).sum(axis=1) + 1 if len(bag) > 1 else np.ones(1)
+    for start, stop in pairwise(offsets):
+        distances = distances_in(instances[start:stop])
+        close = squareform(distances < distances.mean()).sum(axis=1) + 1 if stop - start > 1 else np.ones(1)
         weights.append(1 / close / (1 / close).sum())
     return np.concatenate(weights)
+
+
+def emd_row(costs, offsets, masses):
+    """`ot.emd2` between one bag, with a column of `costs` for each instance, and the bags that `offsets` cut out."""
+    own = np.full(costs.shape[1], 1 / costs.shape[1])
+    return [
+        ot.emd2(mass, own, cost, numItermax=10**7, center_dual=False, check_marginals=False)
+        for mass, cost in zip(masses, np.split(costs, offsets[1:-1] - offsets[0]), strict=True)
+    ]
 
 
 def emd_matrix(instances, offsets, share=(0, 1)):
     """`ot.emd2` on each unordered pair, with the costs of a whole row of pairs from one matrix product."""
     masses = [np.full(size, 1 / size) for size in np.diff(offsets)]
-    norms = np.einsum("ij,ij->i", instances, instances)
+    norms = row_norms(instances, squared=True)
     matrix = np.zeros((len(masses), len(masses)))
     for i in range(len(masses) - 1)[share[0] :: share[1]]:
         own, later = slice(offsets[i], offsets[i + 1]), slice(offsets[i + 1], None)
         costs = np.sqrt(squared_distances(instances[later], instances[own], norms[later], norms[own]))
-        for j, cost in enumerate(np.split(costs, offsets[i + 2 : -1] - offsets[i + 1]), i + 1):
-            matrix[i, j] = ot.emd2(
-                masses[j], masses[i], cost, numItermax=10**7, center_dual=False, check_marginals=False
-            )
+        matrix[i, i + 1 :] = emd_row(costs.astype(np.float64, copy=False), offsets[i + 1 :], masses[i + 1 :])
     return matrix + matrix.T
 
 
