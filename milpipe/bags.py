@@ -18,6 +18,7 @@ Matrix: TypeAlias = Any
 LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
 HELD_VALUES = 2**25
 _ROWS_READ_TOGETHER = 1024
+_TABLE_ADVICE = "milpipe.read_bags groups the rows of a table into bags."
 
 
 class Bags:
@@ -59,32 +60,42 @@ class Bags:
     @classmethod
     def from_list(cls, bags: Iterable[Any], ids: ArrayLike | None = None) -> Bags:
         """Join one 2-D array per bag, dense or sparse. Sparse bags are widened to the widest bag."""
-        parts = [_as_matrix(bag) for bag in bags]
+        parts = [bag if _is_ready(bag) else _as_matrix(bag) for bag in bags]
         if not parts:
             raise InputError("There are no bags.")
         names = np.arange(len(parts)) if ids is None else np.asarray(ids)
         if len(names) != len(parts):
             raise InputError(f"There are {len(parts)} bags but {len(names)} ids.")
-        for name, part in zip(names, parts, strict=True):
-            if part.shape[:1] == (0,):
-                raise InputError(f"Bag '{name}' is empty: a bag needs an instance.")
-            if part.ndim != 2:
-                raise InputError(f"Bag '{name}' has shape {part.shape}; a bag is a 2-D array, instances × features.")
-        any_sparse = any(sparse.issparse(part) for part in parts)
-        width = max(part.shape[1] for part in parts) if any_sparse else parts[0].shape[1]
-        for name, part in zip(names, parts, strict=True):
-            if part.shape[1] != width and not sparse.issparse(part):
-                raise InputError(f"Bag '{name}' has {part.shape[1]} features, where others have {width}.")
-        if any_sparse:
-            instances = sparse.vstack([_widen(sparse.csr_array(part), width) for part in parts], format="csr")
-        else:
+        shapes, dense = [part.shape for part in parts], [isinstance(part, np.ndarray) for part in parts]
+        for at, shape in enumerate(shapes):
+            if shape[:1] == (0,):
+                raise InputError(f"Bag '{names[at]}' is empty: a bag needs an instance.")
+            if len(shape) != 2:
+                raise InputError(
+                    f"Bag '{names[at]}' has shape {shape}; a bag is a 2-D array, instances × features. {_TABLE_ADVICE}"
+                )
+        width = shapes[0][1] if all(dense) else max(shape[1] for shape in shapes)
+        for at, shape in enumerate(shapes):
+            if shape[1] != width and dense[at]:
+                raise InputError(f"Bag '{names[at]}' has {shape[1]} features, where others have {width}.")
+        if all(dense):
             instances = np.concatenate(parts)
-        return cls(instances, offsets_from_sizes([part.shape[0] for part in parts]), names)
+        else:
+            rows = (sparse.csr_array(part) if is_dense else part for part, is_dense in zip(parts, dense, strict=True))
+            instances = sparse.vstack([_widen(part, width) for part in rows], format="csr")
+        return cls(instances, offsets_from_sizes([shape[0] for shape in shapes]), names)
+
+    @classmethod
+    def _of_checked(cls, instances: Matrix, offsets: np.ndarray, ids: np.ndarray) -> Bags:
+        """From parts of other bags, without another pass over the values."""
+        bags = cls.__new__(cls)
+        bags.on_disk, bags.instances, bags.offsets, bags.ids = False, instances, offsets, ids
+        return bags
 
     @property
     def sizes(self) -> np.ndarray:
         """Instances per bag."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def owners(self) -> np.ndarray:
@@ -121,13 +132,14 @@ class Bags:
             position = range(len(self))[which]
             return self.read_rows(self.offsets[position], self.offsets[position + 1])
         chosen = self._positions(which)
-        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
-        if self.on_disk or len(runs) == 1:
-            parts = [self.read_rows(self.offsets[run[0]], self.offsets[run[-1] + 1]) for run in runs]
-            instances = _stacked(parts)
+        breaks = np.flatnonzero(chosen[1:] != chosen[:-1] + 1) + 1
+        if self.on_disk or not len(breaks):
+            runs = pairwise([0, *breaks, len(chosen)])
+            spans = ((self.offsets[chosen[first]], self.offsets[chosen[end - 1] + 1]) for first, end in runs)
+            instances = _stacked([self.read_rows(*span) for span in spans])
         else:
             instances = self.instances[self.rows_of(chosen)]
-        return Bags(instances, offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
+        return Bags._of_checked(_as_matrix(instances), offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
 
     def __repr__(self) -> str:
         kind = ("sparse" if self.is_sparse else "dense") + (", on disk" if self.on_disk else "")
@@ -171,7 +183,7 @@ class Bags:
 
     def copy(self) -> Bags:
         """These bags in memory that nothing else shares."""
-        return Bags(self.load().instances.copy(), self.offsets, self.ids)
+        return Bags._of_checked(self.load().instances.copy(), self.offsets, self.ids)
 
     def singletons(self) -> Bags:
         """Every instance as a bag of its own."""
@@ -189,7 +201,10 @@ class Bags:
 
     def _check_values(self, rows: Matrix, first_row: int) -> None:
         values = rows.data if sparse.issparse(rows) else rows
-        if values.size == 0 or (float(values.min()) > -LARGEST_FEATURE and float(values.max()) < LARGEST_FEATURE):
+        with np.errstate(all="ignore"):
+            if float(np.vdot(values, values)) < LARGEST_FEATURE:  # one quick pass, which NaN and infinity fail
+                return
+        if float(values.min()) > -LARGEST_FEATURE and float(values.max()) < LARGEST_FEATURE:
             return
         entries = sparse.coo_array(rows)
         first = np.argmin(np.abs(entries.data, dtype=np.float64) < LARGEST_FEATURE)
@@ -228,7 +243,8 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
     """A `Bags` from a `Bags` or a list of 2-D arrays, with `n_features` columns if that is given."""
     if not isinstance(bags, Bags):
         if sparse.issparse(bags) or hasattr(bags, "columns") or not isinstance(bags, Iterable):
-            raise InputError(f"Expected Bags or a list of 2-D arrays, one per bag; got {type(bags).__name__}.")
+            advice = "Pass its `.bags`." if isinstance(getattr(bags, "bags", None), Bags) else _TABLE_ADVICE
+            raise InputError(f"Expected Bags or a list of 2-D arrays, one per bag; got {type(bags).__name__}. {advice}")
         bags = Bags.from_list(bags)
     if n_features is None or bags.n_features == n_features:
         return bags
@@ -238,7 +254,10 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
 
 
 def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    sizes = np.asarray(sizes)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    offsets[1:] = sizes.cumsum(dtype=np.int64)
+    return offsets
 
 
 def _stacked(parts: list[Matrix]) -> Matrix:
@@ -250,6 +269,11 @@ def _stacked(parts: list[Matrix]) -> Matrix:
 def _is_plain(instances: Any) -> bool:
     """Nested lists and data frames, as opposed to arrays that live on disk."""
     return not (hasattr(instances, "shape") and hasattr(instances, "dtype"))
+
+
+def _is_ready(bag: Any) -> bool:
+    """Whether it can be joined with others as it is."""
+    return type(bag) in (np.ndarray, sparse.csr_array, sparse.csr_matrix) and bag.dtype.char in "df"
 
 
 def _as_matrix(values: Any) -> Matrix:
@@ -269,4 +293,6 @@ def _as_matrix(values: Any) -> Matrix:
 
 
 def _widen(matrix: Matrix, width: int) -> Matrix:
+    if matrix.shape[1] == width:
+        return matrix
     return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))

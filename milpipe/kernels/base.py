@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
 from milpipe.kernels.cuda import gpu_count
-from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile, cross_tile
+from milpipe.kernels.geometry import Geometry, HasSpread, MeasuredBags, SampledGeometry, Sketches, Tile, cross_tile
 from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
 from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
@@ -100,7 +100,7 @@ class BagKernel(BaseEstimator):
         """What a fitted model keeps of these bags, to give to `between` as `other`. It has their length."""
         return geometry.bags[positions].copy()
 
-    def between(self, bags: Bags, other: Bags, origin: np.ndarray | None) -> np.ndarray:
+    def between(self, bags: Bags, other: Any, origin: np.ndarray | None) -> np.ndarray:
         """For fitted models, which use the CPU where the kernel's device is missing."""
         table, gamma = self.layer()
         return self.finish(cross_tile(Layer(table.available(), gamma), bags, other, origin))
@@ -114,8 +114,20 @@ class BuiltInKernel(BagKernel):
         if "block" in vars(cls):
             raise TypeError(f"To define block, derive {cls.__name__} from BagKernel, and call our kernel inside it.")
 
+    @property
+    def needs_diagonal(self) -> bool:
+        """Whether `finish` reads each bag's value against itself."""
+        return False
+
     def block(self, bags: Bags, other: Bags) -> np.ndarray:
         return self(bags, other)
+
+    def retained(self, geometry: Geometry, positions: np.ndarray) -> Any:
+        layer = self.layer()
+        if layer.table.summarises:
+            return Sketches(geometry.summaries(layer.table).matrix[positions])
+        bags = super().retained(geometry, positions)
+        return MeasuredBags(bags, geometry.values(layer).diagonal()[positions]) if self.needs_diagonal else bags
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milpipe.kernels.gaussian import add_bag_sums, ladder_for
-from milpipe.kernels.instance_tables import lower_to_nearest
+from milpipe.compiled import compiled
+from milpipe.kernels.gaussian import add_bag_sums, ladder_for, run_ends
 from milpipe.kernels.mean_tables import Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.threads import map_tiles
 
 
 class Comparison(NamedTuple):
-    """`means` is what `MeanTable` gives. The others are what `NearestTable` gives, for distinct instances."""
+    """`means` is what `MeanTable` gives. The others hold squared distances to each bag's nearest point."""
 
     means: np.ndarray
     to_row_bags: np.ndarray
@@ -22,38 +22,63 @@ class Comparison(NamedTuple):
     """Column bags × row instances."""
 
 
-def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> Comparison:
+def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float], both_ways: bool = True) -> Comparison:
+    """`gammas` may be empty. Without `both_ways`, `to_column_bags` is empty unless `columns is rows`."""
     symmetric, down, across = columns is rows, rows.cloud, columns.cloud
     pairs, ladder = Pairwise(down.points, across.points), ladder_for(gammas)
+    width, n_mirrored = len(across.points), len(across) if both_ways or symmetric else 0
 
     def strip(top: int) -> Comparison:
         span = slice(top, top + TILE)
         bags = down.owners[span] - down.owners[top]
-        part = _empty(len(gammas), (bags[-1] + 1, len(bags)), (len(across), len(across.points)))
-        for left in range(top if symmetric else 0, len(across.points), TILE):
+        nearest = np.full((bags[-1] + 1, width), np.inf), np.full((n_mirrored, len(bags)), np.inf)
+        part = Comparison(np.zeros((len(gammas), bags[-1] + 1, len(across))), *nearest)
+        for left in range(top if symmetric else 0, width, TILE):
             some = slice(left, left + TILE)
             squared = pairs.squared_distances(span, some)
-            weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
-            add_bag_sums(squared, weights, bags, columns.weights[some], across.owners[some], ladder, part.means)
-            lower_to_nearest(squared, bags, across.owners, left, part.to_row_bags, part.to_column_bags)
+            if len(gammas):
+                weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
+                add_bag_sums(squared, weights, bags, columns.weights[some], across.owners[some], ladder, part.means)
+            _lower_to_nearest(squared, bags, across.owners[some], left, *nearest)
         return part
 
-    means, to_row_bags, to_column_bags = _empty(
-        len(gammas), *((len(side), len(side.points)) for side in (down, across))
-    )
+    means, to_row_bags = np.zeros((len(gammas), len(down), len(across))), np.full((len(down), width), np.inf)
+    to_column_bags = to_row_bags if symmetric else np.full((n_mirrored, len(down.points)), np.inf)
     tops = range(0, len(down.points), TILE)
     for top, part in zip(tops, map_tiles(strip, tops), strict=True):
-        bags = slice(down.owners[top], down.owners[top] + len(part.to_row_bags))
+        bags, start = slice(down.owners[top], down.owners[top] + len(part.to_row_bags)), top if symmetric else 0
         means[:, bags] += part.means
-        np.minimum(to_row_bags[bags], part.to_row_bags, out=to_row_bags[bags])
-        to_column_bags[:, top : top + TILE] = part.to_column_bags
-    if symmetric:
-        nearest = np.minimum(to_row_bags, to_column_bags, out=to_row_bags)
-        return Comparison(means + means.transpose(0, 2, 1), nearest, nearest)
-    return Comparison(means, to_row_bags, to_column_bags)
+        for known, found in [
+            (to_row_bags[bags, start:], part.to_row_bags[:, start:]),
+            (to_column_bags[:, top : top + TILE], part.to_column_bags),
+        ]:
+            np.minimum(known, found, out=known)
+    return Comparison(means + means.transpose(0, 2, 1) if symmetric else means, to_row_bags, to_column_bags)
 
 
-def _empty(n_layers: int, down: tuple[int, int], across: tuple[int, int]) -> Comparison:
-    """Each side is its number of bags and of instances."""
-    nearest = np.full((down[0], across[1]), np.inf), np.full((across[0], down[1]), np.inf)
-    return Comparison(np.zeros((n_layers, down[0], across[0])), *nearest)
+@compiled
+def _lower_to_nearest(
+    squared: np.ndarray,
+    row_bags: np.ndarray,
+    column_bags: np.ndarray,
+    left: int,
+    down: np.ndarray,
+    mirrored: np.ndarray,
+) -> None:
+    """Lower `down[row bag, left + column]` and, unless it is empty, `mirrored[column bag, row]` to a tile's values."""
+    (height, width), ends = squared.shape, run_ends(column_bags)
+    for top in range(0, height, 4):  # four rows at once hide the latency of the comparisons
+        for i in range(top, min(top + 4, height)):
+            row, nearest = squared[i], down[row_bags[i], left:]
+            for j in range(width):
+                nearest[j] = min(nearest[j], row[j])
+        if len(mirrored):
+            i0, i1, i2, i3 = top, min(top + 1, height - 1), min(top + 2, height - 1), min(top + 3, height - 1)
+            x0, x1, x2, x3, start = squared[i0], squared[i1], squared[i2], squared[i3], 0
+            for end in ends:
+                bag = column_bags[start]
+                m0, m1, m2, m3 = mirrored[bag, i0], mirrored[bag, i1], mirrored[bag, i2], mirrored[bag, i3]
+                for k in range(np.uintp(start), np.uintp(end)):
+                    m0, m1, m2, m3 = min(m0, x0[k]), min(m1, x1[k]), min(m2, x2[k]), min(m3, x3[k])
+                mirrored[bag, i0], mirrored[bag, i1], mirrored[bag, i2], mirrored[bag, i3] = m0, m1, m2, m3
+                start = end

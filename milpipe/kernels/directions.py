@@ -21,13 +21,17 @@ def check_seed(name: str, seed: int) -> None:
         raise InputError(f"{name} must be below 2³²; got {seed}.")
 
 
-def random_directions(n_features: int, count: int, random: np.random.RandomState) -> np.ndarray:
-    """Unit columns, each uniform on the sphere. They are orthogonal in groups, which lowers the variance of means."""
+def check_size(n_features: int, count: int) -> None:
     if n_features * count > MAX_ENTRIES:
         raise InputError(
             f"Random projections take at most {MAX_ENTRIES:,} features × directions, and there are "
             f"{n_features:,} × {count:,}. NSK-Nystroem has no such limit."
         )
+
+
+def random_directions(n_features: int, count: int, random: np.random.RandomState) -> np.ndarray:
+    """Unit columns, each uniform on the sphere. They are orthogonal in groups, which lowers the variance of means."""
+    check_size(n_features, count)
     per_group = min(n_features, count)
     groups, triangles = np.linalg.qr(random.standard_normal((-(-count // per_group), n_features, per_group)))
     groups *= np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None]  # LAPACK's choice of signs is not random

@@ -83,6 +83,7 @@ class Level2Kernel(DistanceKernel):
 
     instance_bandwidth = "gamma"
     bag_bandwidth = "gamma2"
+    needs_diagonal = True
 
     def __init__(self, gamma: float | str = "auto", gamma2: float | str = "auto", *, device: str = "cpu") -> None:
         self.gamma = gamma

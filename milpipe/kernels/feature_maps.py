@@ -11,14 +11,13 @@ from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
 from milpipe.bags import Bags, Matrix
-from milpipe.data.scaling import BagScaler
-from milpipe.kernels.directions import add_waves, random_directions
+from milpipe.kernels.directions import add_waves, check_size, random_directions
 from milpipe.kernels.gaussian import CHAIN, gaussian
 from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
-from milpipe.kernels.points import Points, origin_of, sampled_instances
+from milpipe.kernels.points import Points, as_dense, origin_of, sampled_instances, spread_around
 from milpipe.kernels.streaming import Run, map_runs, pass_seconds
 from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD
 
@@ -35,7 +34,8 @@ def spread_of(geometry: Geometry) -> float:
         return geometry.spread
 
     def sampled() -> float:
-        return float(BagScaler().fit([sampled_instances(bags, geometry.reference, _SPREAD_SAMPLE)]).var_.sum())
+        sample = Bags.from_list([sampled_instances(bags, geometry.reference, _SPREAD_SAMPLE)])
+        return spread_around(geometry.origin, sample, np.arange(1))
 
     return geometry.remembered("sampled spread", sampled)
 
@@ -148,7 +148,9 @@ class NystroemMap(FeatureMap):
         return solve_triangular(self._factor(gamma, kept), means[:, kept].T, lower=True, check_finite=False).T
 
     def coefficients(self, gamma: float, weights: np.ndarray) -> np.ndarray:
-        return solve_triangular(self._factor(gamma, np.arange(self.width)), weights, lower=True, trans="T")
+        return solve_triangular(
+            self._factor(gamma, np.arange(self.width)), weights, lower=True, trans="T", check_finite=False
+        )
 
     @cached_property
     def _points(self) -> Points:
@@ -158,11 +160,21 @@ class NystroemMap(FeatureMap):
     def _squared_distances(self) -> np.ndarray:
         return Pairwise(self._points, self._points).squared_distances(slice(None), slice(None))
 
+    @cached_property
+    def _latest_factor(self) -> dict[tuple[float, bytes], np.ndarray]:
+        return {}
+
     def _factor(self, gamma: float, kept: np.ndarray) -> np.ndarray:
-        gram = gaussian(self._squared_distances[kept][:, kept], gamma)
-        gram[gram < 1e-20] = 0.0  # their products would turn subnormal, which is slow
-        np.fill_diagonal(gram, 1 + _RIDGE)
-        return cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        key, latest = (gamma, kept.tobytes()), self._latest_factor
+        if (factor := latest.get(key)) is None:
+            squared = self._squared_distances
+            squared = squared if len(kept) == self.width else squared[kept].take(kept, axis=1)
+            gram = gaussian(squared, gamma, negligible=1e-20)  # their products would turn subnormal, which is slow
+            np.fill_diagonal(gram, 1 + _RIDGE)
+            factor = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+            latest.clear()
+            latest[key] = factor
+        return factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,10 +182,14 @@ class FourierMap(FeatureMap):
     """z(x) = the cosines and sines of √(2γ) ω·x, for standard normal ω (Rahimi and Recht 2007).
 
     The ω are the columns of `frequencies`, and are orthogonal in groups (Yu et al. 2016).
+
+    Fewer frequencies than features cannot span the data. With `linear_term`, each sine gives up its part that is linear
+    in ω, which is ω·u for u(x) = √(2γ) exp(−γ‖x‖²) x, and u itself is appended. The expected product is the same.
     """
 
     frequencies: np.ndarray
     origin: np.ndarray | None
+    linear_term: bool = False
 
     @classmethod
     def drawn(cls, bags: Bags, train: np.ndarray, n_components: int = 1024, seed: int | None = 0) -> Self:
@@ -181,31 +197,57 @@ class FourierMap(FeatureMap):
         directions = random_directions(bags.n_features, count, random)
         return cls(directions * np.sqrt(random.chisquare(bags.n_features, count)), origin_of(bags, train))
 
+    @classmethod
+    def with_linear_term(cls, bags: Bags, train: np.ndarray, n_components: int, seed: int | None) -> Self:
+        """Orthogonal frequencies would only improve that term, so these are independent."""
+        shape = bags.n_features, n_components // 2
+        check_size(*shape)
+        return cls(np.random.default_rng(seed).standard_normal(shape), origin_of(bags, train), linear_term=True)
+
     @staticmethod
     def seconds(sizes: np.ndarray, n_features: float, n_layers: int, n_components: int = 1024) -> float:
         return pass_seconds(sizes, n_features, n_components // 2) + float(sizes.sum() * n_layers * n_components * 6e-10)
 
     @property
     def width(self) -> int:
-        return 2 * self.frequencies.shape[1]
+        return 2 * self.frequencies.shape[1] + self.linear_term * len(self.frequencies)
 
     def block_means(self, block: Weighted, gammas: Sequence[float]) -> np.ndarray:
-        cloud = block.cloud
-        return self._waves(cloud.points.projected(self.frequencies), block.weights, cloud.owners, gammas)
+        cloud, count = block.cloud, self.frequencies.shape[1]
+        projections = cloud.points.projected(self.frequencies)
+        waves = self._waves(projections, block.weights, cloud.owners, gammas)
+        if not self.linear_term:
+            return waves
+        n, linear = len(projections), np.empty((len(gammas), len(cloud), len(self.frequencies)))
+        for layer, gamma in enumerate(gammas):
+            weights = block.weights * _slopes(cloud.points, gamma)
+            summing = sparse.csr_array((weights, np.arange(n), cloud.offsets), shape=(len(cloud), n))
+            waves[layer, :, count:] -= summing @ projections / np.sqrt(count)
+            linear[layer] = as_dense(summing @ cloud.points.matrix)
+        return np.concatenate([waves, linear], axis=2)
 
     def block_scores(self, points: Points, gamma: float, coefficients: np.ndarray) -> np.ndarray:
-        tiles = np.split(points.projected(self.frequencies), range(TILE, len(points), TILE))
+        projections, count = points.projected(self.frequencies), self.frequencies.shape[1]
+        tiles = np.split(projections, range(TILE, len(points), TILE))
         waves = (self._waves(tile, np.ones(len(tile)), np.arange(len(tile)), [gamma])[0] for tile in tiles)
-        return np.concatenate([tile @ coefficients for tile in waves])
+        scores = np.concatenate([tile @ coefficients[: 2 * count] for tile in waves])
+        if self.linear_term:
+            given_up = projections @ coefficients[count : 2 * count] / np.sqrt(count)
+            scores += _slopes(points, gamma) * (points.matrix @ coefficients[2 * count :] - given_up)
+        return scores
 
     def _waves(
         self, projections: np.ndarray, weights: np.ndarray, owners: np.ndarray, gammas: Sequence[float]
     ) -> np.ndarray:
-        sums, turns = np.zeros((len(gammas), owners[-1] + 1, self.width)), np.sqrt(np.divide(gammas, 2)) / np.pi
-        weights = weights * np.sqrt(2 / self.width)
+        count, turns = projections.shape[1], np.sqrt(np.divide(gammas, 2)) / np.pi
+        sums, weights = np.zeros((len(gammas), owners[-1] + 1, 2 * count)), weights / np.sqrt(count)
         for span in (slice(top, top + TILE // 2) for top in range(0, len(weights), TILE // 2)):  # stays in the cache
             add_waves(projections[span].astype(np.float64, copy=False), weights[span], owners[span], turns, sums)
         return sums
+
+
+def _slopes(points: Points, gamma: float) -> np.ndarray:
+    return np.sqrt(2 * gamma) * gaussian(points.squared_norms, gamma, negligible=1e-20)
 
 
 def _candidate_rows(bags: Bags, train: np.ndarray, n_landmarks: int, random: np.random.RandomState) -> np.ndarray:

@@ -1,17 +1,19 @@
 """Bags with their tables, computed or loaded on first use."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from milpipe.bags import Bags
-from milpipe.data.scaling import BagScaler
-from milpipe.kernels.points import origin_of
+from milpipe.bags import Bags, Matrix
+from milpipe.kernels.points import Points, origin_of, spread_around
 from milpipe.kernels.tables import Layer, Table
 
 Value = TypeVar("Value")
+
+_SKETCHED = 256  # bags whose vectors a prediction holds at one time
 
 
 class Tile(NamedTuple):
@@ -61,7 +63,7 @@ class Geometry:
     @cached_property
     def spread(self) -> float:
         """Half the mean squared distance between instances."""
-        return float(BagScaler().fit_on(self.bags, self.reference).var_.sum())
+        return spread_around(self.origin, self.bags, self.reference)
 
     @cached_property
     def origin(self) -> np.ndarray | None:
@@ -70,7 +72,7 @@ class Geometry:
     def values(self, layer: Layer) -> np.ndarray:
         """The whole matrix. It is shared, and must not be written to."""
         if layer not in self._layers:
-            self._layers[layer] = layer.table.between(self.bags, self.bags, self.origin, [layer.gamma])[0]
+            self._layers[layer] = self._computed_layers(layer.table, [layer.gamma])[0]
         return self._layers[layer]
 
     def hold(self, table: Table, gammas: Sequence[float]) -> None:
@@ -78,7 +80,11 @@ class Geometry:
         layers = [Layer(table, gamma) for gamma in gammas]
         if not all(layer in self._layers for layer in layers):
             self._layers = {layer: values for layer, values in self._layers.items() if layer.table != table}
-            self._layers.update(zip(layers, table.between(self.bags, self.bags, self.origin, gammas), strict=True))
+            self._layers.update(zip(layers, self._computed_layers(table, gammas), strict=True))
+
+    def summaries(self, table: Table) -> Points:
+        """The vector of each bag, for a table that `summarises`."""
+        return self.remembered(table, lambda: table.prepare(self.bags, self.origin))
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """`make()`, called once for each key: for what a learner derives from these bags and its candidates share."""
@@ -88,7 +94,14 @@ class Geometry:
 
     def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
         """The matrix among some of the bags."""
-        return self.values(layer)[np.ix_(positions, positions)]
+        values = self.values(layer)
+        return values[positions[:, None], positions]
+
+    def _computed_layers(self, table: Table, gammas: Sequence[float]) -> np.ndarray:
+        if table.summarises:
+            vectors = self.summaries(table)
+            return table.compute(vectors, vectors, gammas)
+        return table.between(self.bags, self.bags, self.origin, gammas)
 
 
 class SampledGeometry(Geometry):
@@ -99,15 +112,42 @@ class SampledGeometry(Geometry):
         return layer.table.between(some, some, self.origin, [layer.gamma])[0]
 
 
-def cross_tile(layer: Layer, bags: Bags, other: Bags, origin: np.ndarray | None) -> Tile:
+@dataclass(frozen=True, eq=False)
+class Sketches:
+    """Bags as the vectors of a table that `summarises`: all that a fitted model needs of them."""
+
+    vectors: Matrix
+
+    def __len__(self) -> int:
+        return int(self.vectors.shape[0])
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredBags:
+    """Bags with each one's value against itself, which a prediction would otherwise compute again."""
+
+    bags: Bags
+    diagonal: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+
+def cross_tile(layer: Layer, bags: Bags, other: Bags | MeasuredBags | Sketches, origin: np.ndarray | None) -> Tile:
     table, gamma = layer
-    values = table.between(bags, other, origin, [gamma])[0]
-    if other is bags:
+    if isinstance(other, Sketches):
+        vectors = Points(other.vectors)
+        batches = (bags.select(slice(start, start + _SKETCHED)) for start in range(0, len(bags), _SKETCHED))
+        values = np.vstack([table.compute(table.prepare(batch, origin), vectors, [gamma])[0] for batch in batches])
+        return Tile(values, bags.sizes, np.empty(0), np.empty(0).copy, np.empty(0).copy)
+    columns = other.bags if isinstance(other, MeasuredBags) else other
+    values = table.between(bags, columns, origin, [gamma])[0]
+    if columns is bags:
         return Tile.square(values, bags.sizes)
     return Tile(
         values,
         bags.sizes,
-        other.sizes,
+        columns.sizes,
         lambda: table.diagonal(bags, origin, gamma),
-        lambda: table.diagonal(other, origin, gamma),
+        lambda: other.diagonal if isinstance(other, MeasuredBags) else table.diagonal(other, origin, gamma),
     )

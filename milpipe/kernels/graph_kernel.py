@@ -9,15 +9,16 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.base import BuiltInKernel
+from milpipe.kernels.edge_sums import edge_sums
 from milpipe.kernels.geometry import Tile
-from milpipe.kernels.graph_edges import Edges, edge_sums
+from milpipe.kernels.graph_edges import Edges
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.points import Cloud, Points
+from milpipe.kernels.points import Cloud
 from milpipe.kernels.tables import Layer, Table
 from milpipe.parameters import check_positive, check_whole_number
 
-MAX_EDGES = 1_000_000  # of all bags; comparing so many can take an hour
+MAX_EDGES = 1_000_000  # of all bags
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,9 @@ class GraphTable(Table):
     max_edges: int
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[Weighted, Edges]:
-        nodes, edges = (
-            Cloud.of(bags, origin),
-            Edges.of(Points.of(bags.load().instances, origin), bags.offsets, self.max_edges),
-        )
-        return Weighted(nodes, nodes.counts.astype(np.float64)), edges
+        nodes = Cloud.with_duplicates(bags, origin)
+        distinct = nodes.distinct()
+        return Weighted(distinct, distinct.counts.astype(np.float64)), Edges.of(nodes, self.max_edges)
 
     def compute(
         self, rows: tuple[Weighted, Edges], columns: tuple[Weighted, Edges], gammas: Sequence[float]
@@ -40,8 +39,7 @@ class GraphTable(Table):
         return MeanTable().compute(rows[0], columns[0], gammas) + edge_sums(rows[1], columns[1], self.edge_gamma)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        per_pair = 7e-9 if self.edge_gamma < 16 else 1e-9
-        of_edges = per_pair * self._edges(row_sizes).sum() * self._edges(column_sizes).sum()
+        of_edges = len(column_sizes) * (3e-8 * self._edges(row_sizes).sum() + 1e-3)
         return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers) + float(of_edges)
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
@@ -70,10 +68,11 @@ class GraphKernel(BuiltInKernel):
     edge_gamma : float, default 1.0
         The γ between edges.
     max_edges : int, default 500
-        A bag with more edges keeps its shortest. Time grows with the square of this.
+        A bag with more edges keeps its shortest.
     """
 
     instance_bandwidth = "gamma"
+    needs_diagonal = True
 
     def __init__(self, gamma: float | str = "auto", edge_gamma: float = 1.0, *, max_edges: int = 500) -> None:
         self.gamma = gamma

@@ -7,7 +7,7 @@ from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Cloud, bag_runs
 from milpipe.kernels.threads import map_tiles
 
-_RUN = 64  # small bags share a tile of this many rows
+RUN = 64  # small bags share a tile of this many rows
 _KEPT_ENTRIES = 2**23  # larger bags have their distances computed twice rather than held
 TIE = 1e-9  # a distance equal to the threshold must not count as closer through rounding
 
@@ -44,7 +44,7 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
         totals = np.add.reduceat(own_counts * sums(np.empty(0)), starts[:-1])
         return np.maximum(sums(totals / np.maximum(sizes * (sizes - 1), 1) * (1 - TIE)), 1.0)
 
-    return counts / np.concatenate(list(map_tiles(neighbours_in, bag_runs(cloud.offsets, _RUN))))
+    return counts / np.concatenate(list(map_tiles(neighbours_in, bag_runs(cloud.offsets, RUN))))
 
 
 @compiled(fastmath={"reassoc", "contract"})

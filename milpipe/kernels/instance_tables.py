@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.compiled import compiled
 from milpipe.errors import InputError
+from milpipe.kernels.comparison import compare
 from milpipe.kernels.cuda import OnHost, gpu_seconds, on_gpu
+from milpipe.kernels.gaussian import NEGLIGIBLE, add_similarities, ladder_for
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Cloud
@@ -41,27 +42,17 @@ class NearestTable(InstanceTable):
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
         if self.device == "cuda":
             return on_gpu().nearest(rows, columns)[None]
-        symmetric = columns is rows
-        pairs, width = Pairwise(rows.points, columns.points), len(columns.points)
+        down = Weighted.evenly(rows)
+        return compare(down, down if columns is rows else Weighted.evenly(columns), [], False).to_row_bags[None]
 
-        def strip(top: int) -> tuple[np.ndarray, np.ndarray]:
-            row_bags = rows.owners[top : top + TILE] - rows.owners[top]
-            down = np.full((row_bags[-1] + 1, width), np.inf)
-            mirrored = np.full((len(rows) if symmetric else 0, len(row_bags)), np.inf)
-            for left in range(top if symmetric else 0, width, TILE):
-                squared = pairs.squared_distances(slice(top, top + TILE), slice(left, left + TILE))
-                lower_to_nearest(squared, row_bags, columns.owners, left, down, mirrored)
-            return down, mirrored
-
-        table = np.full((len(rows), width), np.inf)
-        tops = range(0, len(rows.points), TILE)
-        for top, (down, mirrored) in zip(tops, map_tiles(strip, tops), strict=True):
-            part = table[rows.owners[top] :][: len(down)]
-            np.minimum(part, down, out=part)
-            if symmetric:
-                part = table[:, top : top + TILE]
-                np.minimum(part, mirrored, out=part)
-        return table[None]
+    def both_ways(self, bags: Bags, other: Bags, origin: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """`bags` against `other`, and `other` against `bags`. On the CPU, one pass gives both."""
+        if self.device == "cuda":
+            return self.between(bags, other, origin, [0.0])[0], self.between(other, bags, origin, [0.0])[0]
+        self.check(bags.sizes, other.sizes)
+        self.check(other.sizes, bags.sizes)
+        rows, columns = (Weighted.evenly(Cloud.with_duplicates(side, origin)) for side in (bags, other))
+        return compare(rows, columns, [])[1:]
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
         if self.device == "cuda":
@@ -78,31 +69,34 @@ class MeanSimilarityTable(InstanceTable):
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
         if self.device == "cuda":
             return MeanTable(device="cuda").compute(rows, OnHost.of(columns.bags.singletons(), columns.origin), gammas)
-        alone = Weighted.singly(columns.points)
-        return MeanTable().compute(Weighted(rows, rows.normalised(rows.counts)), alone, gammas)
+        if columns is rows:
+            return _mean_similarities(Weighted.evenly(rows), gammas)
+        return MeanTable().compute(Weighted.evenly(rows), Weighted.singly(columns.points), gammas)
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
         return MeanTable(device=self.device).seconds(row_sizes, np.ones(column_sizes.sum()), n_features, n_layers)
 
 
-@compiled
-def lower_to_nearest(
-    squared: np.ndarray,
-    row_bags: np.ndarray,
-    column_bags: np.ndarray,
-    left: int,
-    down: np.ndarray,
-    mirrored: np.ndarray,
-) -> None:
-    """Lower `down[row bag, column]` and, unless it is empty, `mirrored[column bag, row]` to a tile's distances."""
-    height, width = squared.shape
-    for i in range(height):
-        row, nearest = squared[i], down[row_bags[i], left:]
-        for j in range(width):
-            nearest[j] = min(nearest[j], row[j])
-    if len(mirrored):
-        for top in range(0, height, 8):  # eight rows of the tile stay in the first cache
-            for j in range(width):
-                nearest = mirrored[column_bags[left + j]]
-                for k in range(np.uintp(top), np.uintp(min(top + 8, height))):
-                    nearest[k] = min(nearest[k], squared[k, j])
+def _mean_similarities(side: Weighted, gammas: Sequence[float]) -> np.ndarray:
+    """Some bags against their own instances, from one triangle of the distances."""
+    (cloud, weights), ladder = side, ladder_for(gammas)
+    pairs, width = Pairwise(cloud.points, cloud.points), len(weights)
+
+    def strip(top: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(top, top + TILE)
+        bags = cloud.owners[span] - cloud.owners[top]
+        sums = np.zeros((len(gammas), bags[-1] + 1, width - top)), np.zeros((len(gammas), len(bags), len(cloud)))
+        for left in range(top, width, TILE):
+            some, share = slice(left, left + TILE), 0.5 if left == top else 1.0  # that tile is met both ways
+            sides = weights[span] * share, bags, weights[some] * share, cloud.owners[some]
+            add_similarities(pairs.squared_distances(span, some), *sides, left - top, ladder, *sums)
+        return sums
+
+    table, tops = np.zeros((len(gammas), len(cloud), width)), range(0, width, TILE)
+    for top, (down, across) in zip(tops, map_tiles(strip, tops), strict=True):
+        first = cloud.owners[top]
+        table[:, first : first + down.shape[1], top:] += down
+        table[:, first:, top : top + TILE] += across[:, :, first:].transpose(0, 2, 1)
+    for layer in table:
+        layer[layer < NEGLIGIBLE] = 0.0
+    return table

@@ -22,6 +22,11 @@ class Weighted(NamedTuple):
     weights: np.ndarray
 
     @classmethod
+    def evenly(cls, cloud: Cloud) -> "Weighted":
+        """Each bag's instances share a weight of 1."""
+        return cls(cloud, cloud.normalised(cloud.counts))
+
+    @classmethod
     def singly(cls, points: Points) -> "Weighted":
         """Each point as a bag of its own."""
         n = len(points)
@@ -49,7 +54,7 @@ class MeanTable(DeviceTable):
                 return OnHost.of(bags, origin, gpu.neighbour_weights(bags, origin) if self.graph_weighted else None)
         cloud = Cloud.of(bags, origin)
         if self.kind == "linear":  # the mean of products is the product of means
-            cloud = Cloud(Points.of(cloud.means(), None), np.ones(len(cloud), np.int64), np.arange(len(cloud) + 1))
+            return Weighted.singly(Points.of(cloud.means(), None))
         return Weighted(cloud, cloud.normalised(graph_weights(cloud) if self.graph_weighted else cloud.counts))
 
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from milpipe.bags import Matrix
 from milpipe.compiled import compiled
 from milpipe.kernels.points import Points
 
@@ -29,7 +30,7 @@ class Pairwise:
             self._b_by_feature = _csr_parts(b.matrix.T)
         else:
             self.a, self.b = a.matrix, b.matrix
-            shared = a.matrix.any(axis=0) & b.matrix.any(axis=0)
+            shared = a.used_features & b.used_features
             features = slice(None) if shared.all() else np.flatnonzero(shared)
             dtype = np.float32 if single else None
             self._left = np.ascontiguousarray(a.matrix[:, features], dtype)
@@ -53,9 +54,9 @@ class Pairwise:
         return tile
 
 
-def _csr_parts(matrix: object) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _csr_parts(matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With 64-bit indices always, so that one compiled version serves."""
-    csr = sparse.csr_array(matrix)
+    csr = sparse.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix.tocsr()
     csr = csr if csr.has_sorted_indices else csr.sorted_indices()
     return csr.data, csr.indices.astype(np.int64), csr.indptr.astype(np.int64)
 
@@ -64,17 +65,21 @@ def _csr_parts(matrix: object) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _sparse_products(a: tuple, rows: np.ndarray, b_by_feature: tuple, start: int, stop: int) -> np.ndarray:
     values, features, row_starts = a
     b_values, b_rows, feature_starts = b_by_feature
-    tile = np.zeros((len(rows), stop - start))
+    tile, one = np.zeros((len(rows), stop - start)), np.uintp(1)
     for i in range(len(rows)):
+        row = tile[i]
         for entry in range(row_starts[rows[i]], row_starts[rows[i] + 1]):
-            low, end = feature_starts[features[entry]], feature_starts[features[entry] + 1]
-            high = end
-            while low < high:  # the first holder of this feature within the tile
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if b_rows[middle] < start else (low, middle)
+            feature, value = np.uintp(features[entry]), values[entry]
+            low, end = np.uintp(feature_starts[feature]), np.uintp(feature_starts[feature + one])
+            count = end - low
+            while count > one:  # the first holder of this feature within the tile, by halving without branches
+                half = count >> one
+                low += half * np.uintp(b_rows[low + half - one] < start)
+                count -= half
             while low < end and b_rows[low] < stop:
-                tile[i, b_rows[low] - start] += values[entry] * b_values[low]
-                low += 1
+                if b_rows[low] >= start:
+                    row[np.uintp(b_rows[low] - start)] += value * b_values[low]
+                low += one
     return tile
 
 

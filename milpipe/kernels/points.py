@@ -10,6 +10,8 @@ from milpipe.bags import Bags, Matrix, offsets_from_sizes
 
 _SPARSE_BELOW = 0.08  # the share of non-zeros under which an inverted index beats GEMM
 _ORIGIN_SAMPLE = 128
+_PROBED_ROWS = 64
+_VALUES_PER_READ, _VALUES_IN_CACHE = 2**22, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,12 @@ class Points:
     @classmethod
     def of(cls, instances: Matrix, origin: np.ndarray | None) -> "Points":
         matrix = instances.astype(np.float64, copy=False) if origin is None else instances - origin
-        filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix != 0)
-        if filled < _SPARSE_BELOW * matrix.shape[0] * matrix.shape[1]:
-            return cls(sparse.csr_array(matrix))
-        return cls(as_dense(matrix))
+        if isinstance(matrix, np.ndarray):
+            probe = _probe(matrix)
+            density = np.count_nonzero(probe != 0) / max(probe.size, 1)
+        else:
+            density = matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1)
+        return cls(sparse.csr_array(matrix) if density < _SPARSE_BELOW else as_dense(matrix))
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -40,8 +44,14 @@ class Points:
     @cached_property
     def squared_norms(self) -> np.ndarray:
         if self.is_sparse:
-            return np.asarray(self.matrix.power(2).sum(axis=1))
+            return np.asarray(self.matrix.power(2) @ np.ones(self.matrix.shape[1]))
         return np.einsum("ij,ij->i", self.matrix, self.matrix)
+
+    @cached_property
+    def used_features(self) -> np.ndarray:
+        """For a dense matrix, which columns are not all zero. A few rows usually show that none is."""
+        used = _probe(self.matrix).any(axis=0)
+        return used if used.all() else self.matrix.any(axis=0)
 
     @property
     def fits_float32(self) -> bool:
@@ -64,20 +74,26 @@ class Cloud:
 
     @classmethod
     def of(cls, bags: Bags, origin: np.ndarray | None) -> "Cloud":
-        points, owners = Points.of(bags.load().instances, origin), bags.owners
-        matrix = points.matrix
-        projection = matrix @ np.sqrt(np.arange(2, bags.n_features + 2))  # equal rows become neighbours when sorted
+        return cls.with_duplicates(bags, origin).distinct()
+
+    def distinct(self) -> "Cloud":
+        """A cloud `with_duplicates`, with those merged."""
+        norms = np.sort(self.points.squared_norms)
+        if len(self) == len(norms) or (norms[1:] != norms[:-1]).all():
+            return self
+        matrix, owners = self.points.matrix, self.owners
+        projection = matrix @ np.sqrt(np.arange(2, matrix.shape[1] + 2))  # equal rows become neighbours when sorted
         order = np.lexsort((projection, owners))
         suspects = np.flatnonzero((np.diff(projection[order]) == 0) & (np.diff(owners) == 0))
         is_first = np.ones(len(order), dtype=bool)
         if len(suspects):
             is_first[suspects + 1] = (matrix[order[suspects]] != matrix[order[suspects + 1]]).sum(axis=1) > 0
         if is_first.all():
-            return cls(points, np.ones(len(order), np.int64), bags.offsets)
+            return self
         counts = np.zeros(len(order), np.int64)
         counts[order[is_first]] = np.diff(np.flatnonzero(is_first), append=len(order))
         kept = np.flatnonzero(counts)
-        return cls(Points(matrix[kept]), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
+        return Cloud(Points(matrix[kept]), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
 
     @classmethod
     def with_duplicates(cls, bags: Bags, origin: np.ndarray | None) -> "Cloud":
@@ -89,7 +105,7 @@ class Cloud:
 
     @cached_property
     def owners(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        return np.arange(len(self)).repeat(self.offsets[1:] - self.offsets[:-1])
 
     def normalised(self, weights: np.ndarray) -> np.ndarray:
         """Weights of the points, scaled to sum to 1 in each bag."""
@@ -114,6 +130,28 @@ def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:
     return origin if origin.any() else None
 
 
+def spread_around(origin: np.ndarray | None, bags: Bags, positions: np.ndarray) -> float:
+    """The sum of the features' variances over the bags at `positions`. `origin` only guards against cancellation."""
+    if bags.is_sparse:
+        rows = bags[positions].instances
+        n, filled = rows.shape[0], np.bincount(rows.indices)
+        first = np.zeros(len(filled))
+        first[rows.indices] = rows.data
+        values = rows.data - (first * (filled == n))[rows.indices]  # a column without zeros may lie far from zero
+        sums, squares = np.bincount(rows.indices, values), float(values @ values)
+    else:
+        offsets, centre = offsets_from_sizes(bags.sizes[positions]), np.zeros(1) if origin is None else origin
+        n, sums, squares = offsets[-1], np.zeros(bags.n_features), 0.0
+        step = max(1, _VALUES_IN_CACHE // bags.n_features)
+        for start, stop in bag_runs(offsets, _VALUES_PER_READ // bags.n_features):
+            rows = bags[positions[start:stop]].instances
+            for top in range(0, len(rows), step):
+                values = rows[top : top + step] - centre
+                sums += np.ones(len(values)) @ values
+                squares += float(np.vdot(values, values))
+    return max(float(squares - sums @ sums / n) / int(n), 0.0)
+
+
 def sampled_instances(bags: Bags, positions: np.ndarray, at_most: int) -> Matrix:
     """Evenly spaced instances of the bags at `positions`. No others are read."""
     offsets = offsets_from_sizes(bags.sizes[positions])
@@ -130,11 +168,15 @@ def as_dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
+def _probe(matrix: np.ndarray) -> np.ndarray:
+    return matrix[:: max(1, len(matrix) // _PROBED_ROWS) | 1]
+
+
 def bag_runs(offsets: np.ndarray, most_rows: int) -> list[tuple[int, int]]:
     """Cut the bags into runs of at most `most_rows` rows. A larger bag is a run of its own."""
     runs, start = [], 0
     while start < len(offsets) - 1:
-        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + most_rows, side="right")) - 1)
+        stop = max(start + 1, int(offsets.searchsorted(offsets[start] + most_rows, side="right")) - 1)
         runs.append((start, stop))
         start = stop
     return runs

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
+from milpipe.compiled import compiled
 from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.distance_kernels import DistanceKernel
 from milpipe.kernels.geometry import Tile
@@ -35,29 +36,45 @@ def pooled(bags: Bags, statistics: str | Sequence[str]) -> Matrix:
     """A row per bag: all features under the first statistic, then under the next. Sparse bags give a sparse matrix."""
     names = statistic_names(statistics)
     if bags.is_sparse:
-        loaded = bags.load()
-        return sparse.hstack([_pool_sparse(loaded, name) for name in names], format="csr")
-    runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, _VALUES_PER_BLOCK // bags.n_features))
-    return np.block([[_pool_dense(run, name) for name in names] for run in runs])
+        return _pool_sparse(bags.load(), names)
+    found = np.empty((len(bags), len(_REDUCTIONS), bags.n_features))
+    for start, stop in bag_runs(bags.offsets, _VALUES_PER_BLOCK // bags.n_features):
+        rows = np.require(bags.read_rows(*bags.offsets[[start, stop]]), np.float64, ["C", "W"])
+        _pool_dense(rows, bags.offsets[start : stop + 1] - bags.offsets[start], found[start:stop])
+    order = [list(_REDUCTIONS).index(name) for name in names]
+    return (found if order == [0, 1, 2] else found.take(order, axis=1)).reshape(len(bags), -1)
 
 
-def _pool_dense(bags: Bags, name: str) -> np.ndarray:
-    values = _REDUCTIONS[name].reduceat(bags.instances, bags.offsets[:-1], axis=0, dtype=np.float64)
-    return values / bags.sizes[:, None] if name == "mean" else values
+@compiled
+def _pool_dense(rows: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """`out[bag]` gets the means, the minima and the maxima."""
+    for bag in range(len(out)):
+        means, lows, highs, first = out[bag, 0], out[bag, 1], out[bag, 2], rows[offsets[bag]]
+        for j in range(len(first)):
+            means[j] = lows[j] = highs[j] = first[j]
+        for i in range(offsets[bag] + 1, offsets[bag + 1]):
+            row = rows[i]
+            for j in range(len(row)):
+                means[j], lows[j], highs[j] = means[j] + row[j], min(lows[j], row[j]), max(highs[j], row[j])
+        size = offsets[bag + 1] - offsets[bag]
+        for j in range(len(means)):
+            means[j] /= size
 
 
-def _pool_sparse(bags: Bags, name: str) -> Matrix:
-    entries = sparse.coo_array(sparse.csc_array(bags.instances))  # by feature, and then by bag
+def _pool_sparse(bags: Bags, names: list[str]) -> Matrix:
+    entries = bags.instances.tocsc().tocoo()  # by feature, and then by bag
     owners = bags.owners[entries.row]
     starts = np.flatnonzero(np.diff(entries.col, prepend=-1) | np.diff(owners, prepend=-1))
-    values, sizes = _REDUCTIONS[name].reduceat(entries.data, starts, dtype=np.float64), bags.sizes[owners[starts]]
-    if name == "mean":
-        values /= sizes
-    else:
-        has_zero = np.diff(starts, append=entries.nnz) < sizes
-        values[has_zero] = _REDUCTIONS[name](values[has_zero], 0.0)
-    places = (owners[starts].astype(np.int32), entries.col[starts].astype(np.int32))  # scikit-learn wants 32 bits
-    matrix = sparse.csr_array((values, places), shape=(len(bags), bags.n_features))
+    sizes, parts = bags.sizes[owners[starts]], []
+    has_zero = np.diff(starts, append=entries.nnz) < sizes
+    for name in names:
+        values = _REDUCTIONS[name].reduceat(entries.data, starts, dtype=np.float64)
+        parts.append(values / sizes if name == "mean" else np.where(has_zero, _REDUCTIONS[name](values, 0.0), values))
+    columns = entries.col[starts] + bags.n_features * np.arange(len(names))[:, None]
+    shape = len(bags), len(names) * bags.n_features
+    index = np.int32 if shape[1] < 2**31 else np.int64  # scikit-learn wants 32 bits
+    places = np.tile(owners[starts], len(names)).astype(index), columns.ravel().astype(index)
+    matrix = sparse.csr_array((np.concatenate(parts), places), shape=shape)
     matrix.eliminate_zeros()
     return matrix
 
@@ -68,14 +85,15 @@ class MinimaxTable(Table):
 
     distances: bool
 
+    summarises = True
+
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Points:
         centre = np.tile(origin, 2) if self.distances and origin is not None else None
         return Points.of(pooled(bags, ("min", "max")), centre)
 
     def compute(self, rows: Points, columns: Points, gammas: Sequence[float]) -> np.ndarray:
         pairs = Pairwise(rows, columns)
-        values = (pairs.squared_distances if self.distances else pairs.products)(slice(None), slice(None))
-        return ((values + values.T) / 2 if columns is rows else values)[None]
+        return (pairs.squared_distances if self.distances else pairs.products)(slice(None), slice(None))[None]
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
         pooling = (row_sizes.sum() + column_sizes.sum()) * 1e-8

@@ -55,6 +55,10 @@ class SetKernel(BuiltInKernel):
         self.coef0 = coef0
         self.device = device
 
+    @property
+    def needs_diagonal(self) -> bool:
+        return self.normalization == "featurespace"
+
     def search_space(self) -> dict[str, list[Any]]:
         return InstanceKernel(self.instance_kernel).search_space()
 

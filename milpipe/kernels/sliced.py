@@ -1,17 +1,18 @@
 """The sliced Wasserstein distance: transport along random directions, where it is a matter of sorting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.compiled import compiled
 from milpipe.errors import InputError
 from milpipe.kernels.directions import check_seed, random_directions
 from milpipe.kernels.distance_kernels import DistanceKernel
-from milpipe.kernels.gaussian import gaussian
-from milpipe.kernels.geometry import Geometry, Tile
+from milpipe.kernels.geometry import Tile
 from milpipe.kernels.pairwise import Pairwise
 from milpipe.kernels.points import Points
 from milpipe.kernels.streaming import Run, map_runs, pass_seconds
@@ -20,6 +21,7 @@ from milpipe.parameters import auto_window, check_whole_number
 
 MAX_WIDTH = 2**16
 _HELD_PROJECTIONS = 2**25  # a bag with more is read once for each group of directions
+_NETWORK_ROWS = 128  # larger bags are sorted faster one direction at a time
 
 
 @dataclass(frozen=True)
@@ -46,20 +48,14 @@ class SlicedMap:
         return self.n_directions * self.n_quantiles
 
     def directions(self, n_features: int) -> np.ndarray:
-        return random_directions(n_features, self.n_directions, np.random.RandomState(self.seed))
+        return _directions(n_features, self.n_directions, self.seed)
 
     def embed(self, bags: Bags, origin: np.ndarray | None = None) -> np.ndarray:
         """Of shape (bags, width). Vectors can be compared if they have the same `origin`."""
-        return self.mapped(lambda vectors: vectors, self.width, bags, origin)
-
-    def mapped(
-        self, function: Callable[[np.ndarray], np.ndarray], width: int, bags: Bags, origin: np.ndarray | None
-    ) -> np.ndarray:
-        """`function` of the vectors, a few rows at a time. It gives `width` columns."""
-        directions, found = self.directions(bags.n_features), np.empty((len(bags), width))
-        for span, rows in map_runs(lambda run: function(self._vectors(run, directions)), bags, origin):
-            found[span] = rows
-        return found
+        directions, vectors = self.directions(bags.n_features), np.empty((len(bags), self.width))
+        for span, rows in map_runs(lambda run: self._vectors(run, directions), bags, origin):
+            vectors[span] = rows
+        return vectors
 
     def seconds(self, sizes: np.ndarray, n_features: float) -> float:
         """A rough cost of `embed` on one core."""
@@ -69,34 +65,67 @@ class SlicedMap:
     def _vectors(self, run: Run, directions: np.ndarray) -> np.ndarray:
         offsets = run.offsets - run.offsets[0]
         sizes, step = np.diff(offsets), max(1, _HELD_PROJECTIONS // offsets[-1])
-        vectors = np.empty((self.n_directions, len(sizes), self.n_quantiles))
-        for some in (slice(first, first + step) for first in range(0, self.n_directions, step)):
-            projections = np.hstack([block.cloud.points.projected(directions[:, some]).T for block in run.blocks()])
-            for size in np.unique(sizes):
-                same = np.flatnonzero(sizes == size)
-                values = projections.take(offsets[same, None] + np.arange(size), axis=1)
-                vectors[some, same] = _share_means(values, self.n_quantiles)
-        return vectors.transpose(1, 0, 2).reshape(len(sizes), -1) * np.sqrt(len(directions) / self.width)
+        vectors, scale = np.empty((len(sizes), self.n_directions, self.n_quantiles)), len(directions) / self.width
+        for first in range(0, self.n_directions, step):
+            some = np.ascontiguousarray(directions[:, first : first + step])
+            projections = np.concatenate([block.cloud.points.projected(some) for block in run.blocks()])
+            for bag in np.flatnonzero(sizes > _NETWORK_ROWS):
+                projections[offsets[bag] : offsets[bag + 1]].sort(axis=0)
+            _share_means(projections, offsets, first, np.sqrt(scale), vectors)
+        return vectors.reshape(len(sizes), -1)
 
 
-def _share_means(values: np.ndarray, n_shares: int) -> np.ndarray:
-    """The mean of the quantile function over equal intervals, along the last axis, which is sorted in place."""
-    values.sort(axis=-1)
-    size = values.shape[-1]
-    edges = np.arange(n_shares + 1) * size / n_shares
-    cut = np.minimum(edges.astype(np.intp), size - 1)  # the value that each edge passes through
-    whole = np.add.reduceat(values, cut, axis=-1, dtype=np.float64)[..., :-1] * (np.diff(cut) > 0)
-    return (whole + np.diff(values[..., cut] * (edges - cut), axis=-1)) * (n_shares / size)
+@lru_cache(maxsize=1)
+def _directions(n_features: int, count: int, seed: int) -> np.ndarray:
+    """Kept, since a model holds the seed alone."""
+    directions = random_directions(n_features, count, np.random.RandomState(seed))
+    directions.flags.writeable = False
+    return directions
 
 
-@dataclass(frozen=True, eq=False)
-class Sketches:
-    """All that a fitted model needs of its support bags."""
+@compiled(fastmath={"contract"})
+def _share_means(projections: np.ndarray, offsets: np.ndarray, first: int, scale: float, out: np.ndarray) -> None:
+    """`out[bag, first + column]` gets the means of that column's quantile function over equal intervals, scaled.
 
-    vectors: np.ndarray
+    Bags of more than `_NETWORK_ROWS` rows come sorted.
+    """
+    n_shares, width = out.shape[2], projections.shape[1]
+    sums = np.empty((n_shares, width))
+    for bag in range(len(out)):
+        values = projections[offsets[bag] : offsets[bag + 1]]
+        size = len(values)
+        if size <= _NETWORK_ROWS:
+            _sort_columns(values)
+        for share in range(n_shares):  # a row covers n_shares units, and a share `size` of them
+            low, high, total = share * size, (share + 1) * size, sums[share]
+            total[:] = 0.0
+            for i in range(low // n_shares, (high - 1) // n_shares + 1):
+                row, weight = values[i], (min(high, (i + 1) * n_shares) - max(low, i * n_shares)) * scale / size
+                for j in range(width):
+                    total[j] += weight * row[j]
+        for j in range(width):
+            means = out[bag, first + j]
+            for share in range(n_shares):
+                means[share] = sums[share, j]
 
-    def __len__(self) -> int:
-        return len(self.vectors)
+
+@compiled
+def _sort_columns(values: np.ndarray) -> None:
+    """Batcher's merge exchange. Its comparisons do not depend on the values, so all columns take them together."""
+    size, top = len(values), 1
+    while 2 * top < size:
+        top *= 2
+    bit = top
+    while bit:
+        reach, gap, wanted = top, bit, 0
+        while gap:
+            for i in range(size - gap):
+                if i & bit == wanted:
+                    a, b = values[i], values[i + gap]
+                    for j in range(len(a)):
+                        a[j], b[j] = min(a[j], b[j]), max(a[j], b[j])
+            reach, gap, wanted = reach // 2, reach - bit, bit
+        bit //= 2
 
 
 @dataclass(frozen=True)
@@ -105,14 +134,14 @@ class SlicedTable(Table):
 
     sliced: SlicedMap
 
+    summarises = True
     stored = False  # every tile would read its bags again, and reading them is most of the cost
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Points:
         return Points(self.sliced.embed(bags, origin))
 
     def compute(self, rows: Points, columns: Points, gammas: Sequence[float]) -> np.ndarray:
-        values = np.sqrt(Pairwise(rows, columns).squared_distances(slice(None), slice(None)))
-        return ((values + values.T) / 2 if columns is rows else values)[None]
+        return np.sqrt(Pairwise(rows, columns).squared_distances(slice(None), slice(None)))[None]
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
         products = len(row_sizes) * len(column_sizes) * self.sliced.width * SECONDS_PER_MULTIPLY_ADD
@@ -149,20 +178,7 @@ class SlicedWassersteinKernel(DistanceKernel):
         return {"gamma": auto_window(range(-4, 4))}
 
     def layer(self) -> Layer:
-        return Layer(SlicedTable(self._map))
+        return Layer(SlicedTable(SlicedMap(self.n_directions, self.n_quantiles, self.seed)))
 
     def distances(self, tile: Tile) -> np.ndarray:
         return tile.values
-
-    def retained(self, geometry: Geometry, positions: np.ndarray) -> Sketches:
-        return Sketches(self._map.embed(geometry.bags.select(positions), geometry.origin))
-
-    def between(self, bags: Bags, other: Bags | Sketches, origin: np.ndarray | None) -> np.ndarray:
-        table = SlicedTable(self._map)
-        columns = Points(other.vectors) if isinstance(other, Sketches) else table.prepare(other, origin)
-        found = self._map.mapped(lambda rows: table.compute(Points(rows), columns, [0.0])[0], len(other), bags, origin)
-        return gaussian(found, float(self.gamma))
-
-    @property
-    def _map(self) -> SlicedMap:
-        return SlicedMap(self.n_directions, self.n_quantiles, self.seed)

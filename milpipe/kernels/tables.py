@@ -27,6 +27,9 @@ class Table(ABC):
     stored: ClassVar[bool] = True
     """Whether a sweep keeps it in the store. Otherwise each fold computes it in memory."""
 
+    summarises: ClassVar[bool] = False
+    """Whether `prepare` gives `Points` with one vector for each bag, which are worth keeping."""
+
     device = "cpu"
     """Where it is computed. A `DeviceTable` has this as a field."""
 

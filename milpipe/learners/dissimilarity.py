@@ -15,6 +15,7 @@ from milpipe.learners.embedding import EmbeddingSVC, Rows
 from milpipe.selection.candidates import Candidate
 
 _REDUCTIONS: dict[str, np.ufunc] = {"meanmin": np.add, "minmin": np.minimum, "hausdorff": np.maximum}
+_ENTRIES_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,16 @@ class Dissimilarity:
 
     def directed(self, nearest: np.ndarray, bags: Bags) -> np.ndarray:
         """From a table of squared distances with a column for each instance of `bags`, to one column for each bag."""
-        values = _REDUCTIONS[self.kind].reduceat(
-            nearest if self.squared else np.sqrt(nearest), bags.offsets[:-1], axis=1
+        reduce, starts = _REDUCTIONS[self.kind].reduceat, bags.offsets[:-1]
+        if self.kind != "meanmin":  # a root keeps the order, so it can come last
+            values = reduce(nearest, starts, axis=1)
+            return values if self.squared else np.sqrt(values)
+        step = max(1, _ENTRIES_IN_CACHE // bags.n_instances)
+        blocks = (nearest[top : top + step] for top in range(0, len(nearest), step))
+        return (
+            np.vstack([reduce(block if self.squared else np.sqrt(block), starts, axis=1) for block in blocks])
+            / bags.sizes
         )
-        return values / bags.sizes if self.kind == "meanmin" else values
 
     def symmetric(self, forth: np.ndarray, back: np.ndarray) -> np.ndarray:
         return np.maximum(forth, back.T) if self.kind == "hausdorff" else (forth + back.T) / 2
@@ -53,13 +60,12 @@ class Dissimilarities:
     measure: Dissimilarity
 
     def __call__(self, bags: Bags) -> np.ndarray:
-        return self.measure.symmetric(self._directed(bags, self.prototypes), self._directed(self.prototypes, bags))
+        measure = self.measure
+        forth, back = measure.table.available().both_ways(bags, self.prototypes, self.origin)
+        return measure.symmetric(measure.directed(forth, self.prototypes), measure.directed(back, bags))
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
         return self.prototypes.n_instances + sizes * (len(self.prototypes) + self.prototypes.n_features)
-
-    def _directed(self, bags: Bags, other: Bags) -> np.ndarray:
-        return self.measure.directed(self.measure.table.available().between(bags, other, self.origin, [0.0])[0], other)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -87,7 +93,7 @@ class MInD(EmbeddingSVC):
         return self._measure
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
-        return geometry.remembered(self._measure, lambda: self._measure.among(geometry))[:, train][rows]
+        return geometry.remembered(self._measure, lambda: self._measure.among(geometry))[rows].take(train, axis=1)
 
     def embedding(self, geometry: Geometry, train: np.ndarray) -> Dissimilarities:
         return Dissimilarities(geometry.bags[train].copy(), geometry.origin, self._measure)

@@ -107,8 +107,16 @@ class EmbeddingLearner(SVMLearner):
     def spread(self, geometry: Geometry) -> float:
         """Half the mean squared distance between the training bags' vectors."""
         train = geometry.reference
-        variances = (self.centred(geometry, train, part).var(axis=0).sum() for part in self.parts(geometry, train))
-        return geometry.remembered((type(self).__name__, self.embedding_key()), lambda: float(sum(variances)))
+
+        def measured() -> float:
+            total = 0.0
+            for part in self.parts(geometry, train):
+                vectors = self.centred(geometry, train, part)
+                mean = vectors.mean(axis=0)
+                total += np.vdot(vectors, vectors) / len(vectors) - mean @ mean
+            return max(float(total), 0.0)
+
+        return geometry.remembered((type(self).__name__, self.embedding_key()), measured)
 
 
 @dataclass(eq=False, repr=False)

@@ -108,9 +108,10 @@ class OnBagKernel(BaseLearner):
     def kernel_variance(self, context: Context) -> float:
         """Of the training bags in the kernel's feature space; zero if it is lost in rounding."""
         training = context.geometry.reference
-        gram = self._kernel.gram(context.geometry)[np.ix_(training, training)]
-        variance = gram.diagonal().mean() - gram.mean()
-        return variance if variance > 1e-14 * abs(gram.diagonal().mean()) else 0.0
+        gram = self._kernel.gram(context.geometry)
+        shares = np.bincount(training, minlength=len(gram)) / len(training)
+        own, shared = gram.diagonal() @ shares, shares @ (gram @ shares)
+        return own - shared if own - shared > 1e-14 * abs(own) else 0.0
 
 
 class KernelSVC(OnBagKernel, SVMLearner):

@@ -26,6 +26,7 @@ from milpipe.solvers.primal_newton import Plane
 MAX_COMPONENTS = 2**13
 _GRAM_BAGS = 3000  # more are solved in the primal, with no bag × bag matrix
 _HELD_ENTRIES = 2**26  # of the bandwidths that share a pass
+_LINEAR_ENTRIES = 2**25  # bags × features
 _SAMPLED_BAGS, _SAMPLED_COMPONENTS = 16, 128
 
 
@@ -127,6 +128,9 @@ class MeanEmbeddingSVC(SVMLearner):
         multiply_adds = n * self.n_components * (n / 8 if n <= _GRAM_BAGS else 6 * self.n_components)
         return 5e-4 + reading + multiply_adds * SECONDS_PER_MULTIPLY_ADD
 
+    def _drawn(self, bags: Bags, train: np.ndarray) -> FeatureMap:
+        return self.map_class.drawn(bags, train, self.n_components, self.random_state)
+
     def _layers(
         self, geometry: Geometry, train: np.ndarray, gammas: list[float]
     ) -> Iterator[tuple[FeatureMap, float, np.ndarray]]:
@@ -134,9 +138,8 @@ class MeanEmbeddingSVC(SVMLearner):
         kept: dict[str, Any] = geometry.remembered("mean features", dict)
         key = (self.map_class, self.n_components, self.random_state, train.tobytes())
         if kept.get("key") != key:
-            drawn = self.map_class.drawn(geometry.bags, train, self.n_components, self.random_state)
-            kept.update(key=key, map=drawn, layers={})
-        step = max(1, _HELD_ENTRIES // (len(geometry.bags) * self.n_components))
+            kept.update(key=key, map=self._drawn(geometry.bags, train), layers={})
+        step = max(1, _HELD_ENTRIES // (len(geometry.bags) * kept["map"].width))
         for some in (gammas[start : start + step] for start in range(0, len(gammas), step)):
             if not kept["layers"].keys() >= set(some):
                 kept["layers"].clear()
@@ -200,7 +203,8 @@ class RandomFeatureSVC(MeanEmbeddingSVC):
     Parameters
     ----------
     n_components : int, default 1024
-        The number of features: a cosine and a sine for each frequency.
+        The number of features: a cosine and a sine for each frequency. Data with more features than frequencies also
+        gets the kernel's linear term exactly, up to 3,000 bags and 2²⁵ bags × features.
 
     The other parameters are those of `NystroemSVC`.
     """
@@ -208,6 +212,13 @@ class RandomFeatureSVC(MeanEmbeddingSVC):
     n_components: int = 1024
 
     map_class = FourierMap
+
+    def _drawn(self, bags: Bags, train: np.ndarray) -> FourierMap:
+        has_room = len(bags) <= _GRAM_BAGS and len(bags) * bags.n_features <= _LINEAR_ENTRIES
+        draw = (
+            FourierMap.with_linear_term if has_room and bags.n_features > self.n_components // 2 else FourierMap.drawn
+        )
+        return draw(bags, train, self.n_components, self.random_state)
 
 
 def _gram(features: np.ndarray) -> np.ndarray | None:

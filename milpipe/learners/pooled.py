@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -44,6 +45,10 @@ class BagPooler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
 def _pooled_bags(bags: Bags, statistics: Sequence[str]) -> Bags:
     return Bags(pooled(bags, statistics), np.arange(len(bags) + 1), bags.ids)
+
+
+def _pooled_geometry(geometry: Geometry, statistics: Sequence[str]) -> Geometry:
+    return Geometry(_pooled_bags(geometry.bags, statistics), geometry.reference)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,5 +118,5 @@ class PooledClassifier(SIL):
         """The positions of the candidates that share their statistics, and a context of those vectors."""
         wanted = [tuple(statistic_names(candidate.get("statistics", self.statistics))) for candidate in candidates]
         for statistics in dict.fromkeys(wanted):
-            vectors = Geometry(_pooled_bags(context.geometry.bags, statistics), context.geometry.reference)
+            vectors = context.geometry.remembered(statistics, partial(_pooled_geometry, context.geometry, statistics))
             yield [at for at, own in enumerate(wanted) if own == statistics], replace(context, geometry=vectors)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.compiled import compiled
 from milpipe.kernels.cuda import check_device
-from milpipe.kernels.gaussian import gaussian
+from milpipe.kernels.gaussian import NEGLIGIBLE, exponentials, gaussian
 from milpipe.kernels.geometry import Geometry, HasSpread
 from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
 from milpipe.kernels.lasting import lasting
@@ -22,9 +23,16 @@ from milpipe.selection.split import Decisions, Split
 _HELD_ENTRIES = 150_000_000  # of YARDS's layers at one time: 1.2 GB
 
 
-def similarities(layer: Layer, values: np.ndarray, gamma: float) -> np.ndarray:
-    """From part of a layer. One without a bandwidth holds squared distances."""
-    return values if layer.gamma else gaussian(values, gamma)
+@compiled
+def _gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, gamma: float, out: np.ndarray) -> None:
+    """A row at a time, since the table may be most of the memory. Squared distances come with a `gamma`."""
+    scratch = np.empty(len(columns))
+    for i in range(len(rows)):
+        source, target = values[rows[i]], scratch if gamma else out[i]
+        for j in range(len(columns)):
+            target[j] = source[np.uintp(columns[j])]
+        if gamma:
+            exponentials(scratch, gamma, NEGLIGIBLE, out[i])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +46,7 @@ class Similarities:
 
     def __call__(self, bags: Bags) -> np.ndarray:
         values = self.layer.table.available().between(bags, self.prototypes, self.origin, [self.layer.gamma])[0]
-        return similarities(self.layer, values, self.gamma)
+        return values if self.layer.gamma else gaussian(values, self.gamma)
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
         return self.prototypes.n_instances + sizes * self.prototypes.n_features
@@ -66,8 +74,11 @@ class PrototypeLearner(EmbeddingLearner):
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         layer = self.layer(float(self.gamma))
-        values = self.values(geometry, layer)[rows].take(geometry.bags.rows_of(train), axis=1)
-        return similarities(layer, values, float(self.gamma))
+        values, chosen = self.values(geometry, layer), np.arange(len(geometry.bags))[rows]
+        columns = geometry.bags.rows_of(train)
+        vectors = np.empty((len(chosen), len(columns)))
+        _gather(values, chosen, columns, 0.0 if layer.gamma else float(self.gamma), vectors)
+        return vectors
 
     def embedding(self, geometry: Geometry, train: np.ndarray) -> Similarities:
         gamma = float(self.gamma)

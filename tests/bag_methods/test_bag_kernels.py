@@ -15,7 +15,7 @@ from milpipe import Bags
 from milpipe.kernels import GraphKernel, MinimaxKernel, SetKernel
 from milpipe.kernels.graph_edges import Edges
 from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
-from milpipe.kernels.points import Points, as_dense
+from milpipe.kernels.points import Cloud, as_dense
 from milpipe.learners import BagPooler
 
 A, B, LN2 = np.array([[0.0], [1]]), np.array([[0.0], [2]]), np.log(2)
@@ -64,8 +64,8 @@ def test_pooling_counts_the_zeros_of_sparse_bags(random_bags, seed):
 
 
 def test_migraph_examples():
-    edges = Edges.of(Points(np.array([[0.0], [1], [10]])), np.array([0, 3]), 500)
-    assert_array_equal(edges.one_way.features, [[1, 1, 1, 1]])
+    edges = Edges.of(Cloud.with_duplicates(Bags([[0.0], [1], [10]], [0, 3]), None), 500)
+    assert_array_equal([edges.degrees, edges.shares], np.ones((2, 2, 1)))
     assert GraphKernel(LN2)([A], [B]) == pytest.approx(0.816872, abs=1e-6)  # two instances make no edge
 
 
@@ -93,7 +93,7 @@ def migraph_by_hand(bags, gamma, edge_gamma, max_edges):
 
 
 @quick
-@given(seed=st.integers(0, 10**6), edge_gamma=st.sampled_from([0.01, 1, 64]), max_edges=st.sampled_from([0, 7, 500]))
+@given(seed=st.integers(0, 10**6), edge_gamma=st.sampled_from([1e-14, 0.01, 1, 4, 6, 64]), max_edges=st.sampled_from([0, 7, 500]))
 def test_migraph_matches_its_definition_in_any_order(random_bags, seed, edge_gamma, max_edges):
     bags, _ = random_bags(seed, 7, largest=14)
     kernel, expected = (
