@@ -104,14 +104,17 @@ class Bags:
 
     @property
     def n_instances(self) -> int:
+        """Of all bags together."""
         return int(self.instances.shape[0])
 
     @property
     def n_features(self) -> int:
+        """The width of every bag."""
         return int(self.instances.shape[1])
 
     @property
     def is_sparse(self) -> bool:
+        """Whether a bag is a SciPy CSR array."""
         return bool(sparse.issparse(self.instances[:1] if self.on_disk else self.instances))
 
     @property

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.compiled import compiled
-from milpipe.kernels.gaussian import add_bag_sums, ladder_for, run_ends
+from milpipe.kernels.bag_sums import add_bag_sums, run_ends
+from milpipe.kernels.gaussian import ladder_for
 from milpipe.kernels.mean_tables import Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.threads import map_tiles
@@ -33,13 +34,12 @@ def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float], both_way
         bags = down.owners[span] - down.owners[top]
         nearest = np.full((bags[-1] + 1, width), np.inf), np.full((n_mirrored, len(bags)), np.inf)
         part = Comparison(np.zeros((len(gammas), bags[-1] + 1, len(across))), *nearest)
-        for left in range(top if symmetric else 0, width, TILE):
-            some = slice(left, left + TILE)
+        for some, share in pairs.spans(top, symmetric):
             squared = pairs.squared_distances(span, some)
             if len(gammas):
-                weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
+                weights = rows.weights[span] * share
                 add_bag_sums(squared, weights, bags, columns.weights[some], across.owners[some], ladder, part.means)
-            _lower_to_nearest(squared, bags, across.owners[some], left, *nearest)
+            _lower_to_nearest(squared, bags, across.owners[some], some.start, *nearest)
         return part
 
     means, to_row_bags = np.zeros((len(gammas), len(down), len(across))), np.full((len(down), width), np.inf)

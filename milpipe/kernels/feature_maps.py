@@ -218,13 +218,18 @@ class FourierMap(FeatureMap):
         waves = self._waves(projections, block.weights, cloud.owners, gammas)
         if not self.linear_term:
             return waves
-        n, linear = len(projections), np.empty((len(gammas), len(cloud), len(self.frequencies)))
+        linear = np.empty((len(gammas), len(cloud), len(self.frequencies)))
         for layer, gamma in enumerate(gammas):
-            weights = block.weights * _slopes(cloud.points, gamma)
-            summing = sparse.csr_array((weights, np.arange(n), cloud.offsets), shape=(len(cloud), n))
+            summing = cloud.summing(block.weights * _slopes(cloud.points, gamma))
             waves[layer, :, count:] -= summing @ projections / np.sqrt(count)
             linear[layer] = as_dense(summing @ cloud.points.matrix)
         return np.concatenate([waves, linear], axis=2)
+
+    def bag_scores(self, bags: Bags, gamma: float, coefficients: np.ndarray) -> np.ndarray:
+        if not self.linear_term:
+            return super().bag_scores(bags, gamma, coefficients)
+        # Without the means, which would be dense and as wide as the data.
+        return np.add.reduceat(self.instance_scores(bags, gamma, coefficients), bags.offsets[:-1]) / bags.sizes
 
     def block_scores(self, points: Points, gamma: float, coefficients: np.ndarray) -> np.ndarray:
         projections, count = points.projected(self.frequencies), self.frequencies.shape[1]

@@ -1,19 +1,16 @@
 """Bags with their tables, computed or loaded on first use."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from milpipe.bags import Bags, Matrix
+from milpipe.bags import Bags
 from milpipe.kernels.points import Points, origin_of, spread_around
 from milpipe.kernels.tables import Layer, Table
 
 Value = TypeVar("Value")
-
-_SKETCHED = 256  # bags whose vectors a prediction holds at one time
 
 
 class Tile(NamedTuple):
@@ -110,44 +107,3 @@ class SampledGeometry(Geometry):
     def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
         some = self.bags.select(positions)
         return layer.table.between(some, some, self.origin, [layer.gamma])[0]
-
-
-@dataclass(frozen=True, eq=False)
-class Sketches:
-    """Bags as the vectors of a table that `summarises`: all that a fitted model needs of them."""
-
-    vectors: Matrix
-
-    def __len__(self) -> int:
-        return int(self.vectors.shape[0])
-
-
-@dataclass(frozen=True, eq=False)
-class MeasuredBags:
-    """Bags with each one's value against itself, which a prediction would otherwise compute again."""
-
-    bags: Bags
-    diagonal: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.bags)
-
-
-def cross_tile(layer: Layer, bags: Bags, other: Bags | MeasuredBags | Sketches, origin: np.ndarray | None) -> Tile:
-    table, gamma = layer
-    if isinstance(other, Sketches):
-        vectors = Points(other.vectors)
-        batches = (bags.select(slice(start, start + _SKETCHED)) for start in range(0, len(bags), _SKETCHED))
-        values = np.vstack([table.compute(table.prepare(batch, origin), vectors, [gamma])[0] for batch in batches])
-        return Tile(values, bags.sizes, np.empty(0), np.empty(0).copy, np.empty(0).copy)
-    columns = other.bags if isinstance(other, MeasuredBags) else other
-    values = table.between(bags, columns, origin, [gamma])[0]
-    if columns is bags:
-        return Tile.square(values, bags.sizes)
-    return Tile(
-        values,
-        bags.sizes,
-        columns.sizes,
-        lambda: table.diagonal(bags, origin, gamma),
-        lambda: other.diagonal if isinstance(other, MeasuredBags) else table.diagonal(other, origin, gamma),
-    )

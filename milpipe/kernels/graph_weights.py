@@ -25,14 +25,15 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
         first, last = offsets[0], offsets[-1]
         bags, own_counts = cloud.owners[first:last] - run[0], counts[first:last]
         starts = offsets - first
+        # A whole square takes half the products of its strips.
+        height = last - first if (last - first) ** 2 <= _KEPT_ENTRIES else TILE
+        tops = range(0, last - first, height)
 
         def distances(top: int) -> np.ndarray:
-            return np.sqrt(
-                pairs.squared_distances(slice(first + top, min(first + top + TILE, last)), slice(first, last))
-            )
+            squared = pairs.squared_distances(slice(first + top, min(first + top + height, last)), slice(first, last))
+            return np.sqrt(squared, out=squared)
 
-        tops = range(0, last - first, TILE)
-        kept = [distances(top) for top in tops] if (last - first) ** 2 <= _KEPT_ENTRIES else None
+        kept = [distances(0)] if len(tops) == 1 else None
 
         def sums(thresholds: np.ndarray) -> np.ndarray:
             strips = zip(tops, kept or map(distances, tops), strict=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
+from milpipe.kernels.bag_sums import add_similarities
 from milpipe.kernels.comparison import compare
 from milpipe.kernels.cuda import OnHost, gpu_seconds, on_gpu
-from milpipe.kernels.gaussian import NEGLIGIBLE, add_similarities, ladder_for
+from milpipe.kernels.gaussian import NEGLIGIBLE, ladder_for
 from milpipe.kernels.mean_tables import MeanTable, Weighted
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Cloud
@@ -86,10 +87,9 @@ def _mean_similarities(side: Weighted, gammas: Sequence[float]) -> np.ndarray:
         span = slice(top, top + TILE)
         bags = cloud.owners[span] - cloud.owners[top]
         sums = np.zeros((len(gammas), bags[-1] + 1, width - top)), np.zeros((len(gammas), len(bags), len(cloud)))
-        for left in range(top, width, TILE):
-            some, share = slice(left, left + TILE), 0.5 if left == top else 1.0  # that tile is met both ways
+        for some, share in pairs.spans(top, symmetric=True):
             sides = weights[span] * share, bags, weights[some] * share, cloud.owners[some]
-            add_similarities(pairs.squared_distances(span, some), *sides, left - top, ladder, *sums)
+            add_similarities(pairs.squared_distances(span, some), *sides, some.start - top, ladder, *sums)
         return sums
 
     table, tops = np.zeros((len(gammas), len(cloud), width)), range(0, width, TILE)

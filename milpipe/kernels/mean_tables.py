@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.kernels.bag_sums import add_bag_sums
 from milpipe.kernels.cuda import OnHost, gpu_seconds, on_gpu
-from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, add_bag_sums, ladder_for
+from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, ladder_for
 from milpipe.kernels.graph_weights import graph_weights
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.pairwise import TILE, Pairwise
@@ -86,11 +87,9 @@ class MeanTable(DeviceTable):
             span = slice(top, top + TILE)
             row_bags = rows.cloud.owners[span] - rows.cloud.owners[top]
             sums = np.zeros((len(gammas), row_bags[-1] + 1, len(columns.cloud)))
-            for left in range(top if symmetric else 0, len(columns.weights), width):
-                across = slice(left, left + width)
+            for across, share in pairs.spans(top, symmetric, width):
                 raw = kernels[0].raw(pairs, span, across)
-                weights = rows.weights[span] * (0.5 if symmetric and left == top else 1.0)  # the mirror adds the rest
-                sides = (weights, row_bags, columns.weights[across], columns.cloud.owners[across])
+                sides = (rows.weights[span] * share, row_bags, columns.weights[across], columns.cloud.owners[across])
                 if self.kind == "rbf":
                     add_bag_sums(raw, *sides, ladder, sums)
                 else:

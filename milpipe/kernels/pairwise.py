@@ -10,6 +10,7 @@ from milpipe.kernels.points import Points
 TILE = 256  # a tile of doubles fits the L2 cache
 CANCELLED = 1e-4  # a squared distance below this share of the squared norms is recomputed from the differences
 _CANCELLED_IN_FLOAT32 = 2e-2
+_WORTH_DROPPING = 0.9  # all-zero columns cost less than a copy without them, if this share of the columns is in use
 
 Rows = slice | np.ndarray
 
@@ -21,6 +22,8 @@ class Pairwise:
     """
 
     def __init__(self, a: Points, b: Points) -> None:
+        if a.matrix.shape[1] != b.matrix.shape[1]:  # compiled code would read past the end of a row
+            raise ValueError(f"Points with {a.matrix.shape[1]} and {b.matrix.shape[1]} features cannot be compared.")
         self.a_norms, self.b_norms = a.squared_norms, b.squared_norms
         self.is_sparse = a.is_sparse or b.is_sparse
         single = a.single and a.fits_float32 and b.fits_float32
@@ -31,11 +34,21 @@ class Pairwise:
         else:
             self.a, self.b = a.matrix, b.matrix
             shared = a.used_features & b.used_features
-            features = slice(None) if shared.all() else np.flatnonzero(shared)
+            features = slice(None) if np.count_nonzero(shared) > _WORTH_DROPPING * len(shared) else shared
             dtype = np.float32 if single else None
             self._left = np.ascontiguousarray(a.matrix[:, features], dtype)
             self._right = self._left if b is a else np.ascontiguousarray(b.matrix[:, features], dtype)
         self._row_numbers = np.arange(len(a))
+
+    def spans(self, top: int, symmetric: bool, width: int | None = None) -> list[tuple[slice, float]]:
+        """The columns of each tile in the strip at row `top`, and its share of a sum that a mirror image completes.
+
+        By default sparse tiles are wide, since each costs a search for every non-zero of the strip.
+        """
+        width = width or (4 * TILE if self.is_sparse else TILE)
+        diagonal = [(slice(top, top + TILE), 0.5)] if symmetric else []
+        lefts = range(top + TILE if symmetric else 0, len(self.b_norms), width)
+        return diagonal + [(slice(left, left + width), 1.0) for left in lefts]
 
     def products(self, rows: Rows, columns: slice) -> np.ndarray:
         if self.is_sparse:

@@ -113,9 +113,11 @@ class Cloud:
 
     def means(self) -> Matrix:
         """Each bag's mean instance."""
-        n = len(self.points)
-        averaging = sparse.csr_array((self.normalised(self.counts), np.arange(n), self.offsets), shape=(len(self), n))
-        return averaging @ self.points.matrix
+        return self.summing(self.normalised(self.counts)) @ self.points.matrix
+
+    def summing(self, weights: np.ndarray) -> sparse.csr_array:
+        """The matrix that turns a row for each point into a weighted sum for each bag."""
+        return sparse.csr_array((weights, np.arange(len(weights)), self.offsets), shape=(len(self), len(weights)))
 
 
 def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:

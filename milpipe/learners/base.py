@@ -198,10 +198,12 @@ class Regressor(RegressorMixin, BaseLearner):
     def fit(
         self, bags: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
+        """Train on `bags`, with one number for each."""
         self._fit(as_bags(bags), Target("regression", np.empty(0)), y, sample_weight, groups)
         return self
 
     def predict(self, bags: BagsLike) -> np.ndarray:
+        """One estimate per bag."""
         bags = self._checked(bags)
         return self.model_.bag_scores(bags)
 

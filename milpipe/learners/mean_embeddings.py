@@ -205,8 +205,7 @@ class RandomFeatureSVC(MeanEmbeddingSVC):
     n_components : int, default 1024
         The number of features: a cosine and a sine for each frequency. Data with more features than frequencies also
         gets the kernel's linear term exactly, up to 3,000 bags and 2²⁵ bags × features.
-
-    The other parameters are those of `NystroemSVC`.
+    C, gamma, random_state, class_weight, pos_label, tol, solver : as for `NystroemSVC`
     """
 
     n_components: int = 1024

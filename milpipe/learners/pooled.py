@@ -34,11 +34,13 @@ class BagPooler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         self.statistics = statistics
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
+        """Note the number of features. Nothing is learnt."""
         statistic_names(self.statistics)
         self.n_features_in_ = as_bags(bags).n_features
         return self
 
     def transform(self, bags: BagsLike) -> Matrix:
+        """A matrix of shape (bags, statistics × features)."""
         check_is_fitted(self)
         return pooled(as_bags(bags, self.n_features_in_), self.statistics)
 

@@ -56,6 +56,7 @@ class SparseMILES(PrototypeLearner):
         "auto" is 4 / (√bags × the typical standard deviation of a similarity). Larger values keep more prototypes.
     gamma : float or str, default "auto"
         As for `SetKernel`.
+    device : {"cpu", "cuda"}, default "cpu"
     class_weight, pos_label : as for `KernelSVC`
     """
 

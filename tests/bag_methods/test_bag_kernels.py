@@ -93,7 +93,11 @@ def migraph_by_hand(bags, gamma, edge_gamma, max_edges):
 
 
 @quick
-@given(seed=st.integers(0, 10**6), edge_gamma=st.sampled_from([1e-14, 0.01, 1, 4, 6, 64]), max_edges=st.sampled_from([0, 7, 500]))
+@given(
+    seed=st.integers(0, 10**6),
+    edge_gamma=st.sampled_from([1e-14, 0.01, 1, 4, 6, 64]),
+    max_edges=st.sampled_from([0, 7, 500]),
+)
 def test_migraph_matches_its_definition_in_any_order(random_bags, seed, edge_gamma, max_edges):
     bags, _ = random_bags(seed, 7, largest=14)
     kernel, expected = (
@@ -121,3 +125,24 @@ def test_bag_by_instance_tables_across_tile_borders(random_bags, seed):
     for rows in (bags, bags[:2]):
         assert_allclose(NearestTable().between(rows, bags, None, [0.0])[0], nearest[: len(rows)], rtol=1e-9)
         assert_allclose(MeanSimilarityTable().between(rows, bags, None, gammas), means[:, : len(rows)], rtol=1e-9)
+
+
+@pytest.mark.parametrize("density", [1, 0.03])
+def test_one_pass_gives_both_directions_and_both_triangles(density):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(1400, 40)) * (random.random((1400, 40)) < density)
+    bags = Bags(matrix, [0, 1, 2, 300, 303, 1290, 1291, 1400])
+    other = bags[[3, 0, 6]]
+    forth, back = NearestTable().both_ways(bags, other, None)
+    for found, rows, columns in [(forth, bags, other), (back, other, bags)]:
+        assert_allclose(found, [cdist(bag, columns.instances, "sqeuclidean").min(axis=0) for bag in rows], rtol=1e-9)
+    means = [np.exp(-cdist(bag, matrix, "sqeuclidean") / 16).mean(axis=0) for bag in bags]
+    assert_allclose(MeanSimilarityTable().between(bags, bags, None, [1 / 16])[0], means, rtol=1e-9)
+
+
+@pytest.mark.parametrize("edge_gamma", [1, 64])
+def test_edges_of_many_degrees_match_the_definition(edge_gamma):
+    bags = [np.random.default_rng(size).normal(size=(size, 6)) for size in (36, 1, 30, 3, 25)]
+    expected, kernel = migraph_by_hand(bags, 0.5, edge_gamma, 250), GraphKernel(0.5, edge_gamma, max_edges=250)
+    assert_allclose(kernel(bags), expected, atol=1e-11)
+    assert_allclose(kernel(bags, bags[:2]), expected[:, :2], atol=1e-11)

@@ -118,3 +118,23 @@ def test_too_many_features_for_random_directions_are_refused():
     bags = Bags(sparse.eye_array(4, 10**7, format="csr"), [0, 2, 4])
     with pytest.raises(InputError, match="NSK-Nystroem has no such limit"):
         FourierMap.drawn(bags, everything(bags))
+
+
+def test_every_size_that_the_sorting_network_takes_is_sorted():
+    bags = [np.random.default_rng(size).normal(size=(size, 1)) for size in range(1, sliced._NETWORK_ROWS + 3)]
+    sliced_map = SlicedMap(1, 8)
+    ordered = [np.sort(np.repeat(bag @ sliced_map.directions(1), 8)).reshape(8, -1).mean(axis=1) for bag in bags]
+    assert_allclose(sliced_map.embed(Bags.from_list(bags)), np.array(ordered) / np.sqrt(8), atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_linear_term_brings_wide_data_closer_and_scores_agree(form):
+    random, gamma = np.random.default_rng(0), 2.0**-9
+    bags = Bags(form(random.normal(size=(90, 400)) * (random.random((90, 400)) < 0.05)), np.arange(0, 91, 3))
+    maps = FourierMap.drawn(bags, everything(bags), 64), FourierMap.with_linear_term(bags, everything(bags), 64, 0)
+    plain, fuller = (found.embed(bags, [gamma])[0] for found in maps)
+    centring, exact = np.eye(30) - 1 / 30, SetKernel(gamma)(bags)  # an SVM with a bias sees the centred kernel
+    errors = [np.linalg.norm(centring @ (features @ features.T - exact) @ centring) for features in (plain, fuller)]
+    assert errors[1] < errors[0] / 5
+    weights = random.normal(size=maps[1].width)
+    assert_allclose(maps[1].bag_scores(bags, gamma, weights), fuller @ weights, atol=1e-10)

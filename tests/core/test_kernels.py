@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from milpipe import Bags, InputError, load_dataset
 from milpipe.kernels import BagKernel, EMDKernel, Level2Kernel, MiGraphKernel, SetKernel
 from milpipe.kernels.gaussian import gaussian
+from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.mean_tables import MeanTable
 from milpipe.kernels.transport_table import TransportTable
 
@@ -187,3 +188,17 @@ def test_a_users_kernel_is_checked(values, message):
 
     with pytest.raises(InputError, match=message):
         Broken()([np.eye(2), np.eye(2)])
+
+
+@pytest.mark.parametrize("length", [0, 1, 15, 16, 17, 33])
+def test_the_fast_exponential_takes_any_length(length):
+    distances = np.arange(length) / 3
+    assert_allclose(gaussian(distances, 0.7), np.exp(-0.7 * distances), rtol=1e-15)
+
+
+@given(bag_lists(), st.booleans())
+def test_the_spread_is_the_sum_of_the_training_variances(bags, is_sparse):
+    joined = Bags.from_list([sparse.csr_array(bag) for bag in bags] if is_sparse else bags)
+    train = np.arange(0, len(bags), 2)
+    expected = np.concatenate(bags[::2]).var(axis=0).sum()
+    assert Geometry(joined, train).spread == pytest.approx(expected, rel=1e-8, abs=1e-15)
