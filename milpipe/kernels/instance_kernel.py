@@ -6,6 +6,7 @@ import numpy as np
 
 from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.gaussian import gaussian
+from milpipe.kernels.gaussian_sums import gaussian_sums, suits_plain_products
 from milpipe.kernels.pairwise import TILE, Pairwise, Rows
 from milpipe.kernels.points import Points
 from milpipe.kernels.threads import map_tiles
@@ -54,19 +55,24 @@ class InstanceKernel:
             power *= base
         return power
 
+    def tile(self, pairs: Pairwise, rows: Rows, columns: slice) -> np.ndarray:
+        return self.from_raw(self.raw(pairs, rows, columns))
+
     def diagonal(self, points: Points) -> np.ndarray:
         """k(x, x) for each of `points`."""
         return np.ones(len(points)) if self.uses_distances else self.from_raw(points.squared_norms)
 
-    def expansion(self, points: Points, support: Points, coef: np.ndarray) -> np.ndarray:
-        """Σ coefᵢ k(supportᵢ, x) for each of `points`."""
+    def expansion(self, points: Points, support: Points, coef: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        """Σ coefᵢ k(supportᵢ, x) for each of `points`. Each may be off by about `slack`."""
         if self.kind == "linear":
             return np.asarray(points.matrix @ (support.matrix.T @ coef))
+        if self.kind == "rbf" and all(suits_plain_products(side, self.gamma) for side in (points, support)):
+            return gaussian_sums(points, support, coef, self.gamma, slack)
         pairs = Pairwise(points, support)
         spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]
 
         def strip(top: int) -> np.ndarray:
             rows = slice(top, top + TILE)
-            return np.sum([self.from_raw(self.raw(pairs, rows, span)) @ coef[span] for span in spans], axis=0)
+            return np.sum([self.tile(pairs, rows, span) @ coef[span] for span in spans], axis=0)
 
         return np.concatenate(list(map_tiles(strip, range(0, len(points), TILE))))

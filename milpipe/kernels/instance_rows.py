@@ -1,20 +1,24 @@
 """Rows of an instance kernel, made on demand and tile by tile, within a bounded cache."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
 from milpipe.compiled import compiled
+from milpipe.kernels.gaussian_sums import suits_plain_products
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.mirrored_rows import MirroredFill
 from milpipe.kernels.pairwise import TILE, Pairwise
 from milpipe.kernels.points import Points
+from milpipe.kernels.streamed_rows import StreamedRows
 from milpipe.kernels.threads import map_tiles
 from milpipe.solvers.rows import Fill, KernelRows, RowCache, add_rows, rows_in_cache
 
 _TILE_ENTRIES = TILE * TILE
 _MOST_TABULATED = 2**22  # entries in the rows of all mixtures
+_FEWEST_MIRRORED = 32  # features. With fewer, computing an entry is as fast as fetching it from another row
 
 
 class InstanceRows:
@@ -27,7 +31,8 @@ class InstanceRows:
     def __init__(
         self, points: Points, mixtures: sparse.csr_array | None = None, reused: bool = False, all_mixtures: bool = False
     ) -> None:
-        self._pairs, self._n_points, self._mixtures = Pairwise(points, points), len(points), mixtures
+        self._points, self._mixtures = points, mixtures
+        self._n_rows = len(points) + (0 if mixtures is None else mixtures.shape[0])
         is_small = rows_in_cache(len(points)) == len(points)
         self._reused, self._all_mixtures = reused and is_small, all_mixtures and is_small
         self._raw: RowCache | None = None
@@ -38,26 +43,48 @@ class InstanceRows:
         before, cache = self._latest or (None, None)
         if cache is not None and kernel == before:
             return cache
-        n = self._n_points
+        n = len(self._points)
         if self._reused and (before is None or before.uses_distances != kernel.uses_distances):
             self._raw = RowCache(partial(_fill_by_tiles, partial(kernel.raw, self._pairs), n), n)
-        fill: Fill = partial(_fill_by_tiles, partial(_computed, kernel, self._pairs), n)
-        if self._raw is not None:
-            fill = partial(_fill_from_raw, kernel, self._raw)
-        if self._mixtures is not None:
-            n += self._mixtures.shape[0]
-            if self._all_mixtures and n * self._mixtures.shape[0] <= _MOST_TABULATED:
-                fill = partial(_fill_with_table, fill, _mixture_rows(fill, self._mixtures))
-            else:
-                fill = partial(_fill_with_mixtures, fill, self._mixtures)
-        cache = cache or RowCache(fill, n)
-        cache.reset(fill)
+        fill = self._fill_of(kernel)
+        if 2 * rows_in_cache(self._n_rows) < self._n_rows:
+            mixes = sparse.eye_array(n, format="csr")
+            mixes = mixes if self._mixtures is None else sparse.vstack([mixes, self._mixtures], format="csr")
+            if cache is not None:
+                cache.release()
+            cache = StreamedRows(kernel, self._points, mixes, fill)
+        else:
+            cache = cache or RowCache(fill, self._n_rows)
+            cache.reset(fill)
         self._latest = kernel, cache
         return cache
 
+    @cached_property
+    def _pairs(self) -> Pairwise:
+        return Pairwise(self._points, self._points)
 
-def _computed(kernel: InstanceKernel, pairs: Pairwise, points: np.ndarray, columns: slice) -> np.ndarray:
-    return kernel.from_raw(kernel.raw(pairs, points, columns))
+    def _fill_of(self, kernel: InstanceKernel) -> Fill:
+        mirrored = MirroredFill(self._points, kernel.gamma) if self._is_worth_mirroring(kernel) else None
+        if self._mixtures is None:
+            return mirrored or self._plain_fill(kernel)
+        plain = self._plain_fill(kernel)
+        if self._all_mixtures and self._n_rows * self._mixtures.shape[0] <= _MOST_TABULATED:
+            return partial(_fill_with_table, mirrored or plain, _mixture_rows(plain, self._mixtures))
+        return partial(_fill_with_mixtures, mirrored or plain, plain, self._mixtures)
+
+    def _plain_fill(self, kernel: InstanceKernel) -> Fill:
+        if self._raw is not None:
+            return partial(_fill_from_raw, kernel, self._raw)
+        return partial(_fill_by_tiles, partial(kernel.tile, self._pairs), len(self._points))
+
+    def _is_worth_mirroring(self, kernel: InstanceKernel) -> bool:
+        return (
+            kernel.kind == "rbf"
+            and not self._reused
+            and rows_in_cache(self._n_rows) == self._n_rows
+            and self._points.matrix.shape[1] >= _FEWEST_MIRRORED
+            and suits_plain_products(self._points, kernel.gamma)
+        )
 
 
 def _fill_by_tiles(
@@ -84,7 +111,7 @@ def _fill_from_raw(
 
 
 def _fill_with_mixtures(
-    fill: Fill, mixtures: sparse.csr_array, points: np.ndarray, rows: np.ndarray, slots: np.ndarray
+    fill: Fill, fill_scratch: Fill, mixtures: sparse.csr_array, points: np.ndarray, rows: np.ndarray, slots: np.ndarray
 ) -> None:
     n = mixtures.shape[1]
     is_plain = points < n
@@ -97,7 +124,7 @@ def _fill_with_mixtures(
         for start in range(0, shares.nnz, len(scratch)):
             part = slice(start, start + len(scratch))
             members = shares.col[part].astype(np.int64)
-            fill(members, scratch, np.arange(len(members)))
+            fill_scratch(members, scratch, np.arange(len(members)))
             _add_shares(scratch, shares.data[part], targets[shares.row[part]], rows)
     _mix_columns(rows, slots, *_parts(mixtures), n)
 

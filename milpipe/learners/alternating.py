@@ -47,6 +47,10 @@ class AlternatingSVM(InstanceSVM):
     def first_guess(self, training: Training) -> Problem:
         return self.positive_examples(training)
 
+    def improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
+        """A start for a round's `problem` that is no worse than the one carried over."""
+        return start
+
     def tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
         """Several instances often sit on the positive margin. They tie, whatever the solver's last digits say."""
         return np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
@@ -97,8 +101,8 @@ class AlternatingSVM(InstanceSVM):
             if state in seen or len(objectives) == self.max_rounds or self.has_settled(objectives):
                 return fit._replace(objectives=tuple(objectives))
             seen.add(state)
-            start = carried_over(rows, solution, fit.points, problem.scaled(cost))
-            (solution,) = self.solve(rows, problem, [cost], start)
+            start = carried_over(rows, solution, fit.points, scaled := problem.scaled(cost))
+            (solution,) = self.solve(rows, problem, [cost], self.improved_start(training, scaled, start))
 
 
 def _fingerprint(guess: Problem) -> int:

@@ -14,7 +14,7 @@ from milpipe.learners.instance_pool import Fit, Summary, Training
 from milpipe.learners.instance_svm import InstanceSVM, fit_of
 from milpipe.learners.label_svm import BagLabelSVM
 from milpipe.parameters import auto_window
-from milpipe.solvers.problem import Problem
+from milpipe.solvers.problem import Problem, Solution
 from milpipe.solvers.rows import KernelRows
 
 POOLINGS = ("max", "mean")
@@ -81,6 +81,22 @@ class SparseTransductiveMIL(SparseMIL, AlternatingSVM):
         side = training.positive
         unlabelled = examples.instances(side, examples.own_signs(side, scores), 1 / side.n_instances)
         return super().positive_examples(training).followed_by(unlabelled)
+
+    def improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
+        """Raise each bag's mean and lower its instances by as much, if all of them are labelled negative.
+
+        That leaves the scores as they are and lowers the objective. Pair steps would creep along such a flat valley.
+        """
+        side, coef = training.positive, start.coef.copy()
+        members = slice(len(coef) - len(side.points), None)
+        means, counts = slice(members.start - side.n_bags, members.start), side.pool.counts[side.bags][:, side.points]
+        wanted = problem.upper[means] - coef[means]
+        room, demand = (coef - problem.lower)[members] * (problem.target[members] < 0), (wanted / side.sizes) @ counts
+        granted = np.divide(room, demand, out=np.ones(len(room)), where=demand > room)
+        raised = wanted * np.minimum.reduceat(granted[counts.indices], counts.indptr[:-1])
+        coef[means] += raised
+        coef[members] -= (raised / side.sizes) @ counts
+        return start._replace(coef=problem.snapped(coef))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 NO_GROUP = -1
+_ROUNDING = 1e-14
 
 
 class Problem(NamedTuple):
@@ -31,6 +32,11 @@ class Problem(NamedTuple):
         """These examples, and then those of `other`, which has no groups."""
         pairs = zip(self[:5], other[:5], strict=True)
         return Problem._make([*map(np.concatenate, pairs), self.cap, self.total + other.total])
+
+    def snapped(self, coef: np.ndarray) -> np.ndarray:
+        """`coef`, with those on their bounds that pass or miss them by rounding alone."""
+        dust = _ROUNDING * (self.upper - self.lower)
+        return np.where(coef >= self.upper - dust, self.upper, np.where(coef <= self.lower + dust, self.lower, coef))
 
     def loss(self, scores: np.ndarray) -> float:
         """The primal's Σ cost × slack, for a model that gives the kernel's points these `scores`."""

@@ -28,6 +28,14 @@ class KernelRows:
     def require(self, points: np.ndarray) -> None:
         """Make sure that the rows of `points`, at most `len(rows)` of them, are at hand."""
 
+    def is_outgrown_by(self, points: np.ndarray) -> bool:
+        """Whether support vectors at `points` are better served by `block` and `products` than by their rows."""
+        return False
+
+    def among(self, points: np.ndarray) -> "KernelRows":
+        """The kernel of `points` alone. It may take over this one's memory."""
+        return KernelRows(self.block(points, points))
+
     def batches(self, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Any number of points, a part at a time, with the slots that hold that part's rows until the next."""
         for start in range(0, len(points), len(self.rows)):
@@ -59,8 +67,8 @@ class KernelRows:
             add_rows(total, self.rows, slots, weights[used[part]])
         return total
 
-    def products(self, points: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """K[points, columns] @ weights."""
+    def products(self, points: np.ndarray, columns: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        """K[points, columns] @ weights. Each may be off by about `slack`."""
         products = np.empty(len(points))
         for part, slots in self.batches(points):
             _dot_rows(self.rows, slots, columns, weights, products[part])
@@ -81,6 +89,11 @@ class RowCache(KernelRows):
         self._holder = np.full(len(self.rows), -1)
         self._last_required = np.zeros(len(self.rows), np.int64)
         self._clock = 0
+
+    def release(self) -> None:
+        """Drop all rows, and give their memory back: untouched pages take none."""
+        self.rows = np.empty_like(self.rows)
+        self.reset(self._fill)
 
     def revise(self, first: int, fresh: np.ndarray) -> None:
         """The points from `first` on now have the rows `fresh`. By symmetry, those are columns of the other rows."""

@@ -1,7 +1,8 @@
 """Sequential minimal optimisation for `Problem`, with shrinking and warm starts.
 
 Each round takes the examples that violate the optimality conditions as its working set and takes pair steps there.
-Compiled code runs round after round, and returns to Python only when it needs kernel rows.
+Compiled code runs round after round, and returns to Python only when it needs kernel rows, or has worked for
+as long as a Newton step would take. Support vectors that outgrow the cache of rows go to `decomposition`.
 Every step lowers the objective, so it also ends on an indefinite kernel, at a local optimum.
 """
 
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from milpipe.compiled import WIDTH, compiled
+from milpipe.solvers.decomposition import descend
+from milpipe.solvers.newton_steps import newton_step
 from milpipe.solvers.optimality import FULL, room_in_groups, violations
 from milpipe.solvers.pair_steps import improve
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
@@ -19,7 +22,10 @@ from milpipe.solvers.working_set import WORKING_SET, choose
 MAX_ITERATIONS = 10_000_000
 _GAP_SHARE_PER_ROUND = 0.1  # a working set is stale once its gap has shrunk this far
 _STEPS_PER_MEMBER = 10
-_BIAS, _OBJECTIVE, _GAP, _ITERATIONS = range(4)
+_STEP_OVERHEAD, _ROUND_OVERHEAD = 50, 10  # in the unit of `_newton_work`: for each step, and for each point in a round
+_FAIR_SHARE = 0.2
+_PATIENCE_AFTER_SUCCESS = 0.1  # how long pair steps then go on, as a share of a Newton step's cost
+_BIAS, _OBJECTIVE, _GAP, _ITERATIONS, _WORK, _PATIENCE = range(6)
 
 
 def solve(kernel: KernelRows, problem: Problem, tol: float = 1e-3, start: Solution | None = None) -> Solution:
@@ -39,7 +45,8 @@ def solve_path(
     elif problem.total:
         coef[0] = _feasible_point(problem.scaled(scales[0]))
         fitted[0] = kernel.combine(problem.points, coef[0])
-    report, gains = np.zeros((len(scales), 4)), np.empty((3, n))
+    report, gains = np.zeros((len(scales), 6)), np.empty((3, n))
+    report[:, _PATIENCE] = 1.0
     members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
     block = np.empty((len(members) + WIDTH) ** 2)
     stage = size = 0
@@ -49,10 +56,17 @@ def solve_path(
         )
         if stage == len(scales):
             break
-        kernel.require(problem.points[members[:size]])
+        if size == 0:
+            _try_newton_step(kernel, problem.scaled(scales[stage]), coef[stage], fitted[stage], report[stage])
+        elif kernel.is_outgrown_by(problem.points[coef[stage] != 0]):
+            left, scaled = MAX_ITERATIONS - int(report[stage, _ITERATIONS]), problem.scaled(scales[stage])
+            report[stage, _ITERATIONS] += descend(kernel, scaled, coef[stage], fitted[stage], tol, left, solve)
+            size = 0
+        else:
+            kernel.require(problem.points[members[:size]])
     return [
         Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol)
-        for k, (bias, objective, gap, iterations) in enumerate(report.tolist())
+        for k, (bias, objective, gap, iterations) in enumerate(report[:, :_WORK].tolist())
     ]
 
 
@@ -72,6 +86,19 @@ def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray,
     n_points = len(kernel.slot)
     change = np.bincount(problem.points, coef, n_points) - np.bincount(old_points, solution.coef, n_points)
     return solution._replace(coef=coef, fitted=solution.fitted + kernel.combine(np.arange(n_points), change))
+
+
+def _try_newton_step(
+    kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: np.ndarray, report: np.ndarray
+) -> None:
+    """The next one comes soon if this one gains more for its cost than the pair steps before it, and else later."""
+    before = _objective(problem, coef, fitted)
+    newton_step(kernel, problem, coef, fitted)
+    after = _objective(problem, coef, fitted)
+    by_pairs = 0.0 if report[_OBJECTIVE] == 0 else (report[_OBJECTIVE] - before) / report[_PATIENCE]
+    has_paid = before - after > _FAIR_SHARE * by_pairs
+    report[_PATIENCE] = _PATIENCE_AFTER_SUCCESS if has_paid else 3 * report[_PATIENCE]
+    report[_WORK], report[_OBJECTIVE] = 0.0, after
 
 
 def _feasible_point(problem: Problem) -> np.ndarray:
@@ -104,8 +131,10 @@ def _follow_path(
     gains: np.ndarray,
     block: np.ndarray,
 ) -> tuple[int, int]:
-    """Work on from stage `first` and the working set `members[:size]`; return the two when a member lacks its row."""
-    n = len(base.points)
+    """Work on from stage `first` and the working set `members[:size]`; return the two when a member lacks its row.
+
+    A size of zero is returned when a Newton step is due.
+    """
     for stage in range(first, len(scales)):
         scale, coef, fitted = scales[stage], coefs[stage], fits[stage]
         lower, upper, cap = _times(base.lower, scale), _times(base.upper, scale), _times(base.cap, scale)
@@ -119,17 +148,36 @@ def _follow_path(
                 budget = _STEPS_PER_MEMBER * size
                 steps = improve(rows, slot, problem, members[:size], coef, fitted, room, goal, budget, block)
                 report[stage, _ITERATIONS] += max(steps, 1)
+                report[stage, _WORK] += steps * (size + _STEP_OVERHEAD) + _ROUND_OVERHEAD * len(fitted)
             report[stage, _GAP], report[stage, _BIAS] = violations(problem, coef, fitted, room, gains)
             if not report[stage, _GAP] > tol or report[stage, _ITERATIONS] >= MAX_ITERATIONS:
                 size = 0
                 break
+            if report[stage, _WORK] > report[stage, _PATIENCE] * _newton_work(problem, coef):
+                return stage, 0
             size = choose(problem, coef, gains, slot, members)
             for k in range(size):
                 if slot[base.points[members[k]]] < 0:
                     return stage, size
-        for i in range(n):
-            report[stage, _OBJECTIVE] += coef[i] * (fitted[base.points[i]] / 2 - base.target[i])
+        report[stage, _OBJECTIVE] = _objective(problem, coef, fitted)
     return len(scales), 0
+
+
+@compiled
+def _objective(problem: Problem, coef: np.ndarray, fitted: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(coef)):
+        total += coef[i] * (fitted[problem.points[i]] / 2 - problem.target[i])
+    return total
+
+
+@compiled
+def _newton_work(problem: Problem, coef: np.ndarray) -> float:
+    """What a Newton step costs, in the time that a pair step takes for each member of its working set."""
+    n_free = 0.0
+    for i in range(len(coef)):
+        n_free += (problem.lower[i] < coef[i]) & (coef[i] < problem.upper[i])
+    return 1e6 + 15 * n_free**2 + n_free**3 / 100
 
 
 @compiled

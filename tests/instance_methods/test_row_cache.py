@@ -100,6 +100,8 @@ def test_rows_of_points_and_of_their_mixtures(form, reused):
 def test_memory_stays_far_below_the_whole_kernel(name, noisy_bags, monkeypatch):
     monkeypatch.setattr("milpipe.learners.witness_svm._MOST_FOR_MEANS", 1000)
     monkeypatch.setattr(rows, "CACHE_BYTES", 2**23)
+    monkeypatch.setattr("milpipe.solvers.decomposition.BLOCK", 400)
+    monkeypatch.setattr("milpipe.solvers.newton_steps.MOST_EXAMPLES", 800)
     model = make_method(name).fit(*noisy_bags(0))  # compiled before memory is traced
     bags, y = noisy_bags(0, n_bags=500, largest=20)
     tracemalloc.start()
