@@ -1,7 +1,7 @@
 """A default fit and a prediction of every method, through its estimator, on generated inputs of awkward shapes.
 
-Times are CPU seconds on one core, for a fit on the input and a prediction of half as many new bags. Each measurement
-has a forked process, which is stopped at the limit. A crash or a refusal shows in the table, and its message on stderr.
+Times are CPU seconds on one core, for a fit and a prediction of a fifth as many new bags. Each measurement has a forked
+process, which is stopped at the limit. A crash or a refusal shows in the table, and its message on stderr.
 """
 
 import argparse
@@ -49,18 +49,18 @@ class Shape(NamedTuple):
         return Bags(x.astype(self.dtype), offsets), y
 
     def task(self):
-        return *self.labelled(self.sizes, seed=1), self.labelled(self.sizes[: len(self.sizes) // 2], seed=2)[0]
+        return *self.labelled(self.sizes, seed=1), self.labelled(self.sizes[::5], seed=2)[0]
 
 
 INPUTS = {
     USUAL: Shape([10] * 100),
     "tiny": Shape([3] * 10),
     TENFOLD: Shape([10] * 1000),
-    "singletons": Shape([1] * 1000),
+    "singletons": Shape([1] * 500),
     "uneven": Shape(np.random.default_rng(0).permutation(1000 // np.arange(1, 101) ** 1.5 + 1).astype(int).tolist()),
     "huge bags": Shape([1000] * 6),
     "3 features": Shape([10] * 100, 3),
-    "5,000 features": Shape([10] * 100, 5000),
+    "5,000 features": Shape([10] * 50, 5000),
     "sparse": Shape([10] * 100, 100_000, is_sparse=True),
     "float32": Shape([10] * 100, dtype=np.float32),
 }
@@ -128,7 +128,7 @@ def main():
     parser.add_argument("--methods", nargs="+", default=NAMES)
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, help="print the time and added memory of each of these")
     parser.add_argument("--details", action="store_true", help="the same, for all inputs")
-    parser.add_argument("--limit", type=float, default=15, help="CPU seconds for one measurement")
+    parser.add_argument("--limit", type=float, default=20, help="CPU seconds for one measurement")
     arguments = parser.parse_args()
     shapes = {key: INPUTS[key] for key in arguments.inputs or INPUTS}
     tasks, in_full = {key: shape.task() for key, shape in shapes.items()}, arguments.details or arguments.inputs

@@ -113,6 +113,13 @@ def test_cce_is_the_majority_of_svms_on_cluster_bits(noise):
     assert_array_equal(np.round(3 * model.decision_function(bags)), votes)
 
 
+def test_damaged_clusterings_read_nothing_past_their_centres(noise):
+    touched = make_method("CCE", n_clusters=[2, 3]).fit(*noise()).model_.touched
+    touched.clusters.offsets[-1] = 10**9
+    with pytest.raises(IndexError):
+        touched(noise().bags)
+
+
 def test_ppmm_takes_the_best_aligned_power_of_the_mean_posteriors(noise):
     bags, y, _ = noise()
     model, signs = make_method("PPMM", n_components=5, C=2, tol=1e-8).fit(bags, y), 2 * y - 1

@@ -91,8 +91,7 @@ class Nearness:
 
 
 def _weighted(bags: Bags) -> Weighted:
-    cloud = Cloud.of(bags, None)
-    return Weighted(cloud, cloud.normalised(cloud.counts))
+    return Weighted.evenly(Cloud.of(bags, None))
 
 
 def _nearness_blocks(

@@ -46,25 +46,19 @@ class BallModel:
 
 def boost(distances: np.ndarray, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -> Balls:
     """AdaBoost, given the distance from each possible centre (a row) to each bag."""
-    order = np.argsort(distances, axis=1)
-    ascending = np.take_along_axis(distances, order, axis=1)
-    # A ball's edge lies halfway between two bags. Of equally good balls, the one with the most room there is taken.
-    room = np.diff(ascending, axis=1) / np.maximum(ascending[:, 1:], 1e-300)
-    order, room = np.ascontiguousarray(order.T, dtype=np.uint32), np.ascontiguousarray(room.T)
+    order = np.argsort(distances, axis=1).T.astype(np.uint32, order="C")
     found = Balls(np.empty(n_rounds, np.int64), *np.empty((2, n_rounds)))
-    n_found = _boost(np.ascontiguousarray(distances), order, room, signs, signs * weights / weights.sum(), found)
+    n_found = _boost(np.ascontiguousarray(distances), order, signs, signs * weights / weights.sum(), found)
     return Balls(*(column[:n_found] for column in found))
 
 
 @compiled
-def _boost(
-    distances: np.ndarray, order: np.ndarray, room: np.ndarray, signs: np.ndarray, signed: np.ndarray, found: Balls
-) -> int:
+def _boost(distances: np.ndarray, order: np.ndarray, signs: np.ndarray, signed: np.ndarray, found: Balls) -> int:
     """Fill `found`, and count the rounds. `signed`, the bags' weights times their signs, is written over."""
     for done in range(len(found.rows)):
-        row, place = _best_ball(order, room, signed)
+        row, place = _best_ball(distances, order, signed)
         own, radius, error = distances[row], np.inf if place >= 0 else -1.0, 0.0
-        if 0 <= place < len(room):
+        if 0 <= place < len(order) - 1:
             radius = (own[order[place, row]] + own[order[place + 1, row]]) / 2
         for bag in range(len(own)):
             error += abs(signed[bag]) * ((own[bag] <= radius) != (signs[bag] > 0))
@@ -78,18 +72,24 @@ def _boost(
 
 
 @compiled
-def _best_ball(order: np.ndarray, room: np.ndarray, signed: np.ndarray) -> tuple[int, int]:
-    """The centre, and the rank of the farthest bag inside, with the most signed weight inside. −1 is the empty ball."""
+def _best_ball(distances: np.ndarray, order: np.ndarray, signed: np.ndarray) -> tuple[int, int]:
+    """The centre, and the rank of the farthest bag inside, with the most signed weight inside. −1 is the empty ball.
+
+    A ball's edge lies halfway between two bags. Of equally good balls, the one with the most room there is taken.
+    """
     total = signed.sum()
-    best, best_room, row, last = max(total, 0.0), 0.0, 0, len(room) if total > 0 else -1
+    best, best_room, row, last = max(total, 0.0), 0.0, 0, len(order) - 1 if total > 0 else -1
     inside = np.zeros(order.shape[1])
-    for place in range(len(room)):
-        bags, gaps = order[place], room[place]
+    for place in range(len(order) - 1):
+        bags = order[place]
         for centre in range(len(inside)):
             inside[centre] += signed[bags[centre]]
             gain = inside[centre] - best
-            if gain > -_TIE and gaps[centre] > 1e-8 and (gain > _TIE or gaps[centre] > best_room + _TIE):
-                best, best_room, row, last = inside[centre], gaps[centre], centre, place
+            if gain > -_TIE:
+                outer = distances[centre, order[place + 1, centre]]
+                room = (outer - distances[centre, bags[centre]]) / max(outer, 1e-300)
+                if room > 1e-8 and (gain > _TIE or room > best_room + _TIE):
+                    best, best_room, row, last = inside[centre], room, centre, place
     return row, last
 
 

@@ -63,7 +63,7 @@ class MITI(ReadableLearner):
         growth = Growth(binned, bags.rows_of(train), signs[owners] > 0, weights[owners], PROMISE, self.k)
         negligible = [weights[train[signs[train] == sign]].mean() / 2 for sign in (1, -1)]
         positive_leaves = _best_first(growth, bags, negligible)
-        nodes = np.arange(len(growth.lower))
+        nodes = range(len(growth.lower))
         model = InstanceTree(growth.tree(), np.array([*map(growth.worth, nodes)]) - ~np.isin(nodes, positive_leaves))
         return ((model, model.bag_scores(bags[split.test])) for _ in variants)
 

@@ -1,5 +1,7 @@
 """Searches within runs of an array, without branches that depend on the values."""
 
+from typing import Any
+
 import numpy as np
 
 from milpipe.compiled import compiled
@@ -16,14 +18,14 @@ def first_reaching(ascending: np.ndarray, first: int, last: int, value: float) -
     return first
 
 
-@compiled
+@compiled(boundscheck=True)  # CCE's offsets may come from a model file
 def first_least(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """For each row and each b, the first column from `offsets[b]` up to `offsets[b + 1]` that has the least value."""
     places = np.empty((len(values), len(offsets) - 1), np.int64)
     for k in range(len(values)):
         row = values[k]
         for run in range(len(offsets) - 1):
-            best = np.uintp(offsets[run])
+            best: Any = np.uintp(offsets[run])
             least = row[best]
             for i in range(best + np.uintp(1), np.uintp(offsets[run + 1])):
                 best, least = i if row[i] < least else best, min(least, row[i])
