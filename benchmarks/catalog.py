@@ -1,6 +1,7 @@
 """Summaries and reports of a catalog of made-up results: 42 datasets × 12 methods × 2 metrics × 10 × 10 folds.
 
 python benchmarks/catalog.py [REPEATS]. Times leave out imports, but for the report's, which is the whole command.
+A first summary computes pooled figures from the predictions, and later ones find them kept.
 """
 
 import json
@@ -76,6 +77,7 @@ def measure(folder, aggregate, repeats, with_instances):
     command = [sys.executable, "-m", "milpipe", "report", "--catalog", folder, "-o", folder / "report.html"]
     times = (
         timed(lambda: catalog.results(keys, ()), most=3)[1],
+        timed(lambda: study_summary(catalog, None), most=1)[1],
         timed(lambda: study_summary(catalog, None), most=3)[1],
         timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), most=1)[1],
     )
@@ -85,7 +87,7 @@ def measure(folder, aggregate, repeats, with_instances):
 
 
 if __name__ == "__main__":
-    header("Aggregate", "Fold results", "Files", "Finding what is done", "Summary", "Report")
+    header("Aggregate", "Fold results", "Files", "Finding what is done", "First summary", "Later ones", "Report")
     for aggregate, with_instances in (("folds", False), ("pooled", False), ("pooled", True)):
         with tempfile.TemporaryDirectory() as scratch:
             measure(Path(scratch), aggregate, int(sys.argv[1]) if sys.argv[1:] else 10, with_instances)

@@ -1,11 +1,16 @@
-"""`fit_model` against the baseline script: tuning and training the set kernel for many classes, labels or values.
+"""Fitting the set kernel: `fit_model` against the baseline, and whole commands against benchmarks/user_script.py.
 
-Both get the same folds, candidates and tolerance, and one core. Run as `python benchmarks/models.py [--quick]`.
+Both sides get the same folds, candidates and tolerance, and one core. Run as `python benchmarks/models.py [--quick]`.
 """
 
+import os
+import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from baseline import set_kernels
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.multiclass import OneVsRestClassifier
@@ -23,6 +28,7 @@ GAMMAS = [2.0**power for power in range(-7, -1)]
 COSTS = [0.1, 1.0, 10.0, 100.0, 1000.0]
 SCORERS = {"multiclass": "accuracy", "multilabel": "f1_macro", "regression": "r2"}
 N_KINDS = 8
+ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def task(target, n_bags, seed):
@@ -36,10 +42,14 @@ def task(target, n_bags, seed):
     return Dataset(Bags(instances, np.arange(n_bags + 1) * 10), y, target=target)
 
 
+def inner_folds(target, truth, name):
+    return fold_numbers(target, truth, None, np.arange(truth.shape[-1]), 5, derive_seed(0, name, "final"))
+
+
 def baseline(data):
     """The search alone: it is spared the final fit and the calibration."""
-    truth, everything = Target.of_dataset(data, "{}").encode(data.y, len(data.bags)), np.arange(len(data.bags))
-    folds = PredefinedSplit(fold_numbers(data.target, truth, None, everything, 5, derive_seed(0, "table", "final")))
+    truth = Target.of_dataset(data, "{}").encode(data.y, len(data.bags))
+    folds = PredefinedSplit(inner_folds(data.target, truth, "table"))
     model, grid = OneVsRestClassifier(SVC(kernel="precomputed")), {"estimator__C": COSTS}
     if data.target == "regression":
         model, grid = SVR(kernel="precomputed", epsilon=0.05, tol=1e-3 * data.y.std()), {"C": COSTS}
@@ -60,15 +70,55 @@ def ours(data):
     return model.params.get("gamma") or model.params["kernel__gamma"], model.params["C"]
 
 
-def main(n_bags):
-    header("Target", "Bags", "Baseline", "milpipe", "Ratio", "Chosen γ and C, theirs and ours")
+def compare_targets(n_bags):
+    header("Target", "Bags", "Baseline", "milpipe", "Ratio", "Same γ and C chosen")
     for target in SCORERS:
         data = task(target, n_bags, seed=0)
         ours(task(target, 40, seed=1))  # loads the compiled code
         (theirs, slow), (chosen, fast) = timed(lambda d=data: baseline(d)), timed(lambda d=data: ours(d))
-        row(target, str(n_bags), seconds(slow), seconds(fast), f"{slow / fast:.1f}×", f"{theirs}, {chosen}")
+        same = "yes" if theirs == chosen else "no: γ {:g}, C {:g} against γ {:g}, C {:g}".format(*theirs, *chosen)
+        row(target, str(n_bags), seconds(slow), seconds(fast), f"{slow / fast:.1f}x", same)
+
+
+def write_table(path, n_bags, seed):
+    """Bags of 10 instances × 50 features. The first instance of a positive bag is shifted."""
+    bag = np.repeat(np.arange(n_bags), 10)
+    instances = np.random.default_rng(seed).normal(size=(len(bag), 50))
+    instances[10::20, :10] += 2
+    table = pd.DataFrame(instances.round(5)).add_prefix("f").assign(bag=bag, label=bag % 2)
+    table.to_csv(path, index=False)
+
+
+def compare_commands(folder, sizes):
+    """`--folds 0`, since the script makes no estimate either. Nor does it give probabilities, as `predict` does."""
+
+    def run(*arguments):
+        command, environment = [sys.executable, *arguments], os.environ | ONE_CORE
+        return timed(lambda: subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True), 8)[
+            1
+        ]
+
+    script, milpipe = Path(__file__).with_name("user_script.py").absolute(), ("-m", "milpipe")
+    search = [f"--search={name}={','.join(map(str, values))}" for name, values in (("gamma", GAMMAS), ("C", COSTS))]
+    header("Bags", "Script: fit + predict", "milpipe: fit + predict", "Ratio", "Accuracy, script", "Accuracy, milpipe")
+    for n_bags in sizes:
+        write_table(folder / "train.csv", n_bags, seed=0)
+        write_table(folder / "new.csv", n_bags, seed=1)
+        truth = np.arange(n_bags) % 2 == 1
+        np.savez(folder / "search.npz", gammas=GAMMAS, costs=COSTS, folds=inner_folds("binary", truth, "train"))
+        slow = run(script, "fit", "train.csv", "pickle", "search.npz"), run(script, "predict", "new.csv", "pickle", "a")
+        fast = (
+            run(*milpipe, "fit", "train.csv", "--method=NSK", *search, "--folds=0", "-o", "model", "--overwrite"),
+            run(*milpipe, "predict", "model", "new.csv", "-o", "b", "--overwrite"),
+        )
+        times = (" + ".join(map(seconds, both)) for both in (slow, fast))
+        accuracies = (f"{(pd.read_csv(folder / name)['prediction'] == truth).mean():.3f}" for name in "ab")
+        row(f"{n_bags:,}", *times, f"{sum(slow) / sum(fast):.1f}x", *accuracies)
 
 
 if __name__ == "__main__":
+    quick = "--quick" in sys.argv
     with threadpool_limits(1):
-        main(60 if "--quick" in sys.argv else 500)
+        compare_targets(60 if quick else 500)
+    with TemporaryDirectory() as scratch:
+        compare_commands(Path(scratch), [40] if quick else [100, 2000])

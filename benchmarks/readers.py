@@ -1,4 +1,4 @@
-"""Time the readers: a 1 GB CSV file beside `pyarrow.csv.read_csv`, and each format at two sizes.
+"""Time the readers: a large CSV file beside `pyarrow.csv.read_csv`, and each format at two sizes.
 
 Run `python benchmarks/readers.py`. It writes its files to a temporary folder and prints two Markdown tables.
 """
@@ -6,7 +6,6 @@ Run `python benchmarks/readers.py`. It writes its files to a temporary folder an
 import argparse
 import resource
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -19,11 +18,12 @@ import openpyxl
 import pyarrow as pa
 from pyarrow import csv, parquet
 from scipy import io
+from timing import header, row, seconds, timed
 
 from milpipe import Bags, Dataset, read_bags
 from milpipe.data.zarr_dataset import save_dataset
 
-BAG_SIZE, N_FEATURES, REPEATS = 20, 20, 3
+BAG_SIZE, N_FEATURES = 20, 20
 
 
 def instance_table(n_rows: int, n_features: int) -> pa.Table:
@@ -46,26 +46,29 @@ def write_large_csv(path: Path, n_bytes: float, n_features: int, scattered: bool
 def load_once(path: Path, ours: bool) -> tuple[float, int, int]:
     """Seconds, the whole process's peak memory, and the size of the result."""
     pa.array([0]).to_numpy()  # pyarrow's own lazy imports belong to neither reader
-    start = time.perf_counter()
-    size = read_bags(path).bags.instances.nbytes if ours else csv.read_csv(path).nbytes
-    seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024), size
+    size, took = timed(lambda: read_bags(path).bags.instances.nbytes if ours else csv.read_csv(path).nbytes, most=1)
+    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024), size
 
 
 def compare_with_pyarrow(folder: Path, gigabytes: float) -> None:
-    print(f"| {gigabytes:g} GB CSV | pyarrow | read_bags | Ratio | Final array | Peak memory | Ratio |")
-    print("|---|---|---|---|---|---|---|")
+    header(
+        f"{gigabytes:g} GB CSV", "pyarrow's parser alone", "read_bags", "Ratio", "Peak memory", "Over the final array"
+    )
     path = folder / "large.csv"
     for n_features, scattered in ((100, False), (10, True)):
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
             fresh.submit(write_large_csv, path, gigabytes * 1e9, n_features, scattered).result()
             runs = [[fresh.submit(load_once, path, ours).result() for ours in (False, True)] for _ in range(2)]
-        theirs, (seconds, _, size) = min(run[0][0] for run in runs), min(run[1] for run in runs)
+        theirs, (ours, _, size) = min(run[0][0] for run in runs), min(run[1] for run in runs)
         peak = max(run[1][1] for run in runs)
-        print(
-            f"| {n_features} features{', bags interleaved' * scattered} | {theirs:.2f} s | {seconds:.2f} s | "
-            f"{seconds / theirs:.2f} | {size / 1e9:.2f} GB | {peak / 1e9:.2f} GB | {peak / size:.2f} |",
-            flush=True,
+        title = f"{n_features} features{', bags interleaved' * scattered}"
+        row(
+            title,
+            seconds(theirs),
+            seconds(ours),
+            f"{theirs / ours:.2f}x",
+            f"{peak / 1e9:.2f} GB",
+            f"{peak / size:.1f}x",
         )
 
 
@@ -77,13 +80,13 @@ def bag_list(table: pa.Table) -> list[np.ndarray]:
     return np.split(matrix(table), len(table) // BAG_SIZE)
 
 
-def joined(row: np.ndarray) -> str:
-    return ",".join(map(str, row.tolist()))
+def joined(values: np.ndarray) -> str:
+    return ",".join(map(str, values.tolist()))
 
 
 def write_padded_csv(table: pa.Table, path: Path) -> None:
     """Quotes after padding send a file down the slow path."""
-    rows = (f'{i // BAG_SIZE}; 1; "{joined(row).replace(",", "#")}"' for i, row in enumerate(matrix(table)))
+    rows = (f'{i // BAG_SIZE}; 1; "{joined(values).replace(",", "#")}"' for i, values in enumerate(matrix(table)))
     body = "\n".join(rows).replace("#", '"; "').replace(".", ",")
     path.write_text(";".join(table.column_names) + "\n" + body)
 
@@ -91,13 +94,13 @@ def write_padded_csv(table: pa.Table, path: Path) -> None:
 def write_workbook(table: pa.Table, path: Path) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
-    for row in [table.column_names, *np.column_stack(table.columns).tolist()]:
-        sheet.append(row)
+    for values in [table.column_names, *np.column_stack(table.columns).tolist()]:
+        sheet.append(values)
     book.save(path)
 
 
 def write_c45(table: pa.Table, path: Path) -> None:
-    path.write_text("".join(f"{i // BAG_SIZE},{i},{joined(row)},1.\n" for i, row in enumerate(matrix(table))))
+    path.write_text("".join(f"{i // BAG_SIZE},{i},{joined(values)},1.\n" for i, values in enumerate(matrix(table))))
 
 
 def write_arff(table: pa.Table, path: Path) -> None:
@@ -108,8 +111,8 @@ def write_arff(table: pa.Table, path: Path) -> None:
 
 
 def write_sparse_text(table: pa.Table, path: Path) -> None:
-    rows = (" ".join(f"{j}:{value}" for j, value in enumerate(row, 1)) for row in matrix(table).tolist())
-    path.write_text("".join(f"{i}:{i // BAG_SIZE}:1 {row}\n" for i, row in enumerate(rows)))
+    rows = (" ".join(f"{j}:{value}" for j, value in enumerate(values, 1)) for values in matrix(table).tolist())
+    path.write_text("".join(f"{i}:{i // BAG_SIZE}:1 {entries}\n" for i, entries in enumerate(rows)))
 
 
 def write_cell_array(table: pa.Table, path: Path) -> None:
@@ -146,32 +149,27 @@ FORMATS: list[tuple[str, str, int, Callable[[pa.Table, Path], None]]] = [
 
 
 def best_time(path: Path, n_rows: int) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        bags = read_bags(path).bags.load()
-        times.append(time.perf_counter() - start)
-        if (bags.n_instances, bags.n_features) != (n_rows, N_FEATURES):
-            raise RuntimeError(f"{path} was read as {bags}")
-    return min(times)
+    bags, took = timed(lambda: read_bags(path).bags.load(), budget=1.5, most=3)
+    if (bags.n_instances, bags.n_features) != (n_rows, N_FEATURES):
+        raise RuntimeError(f"{path} was read as {bags}")
+    return took
 
 
 def compare_sizes(folder: Path) -> None:
-    print("| Format | Rows | Time | Ten times the rows | Ratio |\n|---|---|---|---|---|")
+    header("Format", f"Rows of {N_FEATURES} features", "Time", "Ten times the rows", "Growth")
     for position, (title, suffix, n_rows, write) in enumerate(FORMATS):
         times = []
         for size in (n_rows, 10 * n_rows):
             path = folder / f"{position}-{size}{suffix}"
             write(instance_table(size, N_FEATURES), path)
             times.append(best_time(path, size))
-        print(f"| {title} | {n_rows:,} | {times[0]:.3f} s | {times[1]:.3f} s | {times[1] / times[0]:.1f} |", flush=True)
+        row(title, f"{n_rows:,}", *map(seconds, times), f"{times[1] / times[0]:.1f}x")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=1.0, help="size of the large CSV file")
+    parser.add_argument("--gigabytes", type=float, default=0.4, help="size of the large CSV file")
     gigabytes = parser.parse_args().gigabytes
     with TemporaryDirectory() as scratch:
         compare_with_pyarrow(Path(scratch), gigabytes)
-        print()
         compare_sizes(Path(scratch))
