@@ -47,6 +47,7 @@ class Catalog:
         return sql.query(self.files, text, parameters).to_pandas()
 
     def runs(self) -> pd.DataFrame:
+        """Each run of each study, newest first."""
         return self.query("FROM runs")
 
     def status(self, study: str | None = None) -> pd.DataFrame:

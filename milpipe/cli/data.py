@@ -60,7 +60,9 @@ def fetch(names: Annotated[list[str], typer.Argument(help="Datasets or groups fr
 def convert(
     source: DataSource,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="OUT.zarr or OUT.parquet.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", metavar="", help="Replace the output if it exists.")
+    ] = False,
 ) -> None:
     """Write a Zarr dataset that workers read in slices, or a Parquet table with one row per instance."""
     if output.suffix.lower() == ".zarr":

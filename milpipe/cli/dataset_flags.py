@@ -21,7 +21,7 @@ _METAVARS = {
     **dict.fromkeys(("key", "format", "sheet", "encoding"), "NAME"),
     **dict.fromkeys(("labels", "test"), "FILE"),
     **dict.fromkeys(("separator", "decimal"), "MARK"),
-    **{"positive": "LABEL", "target": "KIND", "skip_unmatched": None},
+    **{"positive": "LABEL", "target": "KIND", "skip_unmatched": ""},
 }
 _READING = "Reading the dataset"
 _GENERATE = typer.Option(

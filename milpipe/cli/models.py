@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _TUNING, _WINNER = "Tuning", "Refitting a study's winner"
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `milpipe fit` wrote.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", metavar="", help="Replace files that exist.")]
 Trust = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE.CLASS", help="A class of your own that the model may hold. Its module is imported."),
@@ -114,7 +114,7 @@ def predict(
         str | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv or .parquet file. Default: stdout.")
     ] = None,
     key_instances: Annotated[
-        bool, typer.Option("--key-instances", help="Add each bag's highest-scoring instance.")
+        bool, typer.Option("--key-instances", metavar="", help="Add each bag's highest-scoring instance.")
     ] = False,
     instances: Annotated[str | None, typer.Option(metavar="FILE", help="Also write every instance's score.")] = None,
     trust: Trust = None,

@@ -25,11 +25,15 @@ Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only th
 Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods or patterns, as 'NSK*'.")]
 Metrics = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these metrics.")]
 Level = Annotated[Literal["bag", "instance"] | None, typer.Option(case_sensitive=False, help="Only this level.")]
-Published = Annotated[bool, typer.Option("--published", help="Also show the figures of Doran's thesis (2015).")]
+Published = Annotated[
+    bool, typer.Option("--published", metavar="", help="Also show the figures of Doran's thesis (2015).")
+]
 Chapter = Annotated[
     int | None, typer.Option(min=5, max=8, metavar="N", help="Take published figures from this chapter.")
 ]
-Shipped = Annotated[bool, typer.Option("--shipped", help="Read the results that ship with milpipe, not a catalog.")]
+Shipped = Annotated[
+    bool, typer.Option("--shipped", metavar="", help="Read the results that ship with milpipe, not a catalog.")
+]
 Alpha = Annotated[float, typer.Option(metavar="P", help="The significance level.")]
 
 
@@ -37,7 +41,9 @@ def results(
     study: Source = None,
     catalog: Catalog = DEFAULT_CATALOG,
     format: Format = "table",
-    pivot: Annotated[bool, typer.Option("--pivot", help="Datasets × methods for each metric, best marked.")] = False,
+    pivot: Annotated[
+        bool, typer.Option("--pivot", metavar="", help="Datasets × methods for each metric, best marked.")
+    ] = False,
     datasets: Datasets = None,
     methods: Methods = None,
     metrics: Metrics = None,
@@ -45,7 +51,9 @@ def results(
     published: Published = False,
     chapter: Chapter = None,
     shipped: Shipped = False,
-    history: Annotated[bool, typer.Option("--history", help="Also show results that later runs superseded.")] = False,
+    history: Annotated[
+        bool, typer.Option("--history", metavar="", help="Also show results that later runs superseded.")
+    ] = False,
 ) -> None:
     """Print a study's results: the mean and standard deviation of each metric."""
     from milpipe.catalog.filters import Filter
@@ -76,7 +84,9 @@ def compare(
     metrics: Metrics = None,
     level: Level = None,
     alpha: Alpha = 0.05,
-    published: Annotated[bool, typer.Option("--published", help="Rank the thesis's figures for these cells.")] = False,
+    published: Annotated[
+        bool, typer.Option("--published", metavar="", help="Rank the thesis's figures for these cells.")
+    ] = False,
     chapter: Chapter = None,
     shipped: Shipped = False,
 ) -> None:

@@ -34,8 +34,8 @@ class Dataset:
         The positive class, where it was named.
     target : {"binary", "multiclass", "multilabel", "regression"}
         What the labels are, where that was named.
-    label_names : tuple of str
-        The names of the columns of a 2-D `y`.
+    feature_names, label_names : tuple of str
+        The names of the features, and of the columns of a 2-D `y`.
     instance_ids : array of shape (n_instances,)
         The instances' names; for a folder, the file that each came from.
     coordinates : array of shape (n_instances, n_axes)

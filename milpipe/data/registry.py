@@ -51,7 +51,7 @@ class Entry:
 
 
 def load_dataset(name: str, **params: Any) -> Dataset:
-    """Load a dataset of the registry, or generate one (`milpipe data list`). Its labels are 0 and 1.
+    """Load or generate the dataset that `milpipe data list` calls `name`. Its labels are 0 and 1.
 
     `params` go to a generator: `load_dataset("mi-gen", pi=0.2, n_bags=200, seed=1)`.
     Files are read from the folder `MILPIPE_DATA` if they are there, else downloaded once into a cache.

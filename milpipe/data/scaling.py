@@ -28,6 +28,7 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     """
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
+        """Learn each feature's mean and deviation. `y` is not used."""
         bags = as_bags(bags)
         return self.fit_on(bags, np.arange(len(bags)))
 

@@ -1,4 +1,4 @@
-"""Fitted objects as JSON and plain arrays, and back. No constructor or hook of a class that a file names is run.
+"""Fitted objects as JSON and plain arrays, and back. Of a class that a file names, only `check_loaded` runs.
 
 A node is a JSON scalar, or a list whose first entry says what the rest are.
 """
@@ -133,7 +133,7 @@ class Decoder:
         kind: Any = self._class_at(path)
         if not is_record(kind) or tuple(state) != kind._fields:
             raise _changed(path)
-        return tuple.__new__(kind, state.values())
+        return _checked(tuple.__new__(kind, state.values()))
 
     def _object(self, path: str, state: dict[str, Any]) -> Any:
         kind = self._class_at(path)
@@ -153,7 +153,13 @@ class Decoder:
                 vars(made)[name] = value  # `setattr` would run a property's setter
         if path.startswith("sklearn."):
             check_trees_of(made)
-        return made
+        return _checked(made)
+
+
+def _checked(made: Any) -> Any:
+    if hasattr(type(made), "check_loaded"):
+        type(made).check_loaded(made)
+    return made
 
 
 def _changed(path: str) -> InputError:

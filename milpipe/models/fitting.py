@@ -71,6 +71,8 @@ def fit_model(
         As in a study. `auto` scales for itself.
     folds : int, default 5
         The outer folds of the estimate, or 0 for none. These and `inner_folds` shrink to what a rare class can fill.
+    seed : int, default 0
+        Draws the folds and seeds the method.
     workers : int, optional
         Threads. Default: as many as BLAS may use, which is one per core.
     trust : list of str

@@ -31,6 +31,8 @@ def fit_winner(
     ----------
     dataset : str, optional
         Which of the study's datasets decides, if it has several.
+    catalog, store : path, optional
+        Those that the study was run with.
     metric : str, optional
         Which of its metrics does. Default: the first.
     data : optional

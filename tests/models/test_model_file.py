@@ -186,6 +186,9 @@ def test_own_classes_need_trust_on_both_sides(monkeypatch):
     sys.modules["lab"].Mine = Mine
     content = to_bytes(Mine(3), ["lab.Mine"])
     assert from_bytes(content, ["lab.Mine"]) == Mine(3)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="damaged: ValueError"):
+        patch.setattr(Mine, "check_loaded", lambda mine: [].index(mine.weights), raising=False)
+        from_bytes(content, ["lab.Mine"])
     for refused in (lambda: to_bytes(Mine(3)), lambda: from_bytes(content), lambda: to_bytes(Mine(len), ["lab.Mine"])):
         with pytest.raises(InputError, match="--trust"):
             refused()
