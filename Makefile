@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SYNC := $(BIN)/uv sync --frozen --inexact --compile-bytecode --python $(BIN)/python
 
 .PHONY: demo test test-cluster lint benchmark
 
-demo: .venv/ready
+demo: .venv/installed
 	$(BIN)/milpipe run
 
 test: .venv/ready
@@ -21,11 +22,18 @@ lint: .venv/ready
 	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 benchmark: .venv/ready
-	$(BIN)/uv sync --frozen --inexact --group bench
+	$(SYNC) --group bench
 	$(BIN)/python benchmarks/performance.py
 
-.venv/ready: pyproject.toml uv.lock
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	test -x $(BIN)/uv || { $(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip install --quiet uv; }
-	$(BIN)/uv sync --frozen --inexact --compile-bytecode --python $(BIN)/python
+.venv/installed: pyproject.toml uv.lock | $(BIN)/uv
+	@echo "Installing into .venv"
+	$(SYNC) --no-dev --quiet
 	touch $@
+
+.venv/ready: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC)
+	touch $@
+
+$(BIN)/uv:
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip install --quiet uv

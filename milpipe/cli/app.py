@@ -3,27 +3,30 @@
 import logging
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from milpipe.cli import data, deploy, kernel, models, results, store, studies
+from milpipe.cli import data, deploy, kernel, methods, models, results, store, studies
 from milpipe.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    studies.run,
-    studies.plan,
-    *results.COMMANDS,
-    *models.COMMANDS,
-    kernel.kernel,
-    kernel.methods,
-    store.store,
-    *deploy.COMMANDS,
-):
-    app.command()(command)
-for name, group in (("data", data.app), *results.GROUPS):
-    app.add_typer(group, name=name)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_PANELS: dict[str, tuple[Any, ...]] = {
+    "One model": models.COMMANDS,
+    "Studies": (studies.run, studies.plan, *results.COMMANDS, store.store),
+    "Data and methods": (methods.methods, kernel.kernel),
+    "Clusters": deploy.COMMANDS,
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(results.upkeep, name="catalog", rich_help_panel="Studies")
+app.add_typer(data.app, name="data", rich_help_panel="Data and methods")
 
 
 def _print_version(asked: bool) -> None:
@@ -36,9 +39,11 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", metavar="", callback=_print_version, help="Show the version.")
+    ] = False,
 ) -> None:
-    """Multiple-instance learning: run studies, and inspect their results."""
+    """Multiple-instance learning: fit a model to your table, or compare methods in a study."""
 
 
 class _Stderr(logging.Handler):

@@ -1,4 +1,4 @@
-"""`milpipe kernel` and `milpipe methods`."""
+"""`milpipe kernel`."""
 
 import logging
 from pathlib import Path
@@ -25,7 +25,7 @@ def kernel(
     gamma: Annotated[str | None, typer.Option(help="Short for --param gamma=VALUE.")] = None,
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the kernel.")] = None,
     scale: Annotated[Literal["none", "dataset"], typer.Option(help="`dataset` standardises the features.")] = "none",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another kernel matrix.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", metavar="", help="Replace another kernel matrix.")] = False,
     cluster: Cluster = None,
     workers: Workers = None,
     memory: Memory = None,
@@ -48,16 +48,3 @@ def kernel(
         bags, method, path, overwrite=overwrite, cluster=cluster, workers=workers, memory=n_bytes
     )
     log.info("%s holds the %d × %d matrix of %r.", output, len(bags), len(bags), resolved)
-
-
-def methods() -> None:
-    """List the methods that studies can name."""
-    from milpipe.catalog.formats import aligned
-    from milpipe.learners.registry import METHODS, WRAPPERS
-
-    lines = [
-        [name, "bag kernel" if method.path.startswith("kernels.") else "learner", method.summary]
-        for name, method in METHODS.items()
-    ]
-    lines += [[wrapper.pattern, "wrapper", wrapper.summary] for wrapper in WRAPPERS.values()]
-    print(*aligned([["name", "kind", "idea"], *lines]), sep="\n")

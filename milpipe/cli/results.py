@@ -250,4 +250,3 @@ def _print_lines(lines: list[Any], format: str) -> None:
 
 
 COMMANDS = (results, compare, query, report)
-GROUPS = (("catalog", upkeep),)

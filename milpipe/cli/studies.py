@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import shlex
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from functools import cache
@@ -40,7 +41,7 @@ def run(
     workers: Workers = None,
     memory: Memory = None,
     device: Device = "cpu",
-    direct: Annotated[bool, typer.Option("--direct", help="Run the same stages without Prefect.")] = False,
+    direct: Annotated[bool, typer.Option("--direct", metavar="", help="Run the same stages without Prefect.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
     redo: Redo = None,
@@ -63,7 +64,9 @@ def run(
         log.info("Stopped. Finished work is kept; the same command resumes.")
         raise typer.Exit(130) from None
     summary = planned.summary()
-    print(as_table(summary), end="")
+    print(as_table(summary), end="", flush=True)
+    elsewhere = "" if catalog == DEFAULT_CATALOG else f" --catalog {shlex.quote(catalog)}"
+    log.info("The results are in %s. To draw them: milpipe report -o report.html%s", catalog, elsewhere)
     if any(row["status"] in ("failed", "incomplete") for row in summary):
         raise typer.Exit(1)
 
@@ -157,6 +160,6 @@ def _estimate(planned: "Plan", n_workers: int | None) -> str:
     cores = f"on {n_workers} worker{'s' * (n_workers != 1)}" if n_workers else "of one core"
     return (
         f"{name}: {work.n_tiles} kernel tiles ({work.n_cached_tiles} more are cached) and {folds} to run.\n"
-        f"Estimated time {duration(work.seconds / (n_workers or 1))} {cores}, after start-up; "
+        f"Estimated time {duration(work.seconds / (n_workers or 1))} {cores}, after start-up and any compiling; "
         f"memory {decimal(work.demand.n_bytes + IDLE_WORKER_BYTES)} per worker; disk {decimal(work.disk_bytes)}."
     )

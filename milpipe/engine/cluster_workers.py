@@ -1,6 +1,7 @@
 """Dask workers as milpipe wants them, the same on a laptop, in a batch job and in a container."""
 
 import asyncio
+import logging
 import os
 from contextlib import AsyncExitStack
 from typing import Any
@@ -73,6 +74,7 @@ def run_workers(scheduler: RunningScheduler, name: str, interface: str | None, s
             await asyncio.gather(*map(stack.enter_async_context, nannies))
             await asyncio.gather(*(nanny.finished() for nanny in nannies))
 
+    logging.getLogger("distributed.batched").disabled = True  # it tells of a scheduler's normal end in a traceback
     try:
         with dask.config.set(SETTINGS):
             asyncio.run(work())

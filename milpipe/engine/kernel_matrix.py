@@ -16,7 +16,7 @@ from milpipe.engine.progress import progress
 from milpipe.engine.shipping import ShippedCode
 from milpipe.engine.snapshots import fingerprint, snapshot, stored_bags
 from milpipe.engine.stored import Shape, StoredTable
-from milpipe.engine.tiles import Place, TileArray, description, tile_step
+from milpipe.engine.tiles import FORMAT_VERSION, Place, TileArray, description, tile_step
 from milpipe.engine.workers import Failure
 from milpipe.errors import InputError
 from milpipe.experiments.method import StudyMethod
@@ -81,7 +81,8 @@ def write_kernel_matrix(
     features, filled = fingerprint(bags)
     params = kernel.get_params(deep=False)
     step = tile_step(len(bags), 1, table.seconds(sizes, sizes, filled, 1))
-    key = digest(features, method.name, params, table.identity(), step, method.code and method.code.fingerprint)
+    code_key = method.code and method.code.fingerprint
+    key = digest(FORMAT_VERSION, features, method.name, params, table.identity(), step, code_key)
     about = {"key": key, "kernel": method.name, "params": params, "bag_ids": bags.ids.tolist()}
     missing = _start_or_resume(TileArray(path, (), len(bags), step, about=about), overwrite)
     if not missing:

@@ -193,6 +193,7 @@ class Plan:
             "method_name": method.name,
             "definition": self._definitions[title, method.label],
             "protocol": json.dumps(protocol.model_dump(exclude={"metrics"})),
+            "active": entry.active and entry.active.model_dump_json(exclude_none=True),
         }
         folds, metrics = pair.prepared.folds, pair.metrics
         if entry.kind == "mmd":

@@ -51,5 +51,6 @@ def _item(path: Path, kind: str) -> Item:
     sizes = file_sizes(path)
     about = description(path) if kind == "table" and "zarr.json" in sizes else {}
     what = "unfinished write" if path.suffix == ".partial" else about.get("table", kind).partition("(")[0]
+    what = re.sub("(?<=[a-z])(?=[A-Z])", " ", what).lower()  # a table goes by the name of its class
     written = (path / next(iter(sizes), "")).stat().st_mtime
-    return Item(path, about.get("dataset", ""), what, sum(sizes.values()), (time.time() - written) / 86400)
+    return Item(path, about.get("dataset", "(any)"), what, sum(sizes.values()), (time.time() - written) / 86400)

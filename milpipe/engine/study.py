@@ -71,7 +71,12 @@ class Study:
     @classmethod
     def load(cls, file_or_name: str | Path) -> Self:
         path = locate(file_or_name)
-        keys = _StudyFile.parse(read_yaml(path))
+        if not isinstance(written := read_yaml(path), dict):
+            raise InputError(
+                f"{path.name} is not a study, which is a YAML file with `datasets` and `methods`. "
+                "To train on a table, use `milpipe fit`."
+            )
+        keys = _StudyFile.parse(written)
         root = path.absolute().parent
         datasets = tuple(source for entry in keys.datasets for source in parse_sources(entry, root))
         titles = [source.title for source in datasets]

@@ -77,7 +77,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}, 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "must be a mapping"),
+        ("", "is not a study"),
         ("datasets: [musk1\nmethods: NSK", "not valid YAML.*line"),
         ("datasets: musk1\nmethods: NSK\nmethods: EMD", "duplicate key"),
         ("datasets: musk1", "'methods': Field required"),

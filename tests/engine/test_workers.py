@@ -96,16 +96,16 @@ def test_store_shows_and_prunes_only_its_own_files(lab):
     def store(*flags):
         arguments = ["store", "--catalog", lab.root / "catalog", *flags]
         lines = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout.splitlines()
-        return [line.split()[:3] for line in lines if line.startswith("toy")]
+        return [" ".join(line.split()[:4]) for line in lines if line.startswith("toy")]
 
     lab.study(["NSK", "EMD"])
     lab.run()
     mine = lab.root / "catalog/store/tables/notes.txt"
     mine.write_text("mine")
-    assert store() == [["toy", "MeanTable", "3"], ["toy", "TransportTable", "3"]]
+    assert store() == ["toy mean table 3", "toy transport table 3"]
     assert store("--older-than", 1, "--prune") == []
-    assert store("--unused-by", lab.study(["EMD"]), "--prune") == [["toy", "MeanTable", "3"]]
-    assert store("--prune") == [["toy", "TransportTable", "3"]]
+    assert store("--unused-by", lab.study(["EMD"]), "--prune") == ["toy mean table 3"]
+    assert store("--prune") == ["toy transport table 3"]
     assert [file for file in (lab.root / "catalog/store").rglob("*") if file.is_file()] == [mine]
     assert lab.plan().n_pending_folds == 0
 
