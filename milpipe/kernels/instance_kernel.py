@@ -66,7 +66,12 @@ class InstanceKernel:
         """Σ coefᵢ k(supportᵢ, x) for each of `points`. Each may be off by about `slack`."""
         if self.kind == "linear":
             return np.asarray(points.matrix @ (support.matrix.T @ coef))
-        if self.kind == "rbf" and all(suits_plain_products(side, self.gamma) for side in (points, support)):
+        is_worth_copying = slack > 0 or points.matrix.shape[1] <= TILE  # with more features, the products are all
+        if (
+            self.kind == "rbf"
+            and is_worth_copying
+            and all(suits_plain_products(side, self.gamma) for side in (points, support))
+        ):
             return gaussian_sums(points, support, coef, self.gamma, slack)
         pairs = Pairwise(points, support)
         spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]

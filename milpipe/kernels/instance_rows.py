@@ -18,6 +18,7 @@ from milpipe.solvers.rows import Fill, KernelRows, RowCache, add_rows, rows_in_c
 
 _TILE_ENTRIES = TILE * TILE
 _MOST_TABULATED = 2**22  # entries in the rows of all mixtures
+_MOST_AT_ONCE = 256  # points. All their rows take less time than a few requests for some
 _FEWEST_MIRRORED = 32  # features. With fewer, computing an entry is as fast as fetching it from another row
 
 
@@ -33,8 +34,8 @@ class InstanceRows:
     ) -> None:
         self._points, self._mixtures = points, mixtures
         self._n_rows = len(points) + (0 if mixtures is None else mixtures.shape[0])
-        is_small = rows_in_cache(len(points)) == len(points)
-        self._reused, self._all_mixtures = reused and is_small, all_mixtures and is_small
+        is_small = rows_in_cache(self._n_rows) == self._n_rows
+        self._reused, self._all_mixtures, self._is_small = reused and is_small, all_mixtures and is_small, is_small
         self._raw: RowCache | None = None
         self._latest: tuple[InstanceKernel, RowCache] | None = None
 
@@ -46,16 +47,10 @@ class InstanceRows:
         n = len(self._points)
         if self._reused and (before is None or before.uses_distances != kernel.uses_distances):
             self._raw = RowCache(partial(_fill_by_tiles, partial(kernel.raw, self._pairs), n), n)
-        fill = self._fill_of(kernel)
         if 2 * rows_in_cache(self._n_rows) < self._n_rows:
-            mixes = sparse.eye_array(n, format="csr")
-            mixes = mixes if self._mixtures is None else sparse.vstack([mixes, self._mixtures], format="csr")
-            if cache is not None:
-                cache.release()
-            cache = StreamedRows(kernel, self._points, mixes, fill)
+            cache = self._streamed(kernel, cache)
         else:
-            cache = cache or RowCache(fill, self._n_rows)
-            cache.reset(fill)
+            cache = self._cached(kernel, cache)
         self._latest = kernel, cache
         return cache
 
@@ -63,14 +58,32 @@ class InstanceRows:
     def _pairs(self) -> Pairwise:
         return Pairwise(self._points, self._points)
 
-    def _fill_of(self, kernel: InstanceKernel) -> Fill:
-        mirrored = MirroredFill(self._points, kernel.gamma) if self._is_worth_mirroring(kernel) else None
-        if self._mixtures is None:
-            return mirrored or self._plain_fill(kernel)
-        plain = self._plain_fill(kernel)
-        if self._all_mixtures and self._n_rows * self._mixtures.shape[0] <= _MOST_TABULATED:
-            return partial(_fill_with_table, mirrored or plain, _mixture_rows(plain, self._mixtures))
-        return partial(_fill_with_mixtures, mirrored or plain, plain, self._mixtures)
+    def _streamed(self, kernel: InstanceKernel, old: RowCache | None) -> RowCache:
+        if old is not None:
+            old.release()
+        fill, mixes = self._plain_fill(kernel), sparse.eye_array(len(self._points), format="csr")
+        if self._mixtures is not None:
+            fill = partial(_fill_with_mixtures, fill, fill, self._mixtures)
+            mixes = sparse.vstack([mixes, self._mixtures], format="csr")
+        return StreamedRows(kernel, self._points, mixes, fill)
+
+    def _cached(self, kernel: InstanceKernel, old: RowCache | None) -> RowCache:
+        n, mixtures, table = len(self._points), self._mixtures, None
+        fill = (
+            MirroredFill(self._points, kernel.gamma) if self._is_worth_mirroring(kernel) else self._plain_fill(kernel)
+        )
+        if mixtures is not None and self._all_mixtures and self._n_rows * mixtures.shape[0] <= _MOST_TABULATED:
+            table = np.zeros((mixtures.shape[0], self._n_rows))
+            fill = partial(_fill_with_table, fill, table)
+        elif mixtures is not None:
+            fill = partial(_fill_with_mixtures, fill, self._plain_fill(kernel), mixtures)
+        cache = old or RowCache(fill, self._n_rows)
+        cache.reset(fill)
+        if n <= _MOST_AT_ONCE and self._is_small:
+            cache.require(np.arange(n))
+        if mixtures is not None and table is not None:
+            _tabulate(cache, mixtures, table)
+        return cache
 
     def _plain_fill(self, kernel: InstanceKernel) -> Fill:
         if self._raw is not None:
@@ -81,7 +94,7 @@ class InstanceRows:
         return (
             kernel.kind == "rbf"
             and not self._reused
-            and rows_in_cache(self._n_rows) == self._n_rows
+            and self._is_small
             and self._points.matrix.shape[1] >= _FEWEST_MIRRORED
             and suits_plain_products(self._points, kernel.gamma)
         )
@@ -129,17 +142,14 @@ def _fill_with_mixtures(
     _mix_columns(rows, slots, *_parts(mixtures), n)
 
 
-def _mixture_rows(fill: Fill, mixtures: sparse.csr_array) -> np.ndarray:
-    """The rows of all mixtures, from one row for each point that is in any."""
-    (n_mixtures, n), holders = mixtures.shape, mixtures.tocsc()
-    members = np.flatnonzero(np.diff(holders.indptr))
-    table, scratch = np.zeros((n_mixtures, n + n_mixtures)), np.empty((min(len(members), TILE // 2), n))
-    for start in range(0, len(members), TILE // 2):
-        part = members[start : start + TILE // 2]
-        fill(part, scratch, np.arange(len(part)))
-        _add_mixed(scratch, *_parts(holders[:, part].tocsr()), table)
-    _mix_columns(table, np.flatnonzero(np.diff(mixtures.indptr)), *_parts(mixtures), n)
-    return table
+def _tabulate(cache: RowCache, mixtures: sparse.csr_array, table: np.ndarray) -> None:
+    """Write the rows of all mixtures to `table`, from which the cache is filled. Their members' rows stay there."""
+    n, members = mixtures.shape[1], np.flatnonzero(np.bincount(mixtures.indices))
+    cache.require(members)
+    shares, _, starts = _parts(mixtures)
+    _add_mixed(cache.rows, shares, cache.slot[mixtures.indices], starts, table)
+    _mix_columns(table, np.flatnonzero(np.diff(starts)), *_parts(mixtures), n)
+    cache.revise(n, table)
 
 
 def _fill_with_table(fill: Fill, table: np.ndarray, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
@@ -161,7 +171,7 @@ def _add_mixed(
 ) -> None:
     for k in range(len(out)):
         own = slice(starts[k], starts[k + 1])
-        add_rows(out[k, : source.shape[1]], source, members[own], shares[own])
+        add_rows(out[k], source, members[own], shares[own])
 
 
 @compiled(fastmath={"contract"})

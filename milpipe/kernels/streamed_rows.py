@@ -1,8 +1,5 @@
 """An instance kernel far larger than its cache: blocks and products are computed as they are asked for."""
 
-import weakref
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
@@ -23,8 +20,7 @@ class StreamedRows(RowCache):
     """
 
     def __init__(self, kernel: InstanceKernel, points: Points, mixes: sparse.csr_array, fill: Fill | None = None):
-        # Without the proxy, a cycle would hold the cache's memory until the next garbage collection.
-        super().__init__(fill or partial(StreamedRows._fill_by_blocks, weakref.proxy(self)), mixes.shape[0])
+        super().__init__(fill or self.weak_fill(self._fill_by_blocks), mixes.shape[0])
         self._kernel, self._points, self._mixes, self._sizes = kernel, points, mixes, np.diff(mixes.indptr)
         self._is_kept = (self._sizes > 1) & (np.count_nonzero(self._sizes > 1) <= len(self.rows))
 
@@ -35,9 +31,9 @@ class StreamedRows(RowCache):
         self.release()
         return StreamedRows(self._kernel, self._points, self._mixes[points])
 
-    def combine(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def combine(self, points: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
         if self.is_outgrown_by(points[weights != 0]):
-            return self.products(np.arange(len(self.slot)), points, weights)
+            return self.products(np.arange(len(self.slot)), points, weights, slack)
         return super().combine(points, weights)
 
     def block(self, points: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -76,6 +76,7 @@ class InstancePool:
     ) -> None:
         self.bags, self.origin, self.offsets, self.sizes = bags, origin, bags.offsets, bags.sizes
         matrix, self.point_of = distinct_instances(bags, origin)
+        self._owns_points = origin is not None  # or they may be the caller's own array
         self.n_distinct = matrix.shape[0]
         self.counts = point_counts(self.point_of, bags.offsets, self.n_distinct)
         means = self.counts.copy()
@@ -96,7 +97,9 @@ class InstancePool:
         if self._means is not None:
             coef = coef[: self.n_distinct] + coef[self.n_distinct :] @ self._means
         used = support_of(coef)
-        support = self.points.matrix[used]
+        support = (
+            self.points.matrix if self._owns_points and len(used) == len(self.points) else self.points.matrix[used]
+        )
         return InstanceExpansion(
             kernel, support, coef[used], fit.bias, self.origin, fit.converged, fit.objectives, pooling
         )

@@ -78,7 +78,8 @@ class KeyInstanceSVM(InstanceSVM):
             mixture = mixer.extended(None, side.summaries)
             values = [mixture.value]
             while len(values) < self.max_rounds:
-                pull = rows.combine(negatives, mixture.alpha[side.n_bags :])
+                slack = self.tol * mixture.value / 10  # the margin is twice the value
+                pull = rows.combine(negatives, mixture.alpha[side.n_bags :], slack)
                 known = np.vstack([proposals, mixture.selections[1:]])
                 strengths = mixer.strengths_of(mixture.alpha, known, pull[known])
                 selection = _swept(side, rows, mixture.alpha, known[np.argmax(strengths)], pull, diagonal)
@@ -89,7 +90,8 @@ class KeyInstanceSVM(InstanceSVM):
             points = np.concatenate([mixture.selections.ravel(), negatives])
             of_keys = np.outer(mixture.beta, mixture.alpha[: side.n_bags]).ravel()
             coef = np.concatenate([of_keys, -mixture.alpha[side.n_bags :]])
-            yield Fit(points, coef, 0.0, rows.combine(points, coef), mixture.converged, tuple(values))
+            scores = rows.combine(points, coef, self.tol * mixture.value / 10)
+            yield Fit(points, coef, 0.0, scores, mixture.converged, tuple(values))
 
     def _coordinates(self, side: Side, rows: KernelRows) -> Iterator[np.ndarray]:
         """Values of the pool's points along some directions, each in both senses."""

@@ -33,8 +33,13 @@ class OneSidedSIL(SIL):
 
     def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
         for fit in super().fits(training, rows, costs):
-            threshold = _threshold(fit.scores[training.negative.points])
-            yield fit._replace(bias=fit.bias - threshold, scores=fit.scores - threshold)
+            # On a large problem the solver's scores are good only to its tolerance, so the highest are redone.
+            scores, negatives, used = fit.scores.copy(), training.negative.points, np.flatnonzero(fit.coef)
+            highest = negatives[scores[negatives] >= scores[negatives].max() - self.tol]
+            if rows.is_outgrown_by(fit.points[used]):
+                scores[highest] = rows.products(highest, fit.points[used], fit.coef[used]) + fit.bias
+            threshold = _threshold(scores[negatives])
+            yield fit._replace(bias=fit.bias - threshold, scores=scores - threshold)
 
     def wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
         return InstanceClassifier(estimator, _threshold(InstanceClassifier(estimator).instance_scores(negatives)))

@@ -58,6 +58,7 @@ class _Descent:
     slack: float
     max_steps: int
     steps: int = 0
+    is_stiff: bool = False
 
     def run(self, problem: Problem, coef: np.ndarray, fitted: np.ndarray, goal: float) -> None:
         """Here `fitted` has an entry for each example, not for each point."""
@@ -85,8 +86,10 @@ class _Descent:
             coef[members], fitted[members] = part_coef, part_fitted
 
     def _solved(self, part: Problem, coef: np.ndarray, fitted: np.ndarray, goal: float) -> tuple[np.ndarray, ...]:
-        rows, start = KernelRows(self.kernel.block(part.points, part.points)), Solution(coef, 0, fitted, 0, 0, 0, False)
+        rows = KernelRows(self.kernel.block(part.points, part.points))
+        start = Solution(coef, 0.0, fitted, 0.0, np.inf, 0, converged=False, is_stiff=self.is_stiff)
         solution = self.solve(rows, part._replace(points=np.arange(len(coef))), goal, start)
+        self.is_stiff = solution.is_stiff
         self.steps += max(solution.iterations, len(coef))
         return solution.coef, solution.fitted
 

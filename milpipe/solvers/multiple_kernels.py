@@ -20,6 +20,7 @@ _MAX_STEPS = 15
 _SAFE_STEP = 0.5  # β ← β √(αᵀQα) never lowers the value
 _LEAST_WEIGHT = 1e-6
 _ENTRIES_PER_BATCH = 2**21
+_MOST_KEPT = 2**24  # entries in the kept rows of selections
 
 
 class Mixture(NamedTuple):
@@ -46,12 +47,15 @@ class SelectionMixer:
         self._kernel, self._negatives, self._ridge, self._solve, self._tol = kernel, negatives, ridge, solve, tol
         self._n_keys = len(ridge) - len(negatives)
         self._problem = svm_problem(np.ones(len(ridge)), 1.0, margins=0.0, total=1.0)
-        self._rows = RowCache(self._fill, len(ridge), share=0.5)
+        self._rows = RowCache(RowCache.weak_fill(self._fill), len(ridge), share=0.5)
+        self._kept: list[np.ndarray] = []  # the first selections' keys against themselves and the negatives
         self._solution: Solution | None = None
         self._from_keys = np.zeros(len(ridge))  # the positives' part of the solution's `fitted`
 
     def extended(self, mixture: Mixture | None, selection: np.ndarray) -> Mixture:
         """The best mixture found with one more selection. Its value is no lower than before."""
+        if (len(self._kept) + 1) * self._n_keys * len(self._ridge) <= _MOST_KEPT:
+            self._kept.append(self._kernel.block(selection, np.concatenate([selection, self._negatives])))
         if mixture is None:
             return self._at(selection[None], np.ones(1))
         selections, share = np.vstack([mixture.selections, selection]), 1 / (len(mixture.beta) + 1)
@@ -76,16 +80,21 @@ class SelectionMixer:
         """αᵀQα for each selection, less the negatives' own part. `pulls` is their Σ α K at the selected points."""
         used = np.flatnonzero(alpha[: self._n_keys])
         keys, own, strengths = selections.take(used, axis=1), alpha[used], -2 * pulls[:, used] @ alpha[used]
+        if self._kernel.is_outgrown_by(keys.ravel()):
+            return strengths + np.array([own @ self._kernel.products(some, some, own) for some in keys])
         for part, slots in self._kernel.batches(keys.ravel()):
             _add_own_products(self._kernel.rows, slots, part.start, keys, own, strengths)
         return strengths
 
     def _strengths(self, mixture: Mixture) -> np.ndarray:
         """αᵀQᵗα for each selection. The part that they share follows from the value."""
-        alpha, (points, places) = mixture.alpha, np.unique(mixture.selections, return_inverse=True)
-        used = np.flatnonzero(alpha[self._n_keys :])
-        pulls = self._kernel.products(points, self._negatives[used], alpha[self._n_keys + used])[places]
-        parts = self.strengths_of(alpha, mixture.selections, pulls)
+        alpha, others = mixture.alpha, mixture.selections[len(self._kept) :]
+        own, of_negatives = alpha[: self._n_keys], alpha[self._n_keys :]
+        parts = np.array([own @ (rows @ np.append(own, -2 * of_negatives)) for rows in self._kept])
+        if len(others):
+            (points, places), used = np.unique(others, return_inverse=True), np.flatnonzero(of_negatives)
+            pulls = self._kernel.products(points, self._negatives[used], of_negatives[used])[places]
+            parts = np.append(parts, self.strengths_of(alpha, others, pulls))
         return np.maximum(parts + 2 * mixture.value - self._ridge @ alpha**2 - mixture.beta @ parts, 0)
 
     def _at(self, selections: np.ndarray, beta: np.ndarray) -> Mixture:
@@ -126,18 +135,22 @@ class SelectionMixer:
 
     def _positive_rows(self, examples: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(examples), len(self._ridge)))
-        for keys, weight in zip(self._selections, self._beta, strict=True):
-            self._kernel.add_block(rows, keys[examples], np.concatenate([keys, self._negatives]), weight)
+        for number, (keys, weight) in enumerate(zip(self._selections, self._beta, strict=True)):
+            if number < len(self._kept):
+                rows += weight * self._kept[number][examples]
+            else:
+                self._kernel.add_block(rows, keys[examples], np.concatenate([keys, self._negatives]), weight)
         rows[:, self._n_keys :] *= -1
         rows[np.arange(len(examples)), examples] += self._ridge[examples]
         return rows
 
     def _negative_rows(self, examples: np.ndarray) -> np.ndarray:
-        columns = np.concatenate([self._selections.ravel(), self._negatives])
-        block = self._kernel.block(self._negatives[examples - self._n_keys], columns)
-        to_keys = self._beta @ block[:, : self._selections.size].reshape(len(examples), *self._selections.shape)
-        rows = block[:, self._selections.size - self._n_keys :]
-        rows[:, : self._n_keys] = -to_keys
+        others = self._selections[len(self._kept) :]
+        block = self._kernel.block(self._negatives[examples - self._n_keys], np.append(others, self._negatives))
+        to_keys = self._beta[len(self._kept) :] @ block[:, : others.size].reshape(len(examples), *others.shape)
+        for kept, weight in zip(self._kept, self._beta, strict=False):
+            to_keys += weight * kept[:, examples].T
+        rows = np.hstack([-to_keys, block[:, others.size :]])
         rows[np.arange(len(examples)), examples] += self._ridge[examples]
         return rows
 

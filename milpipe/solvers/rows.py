@@ -1,6 +1,8 @@
 """Kernel rows for the solver: a whole matrix, or a bounded cache of rows computed on demand."""
 
+import weakref
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -60,8 +62,8 @@ class KernelRows:
         for part, slots in self.batches(points):
             _add_block(self.rows, slots, columns, weight, total[part])
 
-    def combine(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σ weight × row."""
+    def combine(self, points: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        """Σ weight × row. Each entry may be off by about `slack`."""
         total, used = np.zeros(len(self.slot)), np.flatnonzero(weights)
         for part, slots in self.batches(points[used]):
             add_rows(total, self.rows, slots, weights[used[part]])
@@ -81,6 +83,12 @@ class RowCache(KernelRows):
     def __init__(self, fill: Fill, n_points: int, share: float = 1.0) -> None:
         self.rows = np.empty((rows_in_cache(n_points, share), n_points))
         self.reset(fill)
+
+    @staticmethod
+    def weak_fill(method: Fill) -> Fill:
+        """For a method of the cache's owner. A cycle would hold the rows' memory until a garbage collection."""
+        reference: Any = weakref.WeakMethod(method)
+        return lambda *arguments: reference()(*arguments)
 
     def reset(self, fill: Fill) -> None:
         """Serve another kernel from the same memory, which is cheaper than touching fresh pages."""

@@ -23,8 +23,9 @@ MAX_ITERATIONS = 10_000_000
 _GAP_SHARE_PER_ROUND = 0.1  # a working set is stale once its gap has shrunk this far
 _STEPS_PER_MEMBER = 10
 _STEP_OVERHEAD, _ROUND_OVERHEAD = 50, 10  # in the unit of `_newton_work`: for each step, and for each point in a round
-_FAIR_SHARE = 0.2
-_PATIENCE_AFTER_SUCCESS = 0.1  # how long pair steps then go on, as a share of a Newton step's cost
+_FAIR_SHARE = 0.2  # of the pair steps' gain. A Newton step also speeds up those that follow
+# How long pair steps go on before a Newton step, in multiples of its cost.
+_FIRST_PATIENCE, _PATIENCE_IF_STIFF, _PATIENCE_AFTER_SUCCESS = 2.0, 0.25, 0.1
 _BIAS, _OBJECTIVE, _GAP, _ITERATIONS, _WORK, _PATIENCE = range(6)
 
 
@@ -46,7 +47,7 @@ def solve_path(
         coef[0] = _feasible_point(problem.scaled(scales[0]))
         fitted[0] = kernel.combine(problem.points, coef[0])
     report, gains = np.zeros((len(scales), 6)), np.empty((3, n))
-    report[:, _PATIENCE] = 1.0
+    report[:, _PATIENCE] = _PATIENCE_IF_STIFF if start is not None and start.is_stiff else _FIRST_PATIENCE
     members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
     block = np.empty((len(members) + WIDTH) ** 2)
     stage = size = 0
@@ -65,8 +66,8 @@ def solve_path(
         else:
             kernel.require(problem.points[members[:size]])
     return [
-        Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol)
-        for k, (bias, objective, gap, iterations) in enumerate(report[:, :_WORK].tolist())
+        Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol, patience <= _PATIENCE_IF_STIFF)
+        for k, (bias, objective, gap, iterations, _, patience) in enumerate(report.tolist())
     ]
 
 
@@ -91,7 +92,7 @@ def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray,
 def _try_newton_step(
     kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: np.ndarray, report: np.ndarray
 ) -> None:
-    """The next one comes soon if this one gains more for its cost than the pair steps before it, and else later."""
+    """The next one comes soon if this one has paid, beside the pair steps before it, and else ever later."""
     before = _objective(problem, coef, fitted)
     newton_step(kernel, problem, coef, fitted)
     after = _objective(problem, coef, fitted)
@@ -141,6 +142,9 @@ def _follow_path(
         problem = Problem(base.points, base.target, lower, upper, base.group, cap, base.total)
         if stage > first:
             _stretch(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
+            report[stage, _PATIENCE] = (
+                _PATIENCE_IF_STIFF if report[stage - 1, _PATIENCE] <= _PATIENCE_IF_STIFF else _FIRST_PATIENCE
+            )
         room = room_in_groups(problem, coef)
         while True:
             if size:
@@ -177,7 +181,7 @@ def _newton_work(problem: Problem, coef: np.ndarray) -> float:
     n_free = 0.0
     for i in range(len(coef)):
         n_free += (problem.lower[i] < coef[i]) & (coef[i] < problem.upper[i])
-    return 1e6 + 15 * n_free**2 + n_free**3 / 100
+    return 1e6 + 15 * n_free**2 + n_free**3 / 200
 
 
 @compiled
