@@ -13,6 +13,7 @@ from milpipe.kernels.threads import map_tiles
 from milpipe.parameters import auto_window, check_whole_number
 
 KINDS = ("rbf", "linear", "poly")
+_MOST_FUSED = 256  # features. With more, the products are all the work, and extended copies only add to it
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,11 @@ class InstanceKernel:
         return np.ones(len(points)) if self.uses_distances else self.from_raw(points.squared_norms)
 
     def expansion(self, points: Points, support: Points, coef: np.ndarray, slack: float = 0.0) -> np.ndarray:
-        """Σ coefᵢ k(supportᵢ, x) for each of `points`. Each may be off by about `slack`."""
+        """Σ coefᵢ k(supportᵢ, x) for each of `points`, and each column of `coef`, to within about `slack`."""
         if self.kind == "linear":
             return np.asarray(points.matrix @ (support.matrix.T @ coef))
-        is_worth_copying = slack > 0 or points.matrix.shape[1] <= TILE  # with more features, the products are all
-        if (
-            self.kind == "rbf"
-            and is_worth_copying
-            and all(suits_plain_products(side, self.gamma) for side in (points, support))
-        ):
+        fuses = self.kind == "rbf" and coef.ndim == 1 and (slack > 0 or points.matrix.shape[1] <= _MOST_FUSED)
+        if fuses and all(suits_plain_products(side, self.gamma) for side in (points, support)):
             return gaussian_sums(points, support, coef, self.gamma, slack)
         pairs = Pairwise(points, support)
         spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]
