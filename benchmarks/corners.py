@@ -21,7 +21,7 @@ from timing import header, row, timed
 from milpipe import Bags, make_method
 from milpipe.kernels import SetKernel
 
-SECONDS_PER_SIDE = 0.25
+SECONDS_PER_SIDE = 0.15
 AGREEMENT = 0.02  # in scores, whose margin is 1. Either solver stops within 0.001 of optimal conditions.
 
 

@@ -51,7 +51,7 @@ class Points:
     def used_features(self) -> np.ndarray:
         """For a dense matrix, which columns are not all zero. A few rows usually show that none is."""
         used = _probe(self.matrix).any(axis=0)
-        return used if used.all() else self.matrix.any(axis=0)
+        return np.asarray(used if used.all() else self.matrix.any(axis=0))
 
     @property
     def fits_float32(self) -> bool:
@@ -140,7 +140,8 @@ def spread_around(origin: np.ndarray | None, bags: Bags, positions: np.ndarray) 
         first = np.zeros(len(filled))
         first[rows.indices] = rows.data
         values = rows.data - (first * (filled == n))[rows.indices]  # a column without zeros may lie far from zero
-        sums, squares = np.bincount(rows.indices, values), float(values @ values)
+        sums: np.ndarray = np.bincount(rows.indices, values)
+        squares = float(values @ values)
     else:
         offsets, centre = offsets_from_sizes(bags.sizes[positions]), np.zeros(1) if origin is None else origin
         n, sums, squares = offsets[-1], np.zeros(bags.n_features), 0.0

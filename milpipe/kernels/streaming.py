@@ -49,7 +49,9 @@ class Run:
 
 def map_runs(work: Callable[[Run], Result], bags: Bags, origin: np.ndarray | None) -> Iterator[tuple[slice, Result]]:
     """Each run's bags, with what `work` makes of them."""
-    runs = [Run(bags, slice(start, stop), origin) for start, stop in bag_runs(bags.offsets, BIG_BAG)]
+    is_wide = bags.n_features * BIG_BAG > _VALUES_PER_BLOCK // 2 and not bags.is_sparse
+    most_rows = BIG_BAG // 4 if is_wide else BIG_BAG  # the allocator reuses small blocks, and maps large ones afresh
+    runs = [Run(bags, slice(start, stop), origin) for start, stop in bag_runs(bags.offsets, most_rows)]
     return ((run.span, result) for run, result in zip(runs, map_tiles(work, runs), strict=True))
 
 
