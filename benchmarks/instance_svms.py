@@ -2,8 +2,8 @@
 
     python benchmarks/instance_svms.py [large] [growth] [datasets] [corners] [qp]
 
-`qp`, against cvxopt and sawmil, runs only when it is named. The times themselves go to stderr. It stops if a peer
-reaches a better objective or accuracy.
+`datasets` and `qp` (cvxopt and sawmil) read the public datasets, and run only when named. The times themselves go to
+stderr. It stops if a peer reaches a better objective or accuracy.
 """
 
 import argparse
@@ -215,7 +215,7 @@ def main():
         table.__name__: table for table in (large, growth, datasets, corners, qp)
     }  # a child inherits its parent's peak
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="*", default=["large", "growth", "datasets", "corners"])
+    parser.add_argument("tables", nargs="*", default=["large", "growth", "corners"])
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
     parser.add_argument("--inputs", nargs="+", choices=CORNERS, default=list(CORNERS), help="for corners")
     parser.add_argument("--methods", nargs="+", default=LARGE, help="for large")

@@ -56,7 +56,8 @@ def compare_shuffled(
     """Test the bags against as many shuffled ones of each class, under the level-2 kernel.
 
     `gamma` is the instance kernel's, as for `SetKernel`; best is the one that a search chose for NSK. The outer
-    bandwidth is 1 / (twice the median squared distance between bags). Scale the features first.
+    bandwidth is 1 / (twice the median squared distance between bags). Scale the features first. `pos_label` names the
+    positive class, unless the labels make it obvious, and `random_state` seeds the shuffled bags.
     """
     bags = as_bags(bags)
     classes = two_classes(y, len(bags))

@@ -16,7 +16,7 @@ class MirroredFill:
     """
 
     def __init__(self, points: Points, gamma: float) -> None:
-        self._matrix = points.matrix.compress(points.matrix.any(axis=0), axis=1)
+        self._matrix = points.matrix.compress(points.used_features, axis=1)
         self._norms, self._gamma = points.squared_norms.copy(), gamma
         self._order, self._slot = np.arange(len(points)), np.full(len(points), -1)
         self._n_filled = 0

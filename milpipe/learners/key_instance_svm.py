@@ -110,7 +110,10 @@ class KeyInstanceSVM(InstanceSVM):
 
 
 class InstanceKISVM(KeyInstanceSVM):
-    """Instance-KI-SVM: every negative instance is an example. Parameters are as for `KeyInstanceSVM`."""
+    """Instance-KI-SVM: every negative instance is an example.
+
+    Parameters are as for `KeyInstanceSVM`.
+    """
 
     solves_per_fit = 8.0
 
@@ -122,7 +125,10 @@ class InstanceKISVM(KeyInstanceSVM):
 
 
 class BagKISVM(KeyInstanceSVM):
-    """Bag-KI-SVM: a negative bag is one example, its mean in feature space. Parameters are as for `KeyInstanceSVM`."""
+    """Bag-KI-SVM: a negative bag is one example, its mean in feature space.
+
+    Parameters are as for `KeyInstanceSVM`.
+    """
 
     solves_per_fit = 3.5
 

@@ -22,6 +22,9 @@ _WORTH_SHRINKING = 0.7
 _SLACK = 0.01  # of the tolerance: the error allowed in one update of the scores
 _DRIFT, _CHECKED = 0.1, 128  # the most that these may add up to on so many examples, or all are computed afresh
 
+SolveBlock = Callable[[KernelRows, Problem, float, Solution], Solution]
+"""Takes a tolerance and a start."""
+
 
 def descend(
     kernel: KernelRows,
@@ -30,7 +33,7 @@ def descend(
     fitted: np.ndarray,
     tol: float,
     max_steps: int,
-    solve: Callable[[KernelRows, Problem, float, Solution], Solution],
+    solve: SolveBlock,
 ) -> int:
     """Bring `coef` and `fitted` to the optimum in place, with `solve` for the blocks. Return the number of steps."""
     points, places = np.unique(problem.points, return_inverse=True)
@@ -54,11 +57,10 @@ def descend(
 @dataclass
 class _Descent:
     kernel: KernelRows
-    solve: Callable[[KernelRows, Problem, float, Solution], Solution]
+    solve: SolveBlock
     slack: float
     max_steps: int
     steps: int = 0
-    is_stiff: bool = False
 
     def run(self, problem: Problem, coef: np.ndarray, fitted: np.ndarray, goal: float) -> None:
         """Here `fitted` has an entry for each example, not for each point."""
@@ -87,9 +89,8 @@ class _Descent:
 
     def _solved(self, part: Problem, coef: np.ndarray, fitted: np.ndarray, goal: float) -> tuple[np.ndarray, ...]:
         rows = KernelRows(self.kernel.block(part.points, part.points))
-        start = Solution(coef, 0.0, fitted, 0.0, np.inf, 0, converged=False, is_stiff=self.is_stiff)
+        start = Solution(coef, 0.0, fitted, 0.0, np.inf, 0, converged=False)
         solution = self.solve(rows, part._replace(points=np.arange(len(coef))), goal, start)
-        self.is_stiff = solution.is_stiff
         self.steps += max(solution.iterations, len(coef))
         return solution.coef, solution.fitted
 

@@ -52,7 +52,6 @@ class Solution(NamedTuple):
 
     `fitted` is Σ βᵢ K(i, p) for every point p of the kernel, examples or not; adding `bias` gives their scores.
     `gap` is the largest violation of the optimality conditions, which is what `tol` bounds.
-    `is_stiff` says that Newton steps have paid, so that a solve which starts from here tries them sooner.
     """
 
     coef: np.ndarray
@@ -62,7 +61,6 @@ class Solution(NamedTuple):
     gap: float
     iterations: int
     converged: bool
-    is_stiff: bool = False
 
 
 def support_of(coef: np.ndarray) -> np.ndarray:

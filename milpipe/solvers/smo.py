@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from milpipe.compiled import WIDTH, compiled
-from milpipe.solvers.decomposition import descend
+from milpipe.solvers.decomposition import SolveBlock, descend
 from milpipe.solvers.newton_steps import newton_step
 from milpipe.solvers.optimality import FULL, room_in_groups, violations
 from milpipe.solvers.pair_steps import improve
@@ -38,6 +38,13 @@ def solve_path(
     kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float = 1e-3, start: Solution | None = None
 ) -> list[Solution]:
     """Solve `problem.scaled(factor)` for ascending factors, each from the solution before it."""
+    return _solve_path(kernel, problem, factors, tol, start, _FIRST_PATIENCE)[0]
+
+
+def _solve_path(
+    kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float, start: Solution | None, patience: float
+) -> tuple[list[Solution], float]:
+    """With the patience for pair steps to begin with, and that which it ends with."""
     scales = np.array(factors, dtype=np.float64)
     n = len(problem.points)
     coef, fitted = np.zeros((len(scales), n)), np.zeros((len(scales), len(kernel.slot)))
@@ -47,7 +54,7 @@ def solve_path(
         coef[0] = _feasible_point(problem.scaled(scales[0]))
         fitted[0] = kernel.combine(problem.points, coef[0])
     report, gains = np.zeros((len(scales), 6)), np.empty((3, n))
-    report[:, _PATIENCE] = _PATIENCE_IF_STIFF if start is not None and start.is_stiff else _FIRST_PATIENCE
+    report[0, _PATIENCE] = patience
     members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
     block = np.empty((len(members) + WIDTH) ** 2)
     stage = size = 0
@@ -61,14 +68,34 @@ def solve_path(
             _try_newton_step(kernel, problem.scaled(scales[stage]), coef[stage], fitted[stage], report[stage])
         elif kernel.is_outgrown_by(problem.points[coef[stage] != 0]):
             left, scaled = MAX_ITERATIONS - int(report[stage, _ITERATIONS]), problem.scaled(scales[stage])
-            report[stage, _ITERATIONS] += descend(kernel, scaled, coef[stage], fitted[stage], tol, left, solve)
+            report[stage, _ITERATIONS] += descend(
+                kernel, scaled, coef[stage], fitted[stage], tol, left, _solver_of_blocks()
+            )
             size = 0
         else:
             kernel.require(problem.points[members[:size]])
-    return [
-        Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol, patience <= _PATIENCE_IF_STIFF)
-        for k, (bias, objective, gap, iterations, _, patience) in enumerate(report.tolist())
+    solutions = [
+        Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol)
+        for k, (bias, objective, gap, iterations) in enumerate(report[:, :_WORK].tolist())
     ]
+    return solutions, float(report[-1, _PATIENCE])
+
+
+def _solver_of_blocks() -> SolveBlock:
+    """Once Newton steps have paid on one block, the next tries them sooner."""
+    patience = _FIRST_PATIENCE
+
+    def solve_block(kernel: KernelRows, problem: Problem, tol: float, start: Solution) -> Solution:
+        nonlocal patience
+        (solution,), patience = _solve_path(kernel, problem, [1.0], tol, start, _inherited(patience))
+        return solution
+
+    return solve_block
+
+
+@compiled
+def _inherited(patience: float) -> float:
+    return _PATIENCE_IF_STIFF if patience <= _PATIENCE_IF_STIFF else _FIRST_PATIENCE
 
 
 def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray, problem: Problem) -> Solution:
@@ -142,9 +169,7 @@ def _follow_path(
         problem = Problem(base.points, base.target, lower, upper, base.group, cap, base.total)
         if stage > first:
             _stretch(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
-            report[stage, _PATIENCE] = (
-                _PATIENCE_IF_STIFF if report[stage - 1, _PATIENCE] <= _PATIENCE_IF_STIFF else _FIRST_PATIENCE
-            )
+            report[stage, _PATIENCE] = _inherited(report[stage - 1, _PATIENCE])
         room = room_in_groups(problem, coef)
         while True:
             if size:

@@ -70,7 +70,7 @@ def test_smile_equals_its_base_on_copied_bags(base, task, context_of):
             assert_allclose(found[test], explicit.decision_function(bags[test]), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:The model gives")
+@pytest.mark.filterwarnings("ignore:The model gives", "error:.*did not converge")
 @pytest.mark.parametrize("base", ["NSK", "MILES", "MInD", "MI-SVM_I"])
 def test_ensembles_equal_their_members_on_copied_bags(base, task, context_of):
     (bags, y), (name, params), split = task(), BASES[base], outer_split(INNER)

@@ -45,10 +45,14 @@ class SMILe(Sized, Wrapper):
         otherwise the same as `n_positive`. Set it to 0 if negative bags may be mislabelled.
     share_cap : int or None, default 40
         The most bags that a share stands for.
-    noise, positive_share, label_noise
-        Set the size of shuffled bags; see `shuffled_size`.
+    noise : float, default 0.1
+        The highest chance that a shuffled positive bag holds no positive instance. It sets their size.
+    positive_share : float, optional
+        The share of positive bags' instances that are positive. Default: one in each bag.
+    label_noise : float, default 0
+        The share of the positive bags that are mislabelled.
     size : int, optional
-        That size, outright.
+        The size of the shuffled bags, outright.
     negative_size : {"same", "average"}, default "same"
         Shuffled negative bags are as large as positive ones, or as the average negative bag.
     pos_label : label, optional

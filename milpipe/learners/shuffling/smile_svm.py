@@ -34,7 +34,7 @@ class SMILeSVM(Sized, AlternatingSVM):
     Parameters
     ----------
     noise, positive_share, label_noise
-        Set the size of the shuffled bags; see `shuffled_size`.
+        Set the size of the shuffled bags, as for `SMILe`.
     size : int, optional
         That size, outright. With 1 it is a class-weighted SIL; the larger it is, the fewer instances count.
 
