@@ -196,8 +196,9 @@ class OneVsRestOnOneKernel(OneVsRest):
         svm = self.member()
         gram = svm._kernel.gram(context.geometry)
         solutions = [path[0] for path in _paths(svm, context, gram, split.train, [float(svm.C)])]
-        coef, bias, fitted, *_, converged = map(np.array, zip(*solutions, strict=True))
-        model = BagExpansion.of(svm._kernel, context.geometry, split.train, coef, bias, bool(converged.all()))
+        coef, bias, fitted, *_ = map(np.array, zip(*solutions, strict=True))
+        converged = all(solution.converged for solution in solutions)
+        model = BagExpansion.of(svm._kernel, context.geometry, split.train, coef, bias, converged)
         return model, Decisions.of(context.target, fitted[:, split.test] + bias[:, None])
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
