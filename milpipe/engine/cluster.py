@@ -47,6 +47,7 @@ def _start(workers: list[dict[str, Any]]) -> SpecCluster:
         if cluster.status == Status.running:
             await cluster.scheduler.close()
 
+    assert cluster.loop
     cluster.loop.add_callback(end_with_the_last_worker)
     return cluster
 
