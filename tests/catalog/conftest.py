@@ -3,11 +3,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from milpipe.catalog.files import CatalogFiles
-from milpipe.cli.results import COMMANDS, GROUPS
+from milpipe.cli.app import app
 from milpipe.experiments.measures import measure_results
 from milpipe.keys import digest
 
@@ -54,11 +53,6 @@ class Shelf:
         return rows
 
     def command(self, *arguments):
-        app = typer.Typer()
-        for command in COMMANDS:
-            app.command()(command)
-        for name, group in GROUPS:
-            app.add_typer(group, name=name)
         result = CliRunner().invoke(app, [*map(str, arguments), "--catalog", str(self.root)], catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return result.stdout
