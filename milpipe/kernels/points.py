@@ -26,13 +26,15 @@ class Points:
 
     @classmethod
     def of(cls, instances: Matrix, origin: np.ndarray | None) -> "Points":
-        matrix = instances.astype(np.float64, copy=False) if origin is None else instances - origin
-        if isinstance(matrix, np.ndarray):
-            probe = _probe(matrix)
-            density = np.count_nonzero(probe != 0) / max(probe.size, 1)
-        else:
-            density = matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1)
-        return cls(sparse.csr_array(matrix) if density < _SPARSE_BELOW else as_dense(matrix))
+        if origin is None and not isinstance(instances, np.ndarray):
+            matrix = instances.astype(np.float64, copy=False)
+            is_thin = matrix.nnz < _SPARSE_BELOW * max(matrix.shape[0] * matrix.shape[1], 1)
+            return cls(sparse.csr_array(matrix) if is_thin else matrix.toarray())
+        rows, centre = as_dense(instances), np.zeros(instances.shape[1]) if origin is None else origin
+        probe = _probe(rows)
+        if np.count_nonzero(probe != centre) < _SPARSE_BELOW * max(probe.size, 1):
+            return cls(_sparse_differences(rows, centre))
+        return cls(rows.astype(np.float64, copy=False) if origin is None else rows - origin)
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -169,6 +171,15 @@ def evenly_spaced(n: int, at_most: int) -> np.ndarray:
 
 def as_dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _sparse_differences(rows: np.ndarray, centre: np.ndarray) -> sparse.csr_array:
+    """`csr_array(rows - centre)`, several times faster."""
+    owners, features = np.divmod(np.flatnonzero(rows != centre), rows.shape[1])
+    index = np.int32 if rows.size < 2**31 else np.int64  # scikit-learn wants 32 bits
+    starts = owners.searchsorted(np.arange(len(rows) + 1)).astype(index)
+    values = rows[owners, features] - centre[features].astype(np.float64)
+    return sparse.csr_array((values, features.astype(index), starts), shape=rows.shape)
 
 
 def _probe(matrix: np.ndarray) -> np.ndarray:
