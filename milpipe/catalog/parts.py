@@ -18,7 +18,7 @@ from milpipe.errors import InputError
 from milpipe.locations import is_remote, replacing, storage
 
 BATCH_BYTES = 2**27  # of decoded rows held at once
-_NAME = re.compile(r"\d{19}-[0-9a-f]{8}(?:-g(?P<generation>\d)-(?P<crc>[0-9a-f]{8}))?\.parquet")
+_NAME = re.compile(r"\d{19}-[0-9a-f]{8}-g\d-[0-9a-f]{8}\.parquet")
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +34,7 @@ def time_ns(file: Path) -> int:
 
 
 def generation(file: Path) -> int:
-    return int(_named(file, "generation") or 0)
+    return int(file.name.split("-")[2].removeprefix("g"))
 
 
 def write(folder: Path, table: pa.Table, generation: int = 0, at_ns: int | None = None) -> None:
@@ -60,16 +60,15 @@ def remove(files: Iterable[Path]) -> None:
 
 def read(file: Path, schema: pa.Schema) -> pa.Table | None:
     """The columns of `schema`. None if any part of the file is damaged, wanted or not."""
-    data, checksum = file.read_bytes(), _named(file, "crc")
+    data = file.read_bytes()
     try:
-        if checksum and zlib.crc32(data) != int(checksum, 16):
+        if zlib.crc32(data) != int(file.stem[-8:], 16):
             raise ValueError("wrong checksum")
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-        parquet = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=not checksum, read_dictionary=coded)
+        parquet = pq.ParquetFile(pa.BufferReader(data), read_dictionary=coded)
         version = int(parquet.metadata.metadata[b"milpipe.catalog"])
         if version == FORMAT_VERSION:
-            # Where the name has no checksum, only decoding every page shows that the file is whole.
-            table = parquet.read(schema.names if checksum else None, use_threads=False)
+            table = parquet.read(schema.names, use_threads=False)
             nulls = {field.name: pa.nulls(len(table), field.type) for field in schema}  # for columns added since
             return pa.table(nulls | dict(zip(table.column_names, table.columns, strict=True)), schema=schema)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
@@ -111,11 +110,6 @@ def in_batches(tables: Iterable[tuple[Path, pa.Table]]) -> Iterator[tuple[Collec
             batch, size = {}, 0
     if batch:
         yield batch.keys(), pa.concat_tables(batch.values())
-
-
-def _named(file: Path, part: str) -> str | None:
-    found = _NAME.fullmatch(file.name)
-    return found[part] if found else None
 
 
 @cache

@@ -1,7 +1,6 @@
 import itertools
 import os
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -50,14 +49,6 @@ def test_one_flipped_bit_anywhere_loses_that_file_alone(shelf, place):
     shelf.command("catalog", "compact")
     assert file.exists() and values(shelf, rows) == expected
     assert shelf.json("results")[0]["note"] == "5 of 6 folds are done"
-
-
-def test_a_file_without_a_checksum_in_its_name_is_read(shelf):
-    rows = shelf.rows()
-    (shelf.root / "results").mkdir(parents=True)
-    table = pa.Table.from_pylist([row | {"written_ns": 1} for row in rows], RESULTS)
-    pq.write_table(table, shelf.root / f"results/{time.time_ns()}-0123abcd.parquet")
-    assert values(shelf, rows) == {row["key"]: row["value"] for row in rows}
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(shelf):
