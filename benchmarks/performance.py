@@ -20,7 +20,7 @@ from pages import DOCS, fill, names
 
 PAGE = DOCS / "performance.md"
 OTHER_HARDWARE = ("gpu.py", "cluster.py scaling 1 16")
-WHOLE_MACHINE = ("sweep.py", "start_up.py", "cluster.py", "catalog.py", "readers.py", "models.py", "gpu.py")
+WHOLE_MACHINE = ("sweep.py", "start_up.py", "cluster.py", "catalog.py", "readers.py", "gpu.py")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _WRITING = Lock()
 

@@ -219,19 +219,19 @@ def shortened(datasets):
 
 
 def costs(studies, times):
-    spent = defaultdict(lambda: np.zeros(2))
+    spent = defaultdict(float)
     for line in times.read_text().splitlines() if times else ():
-        name, *_, wall, user, system = line.split("\t")
-        spent[name] += float(wall), float(user) + float(system)
+        name, wall = line.split()
+        spent[name] += float(wall)
     rows = [
         [
             f"`{study.name}`",
             f"{study.n_finished} of {study.n_pairs}",
-            *(duration(seconds) if seconds else "" for seconds in (*spent[study.name], study.seconds_left)),
+            *(duration(seconds) if seconds else "" for seconds in (spent[study.name], study.seconds_left)),
         ]
         for study in studies
     ]
-    return table(["Study", "Datasets × methods run", "Wall time", "CPU time", "`plan` for the rest, on one core"], rows)
+    return table(["Study", "Datasets × methods run", "Wall time", "`plan` for the rest, on one core"], rows)
 
 
 def not_run(studies):
@@ -249,7 +249,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("catalog", type=Path)
     parser.add_argument("--copy", action="append", default=[], metavar="NAME=FILE", help="stands in for a dataset")
-    parser.add_argument("--times", type=Path, help="a line per run: study, …, wall, user and system seconds, by tabs")
+    parser.add_argument("--times", type=Path, help="a line per run: its study and its seconds")
     args = parser.parse_args()
     copies = {name: str(Path(file).absolute()) for name, file in (copy.split("=", 1) for copy in args.copy)}
     published = list(csv.DictReader((ROOT / "catalogs/published/thesis.csv").read_text().splitlines()))
