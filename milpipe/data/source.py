@@ -16,7 +16,7 @@ from milpipe.errors import InputError, unknown_name
 if TYPE_CHECKING:
     from milpipe.data.dataset import Dataset
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise this whenever the same files, options or generator parameters would load differently."""
 
 
