@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
-from timing import header, row, seconds, timed
+from timing import ONE_THREAD, header, row, seconds, timed
 
 from milpipe import Bags, Dataset
 from milpipe.data.targets import Target
@@ -28,7 +28,6 @@ GAMMAS = [2.0**power for power in range(-7, -1)]
 COSTS = [0.1, 1.0, 10.0, 100.0, 1000.0]
 SCORERS = {"multiclass": "accuracy", "multilabel": "f1_macro", "regression": "r2"}
 N_KINDS = 8
-ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def task(target, n_bags, seed):
@@ -93,7 +92,7 @@ def compare_commands(folder, sizes):
     """`--folds 0`, since the script makes no estimate either. Nor does it give probabilities, as `predict` does."""
 
     def run(*arguments):
-        command, environment = [sys.executable, *arguments], os.environ | ONE_CORE
+        command, environment = [sys.executable, *arguments], os.environ | ONE_THREAD
         return timed(lambda: subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True), 8)[
             1
         ]

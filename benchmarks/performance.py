@@ -17,11 +17,11 @@ from pathlib import Path
 from threading import Lock
 
 from pages import DOCS, fill, names
+from timing import ONE_THREAD
 
 PAGE = DOCS / "performance.md"
 OTHER_HARDWARE = ("gpu.py", "cluster.py scaling 1 16")
 WHOLE_MACHINE = ("sweep.py", "start_up.py", "cluster.py", "catalog.py", "readers.py", "gpu.py")
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _WRITING = Lock()
 
 

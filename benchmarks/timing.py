@@ -2,6 +2,8 @@
 
 import time
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
 
 def timed(work, budget=3.0, most=7):
     """The result, and the least wall time of as many runs as fit in `budget` seconds."""
