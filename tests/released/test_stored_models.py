@@ -1,0 +1,28 @@
+"""Every model that commit a6361ae saved opens, and predicts what it did then."""
+
+import pytest
+
+from milpipe import load_model
+
+
+def assert_same_columns(table, expected):
+    found = table.to_pydict()
+    for column, values in expected.items():
+        is_real = isinstance(values[0], float)
+        assert found[column] == (pytest.approx(values, rel=1e-5, abs=1e-6) if is_real else values), column
+
+
+@pytest.mark.parametrize("saved_again", [False, True], ids=["as-released", "saved-again"])
+def test_stored_model(release, case, saved_again, tmp_path):
+    trust = case["options"].get("trust", ())
+    model = load_model(release.folder / "models" / case["file"], trust)
+    if saved_again:
+        model.save(tmp_path / "again.model")
+        model = load_model(tmp_path / "again.model", trust)
+    new_bags = release.new_bags(case["is_sparse"])
+
+    assert_same_columns(model.bag_table(new_bags), case["bags"])
+    if case["instances"]:
+        assert_same_columns(model.instance_table(new_bags[:2]), case["instances"])
+    assert {metric: estimate.value for metric, estimate in model.estimate.items()} == case["estimate"]
+    assert model.account() == case["account"]
