@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from timing import header, row, seconds, timed
 
-from milpipe.catalog.files import CatalogFiles
+from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.catalog.summary import study_summary
-from milpipe.data.registry import entries
+from milpipe.data.named.registry import entries
 from milpipe.keys import digest
 
 METHODS = [

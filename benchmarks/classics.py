@@ -16,7 +16,7 @@ from timing import header, row, seconds
 
 from milpipe import load_dataset, make_method
 from milpipe.data.scaling import BagScaler
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.context import Context
 from milpipe.learners.registry import METHODS
 from milpipe.selection.candidates import candidates_from

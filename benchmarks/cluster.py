@@ -19,9 +19,9 @@ from timing import header, row, seconds, timed
 
 from milpipe import Bags, Dataset
 from milpipe.data.zarr_dataset import save_dataset
-from milpipe.engine.cluster import local_cluster
-from milpipe.engine.plan import Plan
-from milpipe.engine.sweep import run_directly
+from milpipe.engine.clusters.connect import local_cluster
+from milpipe.engine.execution.sweep import run_directly
+from milpipe.engine.planning.plan import Plan
 from milpipe.kernels import SetKernel
 
 MILPIPE = [sys.executable, "-m", "milpipe"]
@@ -37,7 +37,7 @@ def write_study(folder, **keys):
 def warm_worker():
     """So that no timing holds a worker's imports, or the loading of its machine code."""
     import milpipe
-    import milpipe.engine.work
+    import milpipe.engine.planning.work
 
     data = milpipe.load_dataset("musk1")
     for method in METHODS:

@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from timing import header, row, seconds
 
 from milpipe import Bags, BagScaler, load_dataset, make_method
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.context import Context
 from milpipe.selection.candidates import candidates_from
 from milpipe.selection.split import Split

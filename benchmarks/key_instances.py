@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from timing import header, row
 
-from milpipe.catalog.files import CatalogFiles
+from milpipe.catalog.storage.files import CatalogFiles
 
 
 def key_instances(catalog):

@@ -20,9 +20,9 @@ from scipy import stats
 from milpipe.catalog.formats import as_csv
 from milpipe.catalog.sheets import counted
 from milpipe.catalog.summary import summarise
-from milpipe.data import registry
-from milpipe.engine.plan import Plan
-from milpipe.engine.progress import duration
+from milpipe.data.named import registry
+from milpipe.engine.execution.progress import duration
+from milpipe.engine.planning.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 STUDIES = ("thesis-ch5", "thesis-ch6", "thesis-ch7", "thesis-ch8", "thesis-active")

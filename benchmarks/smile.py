@@ -24,9 +24,9 @@ from milpipe.experiments.active import learning_steps
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import refit_fold, search_fold
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.mean_tables import MeanTable
-from milpipe.kernels.tables import gammas_by_table
+from milpipe.kernels.tables.base import gammas_by_table
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.means import MeanTable
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
 from milpipe.selection.protocol import Protocol

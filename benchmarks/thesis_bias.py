@@ -15,14 +15,14 @@ from threadpoolctl import threadpool_limits
 from timing import header, row
 
 from milpipe import BagScaler, load_dataset
-from milpipe.engine.study import Study
+from milpipe.engine.planning.study import Study
 from milpipe.experiments.nested_cv import refit_fold, search_fold
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.context import Context
 from milpipe.learners.svm import SOLVERS
 from milpipe.selection.folds import nested_folds
 from milpipe.selection.split import outer_split
-from milpipe.solvers.smo import solve_path
+from milpipe.solvers.smo.solver import solve_path
 
 MEASURES = {"accuracy": lambda truth, scores: accuracy_score(truth, scores > 0), "auc": roc_auc_score}
 

@@ -27,8 +27,8 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
-from milpipe.engine.cluster_file import OnDemand, is_address, read_cluster, worker_bytes
-from milpipe.engine.study import Study
+from milpipe.engine.clusters.settings import OnDemand, is_address, read_cluster, worker_bytes
+from milpipe.engine.planning.study import Study
 from milpipe.errors import InputError, unknown_name
 from milpipe.flows import NO_TELEMETRY
 from milpipe.flows.sweep import sweep

@@ -11,8 +11,8 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from milpipe.engine.plan import Plan
-from milpipe.engine.sweep import Sweep, sweep_on
+from milpipe.engine.execution.sweep import Sweep, sweep_on
+from milpipe.engine.planning.plan import Plan
 from milpipe.flows.artifacts import ProgressBars, attach_summary
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from milpipe.bags import Bags
     from milpipe.catalog import Catalog
     from milpipe.data.dataset import Dataset
-    from milpipe.data.read import read_bags
-    from milpipe.data.registry import load_dataset
+    from milpipe.data.named.registry import load_dataset
+    from milpipe.data.readers.read import read_bags
     from milpipe.data.scaling import BagScaler
     from milpipe.errors import InputError
     from milpipe.experiments.shuffle_test import compare_shuffled
@@ -38,10 +38,10 @@ _HOMES = {
     "InputError": "errors",
     "compare_shuffled": "experiments.shuffle_test",
     "fit_model": "models",
-    "load_dataset": "data.registry",
+    "load_dataset": "data.named.registry",
     "load_model": "models",
     "make_method": "learners.registry",
-    "read_bags": "data.read",
+    "read_bags": "data.readers.read",
 }
 _MODULES = ("errors", "kernels", "learners", "models", "testing")
 

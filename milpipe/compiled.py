@@ -31,8 +31,9 @@ def _stamp_of_imports(function: Callable[..., Any]) -> str:
     """numba's cache watches a function's own file alone, yet holds copies of the functions and constants it imports.
 
     The cache's files are named after the function, so a stamp in the name keeps an update from running stale code.
+    It covers the function's own file too: numba unpickles an old index before it checks it, and fails on a moved class.
     """
-    parts = [_source_hash(__file__)]
+    parts = [_source_hash(__file__), _source_hash(function.__code__.co_filename)]
     for name in function.__code__.co_names:
         used: Any = function.__globals__.get(name)
         if isinstance(used, int | float):

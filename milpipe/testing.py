@@ -22,11 +22,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from milpipe.bags import Bags
 from milpipe.data.scaling import BagScaler
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
-from milpipe.learners.external import ExternalModel
-from milpipe.models.model_file import from_bytes, to_bytes
+from milpipe.learners.meta.external import ExternalModel
+from milpipe.models.file.archive import from_bytes, to_bytes
 from milpipe.selection.split import Split
 
 Check = Callable[[Any], None]

@@ -1,5 +1,5 @@
 # The datasets that load by name. A family's keys hold for each of its datasets, and its name is a group.
-# `recipe` names a function of milpipe/data/recipes.py; the counts are checked at every load.
+# `recipe` names a function of milpipe/data/named/recipes.py; the counts are checked at every load.
 version: 1
 
 families:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milpipe.catalog.schema import Row
+from milpipe.catalog.storage.schema import Row
 from milpipe.errors import InputError, unknown_name
 
 Names = str | Sequence[str] | None
@@ -44,7 +44,7 @@ class Filter:
 
 def domain(dataset: str) -> str:
     """A registry dataset's family. Any other dataset is its own domain."""
-    from milpipe.data.registry import entries
+    from milpipe.data.named.registry import entries
 
     return entries()[dataset].family if dataset in entries() else dataset
 

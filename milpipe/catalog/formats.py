@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from milpipe.catalog.schema import P_VALUE, Row, is_active
 from milpipe.catalog.sheets import Entry, Sheet, aligned
+from milpipe.catalog.storage.schema import P_VALUE, Row, is_active
 from milpipe.errors import InputError
 from milpipe.locations import storage
 from milpipe.selection.metrics import LOWER_IS_BETTER

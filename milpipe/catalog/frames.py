@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 
-from milpipe.catalog import compaction, merging, sql
-from milpipe.catalog.files import CatalogFiles
+from milpipe.catalog import sql
 from milpipe.catalog.filters import Filter, Names
 from milpipe.catalog.grid import Grid, grids
 from milpipe.catalog.published import with_published
-from milpipe.catalog.schema import Row
 from milpipe.catalog.status import progress
+from milpipe.catalog.storage import compaction, merging
+from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.schema import Row
 from milpipe.catalog.summary import study_summary
 from milpipe.errors import unknown_name
 from milpipe.locations import location

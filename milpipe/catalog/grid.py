@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from milpipe.catalog.formats import active_note, entry, figure, measure_name, published_note
-from milpipe.catalog.schema import P_VALUE, Row
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
+from milpipe.catalog.storage.schema import P_VALUE, Row
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
 

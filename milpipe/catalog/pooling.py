@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from milpipe.catalog import parts
 from milpipe.catalog.arrays import groups, row_views
-from milpipe.catalog.files import CatalogFiles
-from milpipe.catalog.schema import PASSES
+from milpipe.catalog.storage import parts
+from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.schema import PASSES
 from milpipe.experiments.measures import PREDICTION_COLUMNS, measure_results
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from milpipe.catalog.formats import read_summary
-from milpipe.catalog.schema import Row, is_active
+from milpipe.catalog.storage.schema import Row, is_active
 from milpipe.errors import unknown_name
 
 CITATION = (

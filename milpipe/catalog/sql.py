@@ -9,9 +9,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from milpipe.catalog.files import CatalogFiles
 from milpipe.catalog.published import published_figures
-from milpipe.catalog.schema import CELLS, RESULTS
+from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.schema import CELLS, RESULTS
 from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
 from milpipe.errors import InputError
 

@@ -10,8 +10,8 @@ from scipy import stats
 
 from milpipe.catalog.formats import active_note, figure
 from milpipe.catalog.grid import Grid
-from milpipe.catalog.schema import Row
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
+from milpipe.catalog.storage.schema import Row
 from milpipe.errors import InputError
 
 _MOST_ENUMERATED = 13

@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 
-from milpipe.catalog import parts
 from milpipe.catalog.arrays import groups
-from milpipe.catalog.files import CatalogFiles, utc
-from milpipe.catalog.schema import Row
 from milpipe.catalog.sheets import Sheet, counted
+from milpipe.catalog.storage import parts
+from milpipe.catalog.storage.files import CatalogFiles, utc
+from milpipe.catalog.storage.schema import Row
 
 _MOST_LINES = 40
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milpipe.catalog.arrays import codes, group_numbers, groups
-from milpipe.catalog.files import CatalogFiles, utc
 from milpipe.catalog.pooling import pooled_values
-from milpipe.catalog.schema import CELLS, P_VALUE, Row
+from milpipe.catalog.storage.files import CatalogFiles, utc
+from milpipe.catalog.storage.schema import CELLS, P_VALUE, Row
 from milpipe.selection.metrics import RANKING_METRICS
 
 FIGURE = ("study", "dataset", "method", "metric")

@@ -7,8 +7,8 @@ import typer
 
 from milpipe.catalog.sheets import aligned
 from milpipe.cli.dataset_flags import reads_dataset
-from milpipe.data import registry
-from milpipe.data.generators import GENERATORS, configure
+from milpipe.data.named import registry
+from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 

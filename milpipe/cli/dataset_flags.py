@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from milpipe.data import registry
+from milpipe.data.named import registry
 from milpipe.data.options import flag
 from milpipe.data.source import DataSource, name_or_path, parse_sources
 from milpipe.errors import InputError

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Cluster, Device, Memory, Store, StudyName, Workers
-from milpipe.engine.forking import start_fork_server
+from milpipe.engine.clusters.forking import start_fork_server
 from milpipe.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -72,8 +72,8 @@ def worker(
 ) -> None:
     """Start Dask workers with milpipe's settings for a running scheduler. They end when it does."""
     start_fork_server()
-    from milpipe.engine.cluster_file import RunningScheduler, read_cluster, worker_bytes
-    from milpipe.engine.cluster_workers import run_workers, share_of_this_computer, worker_specs
+    from milpipe.engine.clusters.settings import RunningScheduler, read_cluster, worker_bytes
+    from milpipe.engine.clusters.workers import run_workers, share_of_this_computer, worker_specs
 
     scheduler = read_cluster(cluster)
     if not isinstance(scheduler, RunningScheduler):

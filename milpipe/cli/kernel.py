@@ -9,7 +9,7 @@ import typer
 from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import Cluster, Device, Memory, Workers
 from milpipe.data.source import DataSource
-from milpipe.engine.forking import start_fork_server
+from milpipe.engine.clusters.forking import start_fork_server
 from milpipe.locations import location
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,8 @@ def kernel(
     if cluster is None:
         start_fork_server()
     from milpipe.data.scaling import BagScaler
-    from milpipe.engine.kernel_matrix import write_kernel_matrix
-    from milpipe.engine.plan import parse_memory
+    from milpipe.engine.execution.kernel_matrix import write_kernel_matrix
+    from milpipe.engine.planning.plan import parse_memory
     from milpipe.experiments.method import StudyMethod
 
     settings = [*(param or []), *([f"gamma={gamma}"] if gamma else []), *["device=cuda"] * (device == "cuda")]

@@ -12,7 +12,7 @@ import typer
 
 from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import DEFAULT_CATALOG
-from milpipe.data.files import TABLE_SUFFIXES
+from milpipe.data.readers.files import TABLE_SUFFIXES
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, location, storage

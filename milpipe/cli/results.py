@@ -173,7 +173,7 @@ def status(study: Study = None, catalog: Catalog = DEFAULT_CATALOG, format: Form
 @upkeep.command()
 def compact(catalog: Catalog = DEFAULT_CATALOG) -> None:
     """Merge the files of results and drop replaced rows. Safe while studies run."""
-    from milpipe.catalog import compaction
+    from milpipe.catalog.storage import compaction
 
     files = _files(catalog)
     files.current(None)  # refuses a folder that is no catalog
@@ -186,14 +186,14 @@ def merge(
     catalog: Catalog = DEFAULT_CATALOG,
 ) -> None:
     """Add other catalogs' results and studies to --catalog."""
-    from milpipe.catalog import merging
+    from milpipe.catalog.storage import merging
 
     for source in sources:
         print(f"{source}: {merging.merge(_files(source), _files(catalog)):,} new results.")
 
 
 def _files(catalog: str) -> Any:
-    from milpipe.catalog.files import CatalogFiles
+    from milpipe.catalog.storage.files import CatalogFiles
 
     return CatalogFiles(location(catalog))
 

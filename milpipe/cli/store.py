@@ -29,7 +29,7 @@ def store(
     from rich.filesize import decimal
 
     from milpipe.catalog.formats import aligned
-    from milpipe.engine import store as cache
+    from milpipe.engine.store import contents as cache
 
     root = location(store) if store else location(catalog) / "store"
     used = {path for study in unused_by or () for path in cache.used_by(study, catalog, root)}

@@ -26,7 +26,7 @@ from milpipe.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from milpipe.engine.plan import Plan
+    from milpipe.engine.planning.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def run(
 ) -> None:
     """Run or resume a study, and print its results. Exits with 1 if any cell failed."""
     from milpipe.catalog.formats import as_table
-    from milpipe.engine.plan import Plan
+    from milpipe.engine.planning.plan import Plan
 
     request = _request(study, catalog, store, device, memory, datasets, methods, redo)
     try:
@@ -84,9 +84,9 @@ def plan(
 ) -> None:
     """Show what a study would run and what is cached, with the estimated time, memory and disk."""
     from milpipe.catalog.formats import aligned
-    from milpipe.engine.capacity import Capacity
-    from milpipe.engine.cluster import worker_count
-    from milpipe.engine.plan import Plan
+    from milpipe.engine.clusters.connect import worker_count
+    from milpipe.engine.planning.capacity import Capacity
+    from milpipe.engine.planning.plan import Plan
 
     planned = Plan(**_request(study, catalog, store, device, memory, datasets, methods, redo))
     lines = [["dataset", "method", "folds cached", "folds to run"]]
@@ -110,7 +110,7 @@ def _request(
 
 def _start_services(stack: ExitStack, is_local: bool, direct: bool) -> Callable[[], str] | None:
     """Let the workers and Prefect's server import while this process does. The result waits for the server's URL."""
-    from milpipe.engine.forking import start_fork_server
+    from milpipe.engine.clusters.forking import start_fork_server
     from milpipe.flows.server import prefect_server
 
     stack.callback(gc.set_threshold, *gc.get_threshold())
@@ -129,7 +129,7 @@ def _compute(
     workers: int | None,
     api_url: Callable[[], str] | None,
 ) -> None:
-    from milpipe.engine.cluster import local_cluster, worker_count
+    from milpipe.engine.clusters.connect import local_cluster, worker_count
 
     n_workers = worker_count(workers, planned.n_pending_cells)
     with (
@@ -141,7 +141,7 @@ def _compute(
 
             run_planned(planned, api_url(), **request, cluster=started())
         else:
-            from milpipe.engine.sweep import run_directly
+            from milpipe.engine.execution.sweep import run_directly
 
             run_directly(planned, started())
 
@@ -149,8 +149,8 @@ def _compute(
 def _estimate(planned: "Plan", n_workers: int | None) -> str:
     from rich.filesize import decimal
 
-    from milpipe.engine.capacity import IDLE_WORKER_BYTES
-    from milpipe.engine.progress import duration
+    from milpipe.engine.execution.progress import duration
+    from milpipe.engine.planning.capacity import IDLE_WORKER_BYTES
 
     work, name = planned.work, planned.study.name
     if not work.tasks:

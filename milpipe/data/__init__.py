@@ -1,0 +1,1 @@
+"""Datasets: reading them, their targets, and scaling their features."""

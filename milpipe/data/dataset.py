@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.data.columns import listing
+from milpipe.data.tables.columns import listing
 from milpipe.errors import InputError
 
 BAG_FIELDS = ("y", "groups", "split")

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from milpipe.bags import Bags, as_bags
-from milpipe.data.cells import Table
-from milpipe.data.columns import Roles, find_roles, listing, same_columns
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
 from milpipe.data.stacked import StackedRows
+from milpipe.data.tables.cell_values import Table
+from milpipe.data.tables.columns import Roles, find_roles, listing, same_columns
 from milpipe.errors import InputError
 
 logger = logging.getLogger(__name__)

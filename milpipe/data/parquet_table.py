@@ -10,7 +10,7 @@ from scipy import sparse
 
 from milpipe.bags import Matrix
 from milpipe.data.dataset import BAG_FIELDS, Dataset
-from milpipe.data.formats.arrow import METADATA_KEY, VERSION
+from milpipe.data.readers.arrow import METADATA_KEY, VERSION
 from milpipe.data.select import feature_names
 from milpipe.data.stacked import row_blocks
 from milpipe.locations import replacing

@@ -8,9 +8,9 @@ import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
-from milpipe.data.columns import listing, match
 from milpipe.data.dataset import Dataset
 from milpipe.data.stacked import StackedRows
+from milpipe.data.tables.columns import listing, match
 from milpipe.errors import InputError
 
 logger = logging.getLogger(__name__)

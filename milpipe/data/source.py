@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
-from milpipe.data import registry
-from milpipe.data.files import files_of
-from milpipe.data.generators import GENERATORS, configure
+from milpipe.data.named import registry
+from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.options import ReadOptions
+from milpipe.data.readers.files import files_of
 from milpipe.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class DataSource(ReadOptions):
         return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
 
     def load(self) -> Dataset:
-        from milpipe.data.read import read_source
+        from milpipe.data.readers.read import read_source
 
         return read_source(self)
 

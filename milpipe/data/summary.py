@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
-from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
-from milpipe.data.notices import columns_used
 from milpipe.data.stacked import row_blocks
+from milpipe.data.tables.columns import listing
+from milpipe.data.tables.notices import columns_used
 
 _MOST_CLASSES = 20
 _VALUES_PER_BLOCK, _SPARSE_ROWS = 2**19, 2**14

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from milpipe.data.columns import listing, words
 from milpipe.data.dataset import Dataset
 from milpipe.data.labels import class_position, one_label_each, positive_position, two_classes
+from milpipe.data.tables.columns import listing, words
 from milpipe.errors import InputError
 
 LARGEST_VALUE = 1e100  # so that sums of squares stay finite

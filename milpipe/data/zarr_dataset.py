@@ -12,7 +12,7 @@ from zarr.codecs import Crc32cCodec
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset
-from milpipe.data.files import require
+from milpipe.data.readers.files import require
 from milpipe.data.stacked import row_blocks
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, storage

@@ -11,11 +11,11 @@ from milpipe.errors import InputError
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import require_finite, seed_global_generators
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.lasting import lasting
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.lasting import lasting
 from milpipe.keys import derive_seed
-from milpipe.learners.active import Queries
 from milpipe.learners.context import Context
+from milpipe.learners.meta.active import Queries
 from milpipe.learners.shuffling.extended import DerivedGeometry
 from milpipe.learners.shuffling.smile import SMILe
 from milpipe.selection.candidates import Candidate

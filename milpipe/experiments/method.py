@@ -83,7 +83,7 @@ class StudyMethod:
 
     def learner(self) -> Learner:
         from milpipe.learners.base import Learner
-        from milpipe.learners.external import ExternalLearner
+        from milpipe.learners.meta.external import ExternalLearner
 
         params = self.params
         if self.code:

@@ -13,8 +13,8 @@ from milpipe.data.labels import positive_position, two_classes
 from milpipe.errors import InputError
 from milpipe.experiments.shuffle_picture import draw_shuffled_bags
 from milpipe.kernels import SetKernel
-from milpipe.kernels.gaussian import gaussian
-from milpipe.kernels.geometry import Geometry, Tile
+from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.learners.context import Context
 from milpipe.learners.shuffling.extended import extended
 from milpipe.learners.shuffling.smile import SMILe

@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
-from milpipe.kernels.cuda import gpu_count
-from milpipe.kernels.geometry import Geometry, HasSpread, SampledGeometry, Tile
-from milpipe.kernels.retained import MeasuredBags, Sketches, cross_tile
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
+from milpipe.kernels.cuda.device import gpu_count
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
+from milpipe.kernels.tables.geometry import Geometry, HasSpread, SampledGeometry, Tile
+from milpipe.kernels.tables.support_bags import MeasuredBags, Sketches, cross_tile
 from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.points import as_dense
+from milpipe.kernels.compute.points import as_dense
 from milpipe.kernels.pooling import pooled
-from milpipe.kernels.threads import map_tiles
 from milpipe.solvers.box_union import LARGEST_COORDINATE, log_box_count
+from milpipe.threads import map_tiles
 
 LEVELS = 1000
 MAX_BAG_SIZE = 5_000  # a pair of such bags takes 400 MB

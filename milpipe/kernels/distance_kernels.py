@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from milpipe.kernels.base import BuiltInKernel
-from milpipe.kernels.gaussian import gaussian
-from milpipe.kernels.geometry import Geometry, Tile
-from milpipe.kernels.mean_tables import MeanTable
-from milpipe.kernels.points import evenly_spaced
-from milpipe.kernels.tables import Layer
-from milpipe.kernels.transport_table import TransportTable
+from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.compute.points import evenly_spaced
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Geometry, Tile
+from milpipe.kernels.tables.means import MeanTable
+from milpipe.kernels.tables.transport import TransportTable
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 
 _SAMPLED_BAGS = 64

@@ -11,15 +11,15 @@ from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
 from milpipe.bags import Bags, Matrix
+from milpipe.kernels.compute.gaussian import CHAIN, gaussian
+from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.points import Points, as_dense, origin_of, sampled_instances, spread_around
+from milpipe.kernels.compute.streaming import Run, map_runs, pass_seconds
 from milpipe.kernels.directions import add_waves, check_size, random_directions
-from milpipe.kernels.gaussian import CHAIN, gaussian
-from milpipe.kernels.geometry import Geometry
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.pairwise import TILE, Pairwise
-from milpipe.kernels.points import Points, as_dense, origin_of, sampled_instances, spread_around
-from milpipe.kernels.streaming import Run, map_runs, pass_seconds
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.means import MeanTable, Weighted
 
 _RIDGE = 1e-8  # on the landmarks' kernel matrix, which is singular to rounding under a wide bandwidth
 _DRAWS_PER_LANDMARK = 8

@@ -9,13 +9,13 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.base import BuiltInKernel
-from milpipe.kernels.edge_sums import edge_sums
-from milpipe.kernels.geometry import Tile
-from milpipe.kernels.graph_edges import Edges
+from milpipe.kernels.compute.edge_sums import edge_sums
+from milpipe.kernels.compute.graph_edges import Edges
+from milpipe.kernels.compute.points import Cloud
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.points import Cloud
-from milpipe.kernels.tables import Layer, Table
+from milpipe.kernels.tables.base import Layer, Table
+from milpipe.kernels.tables.geometry import Tile
+from milpipe.kernels.tables.means import MeanTable, Weighted
 from milpipe.parameters import check_positive, check_whole_number
 
 MAX_EDGES = 1_000_000  # of all bags

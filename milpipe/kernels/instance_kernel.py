@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from milpipe.errors import InputError, unknown_name
-from milpipe.kernels.gaussian import gaussian
-from milpipe.kernels.gaussian_sums import gaussian_sums, suits_plain_products
-from milpipe.kernels.pairwise import TILE, Pairwise, Rows
-from milpipe.kernels.points import Points
-from milpipe.kernels.threads import map_tiles
+from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.compute.gaussian_sums import gaussian_sums, suits_plain_products
+from milpipe.kernels.compute.pairwise import TILE, Pairwise, Rows
+from milpipe.kernels.compute.points import Points
 from milpipe.parameters import auto_window, check_whole_number
+from milpipe.threads import map_tiles
 
 KINDS = ("rbf", "linear", "poly")
 _MOST_FUSED = 256  # features. With more, the products are all the work, and extended copies only add to it

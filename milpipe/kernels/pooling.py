@@ -10,12 +10,12 @@ from scipy import sparse
 from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
 from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points, bag_runs
 from milpipe.kernels.distance_kernels import DistanceKernel
-from milpipe.kernels.geometry import Tile
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.pairwise import Pairwise
-from milpipe.kernels.points import Points, bag_runs
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.kernels.tables.geometry import Tile
 from milpipe.parameters import auto_window
 
 _REDUCTIONS: dict[str, np.ufunc] = {"mean": np.add, "min": np.minimum, "max": np.maximum}

@@ -7,10 +7,10 @@ import numpy as np
 
 from milpipe.errors import unknown_name
 from milpipe.kernels.base import BuiltInKernel
-from milpipe.kernels.geometry import Tile
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.mean_tables import MeanTable
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Tile
+from milpipe.kernels.tables.means import MeanTable
 from milpipe.parameters import check_whole_number
 
 NORMALIZATIONS = ("averaging", "featurespace", "none")

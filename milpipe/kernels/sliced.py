@@ -10,13 +10,13 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.compiled import compiled
 from milpipe.errors import InputError
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points
+from milpipe.kernels.compute.streaming import Run, map_runs, pass_seconds
 from milpipe.kernels.directions import check_seed, random_directions
 from milpipe.kernels.distance_kernels import DistanceKernel
-from milpipe.kernels.geometry import Tile
-from milpipe.kernels.pairwise import Pairwise
-from milpipe.kernels.points import Points
-from milpipe.kernels.streaming import Run, map_runs, pass_seconds
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table
+from milpipe.kernels.tables.geometry import Tile
 from milpipe.parameters import auto_window, check_whole_number
 
 MAX_WIDTH = 2**16

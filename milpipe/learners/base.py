@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
-from milpipe.kernels.geometry import Geometry, HasSpread
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Geometry, HasSpread
 from milpipe.learners.context import Context
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -183,7 +183,7 @@ class Learner(ClassifierMixin, BaseLearner):
         return getattr(self, "pos_label", None), self.needs_positive
 
     def for_target(self, target: str) -> BaseLearner:
-        from milpipe.learners.one_vs_rest import OneVsRest  # which derives from this module's base class
+        from milpipe.learners.meta.one_vs_rest import OneVsRest  # which derives from this module's base class
 
         if target == "regression":
             raise InputError(

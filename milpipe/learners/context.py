@@ -8,7 +8,7 @@ import numpy as np
 from milpipe.data.labels import class_position
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.parameters import check_positive
 
 

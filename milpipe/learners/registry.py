@@ -29,60 +29,94 @@ METHODS = {
     "EMD": Method("kernels.EMDKernel", 1, "SVM on the exact earth mover's distance between bags"),
     "Minimax": Method("kernels.MinimaxKernel", 1, "SVM on each feature's minimum and maximum over the bag"),
     "MIGraph": Method("kernels.GraphKernel", 1, "SVM on set kernels over the nodes and edges of bag graphs"),
-    "MILES": Method("learners.prototypes.MILES", 1, "SVM on a bag's best similarity to each training instance"),
-    "MILES-L1": Method(
-        "learners.sparse_miles.SparseMILES", 1, "MILES as a linear programme that keeps a few prototypes"
+    "MILES": Method(
+        "learners.embedding.prototypes.MILES", 1, "SVM on a bag's best similarity to each training instance"
     ),
-    "YARDS": Method("learners.prototypes.YARDS", 1, "SVM on a bag's mean similarity to each training instance"),
-    "MInD": Method("learners.dissimilarity.MInD", 1, "SVM on a bag's distance to each training bag"),
-    "Box": Method("learners.box_counting.BoxSVC", 1, "SVM on the share of axis-parallel boxes that meet both bags"),
-    "Pooled": Method("learners.pooled.PooledClassifier", 1, "SVM, or any classifier, on bags' means and extremes"),
-    "SIL": Method("learners.sil.SIL", 1, "SVM, or any classifier, on instances that take their bag's label"),
-    "mi-SVM": Method("learners.label_svm.MiSVM", 1, "Instance SVM that relabels the instances of positive bags"),
-    "MI-SVM": Method("learners.witness_svm.MISVM", 3, "Instance SVM that picks one witness in each positive bag"),
-    "MI-SVM_I": Method("learners.witness_svm.MISVMI", 2, "MI-SVM with a slack for each negative instance"),
-    "MICA": Method("learners.witness_svm.MICA", 2, "Instance SVM on a convex mix of each positive bag"),
+    "MILES-L1": Method(
+        "learners.embedding.sparse_miles.SparseMILES", 1, "MILES as a linear programme that keeps a few prototypes"
+    ),
+    "YARDS": Method(
+        "learners.embedding.prototypes.YARDS", 1, "SVM on a bag's mean similarity to each training instance"
+    ),
+    "MInD": Method("learners.embedding.dissimilarity.MInD", 1, "SVM on a bag's distance to each training bag"),
+    "Box": Method("learners.bag.box_counting.BoxSVC", 1, "SVM on the share of axis-parallel boxes that meet both bags"),
+    "Pooled": Method(
+        "learners.embedding.pooled.PooledClassifier", 1, "SVM, or any classifier, on bags' means and extremes"
+    ),
+    "SIL": Method("learners.instance.sil.SIL", 1, "SVM, or any classifier, on instances that take their bag's label"),
+    "mi-SVM": Method(
+        "learners.instance.label_svm.MiSVM", 1, "Instance SVM that relabels the instances of positive bags"
+    ),
+    "MI-SVM": Method(
+        "learners.instance.witness_svm.MISVM", 3, "Instance SVM that picks one witness in each positive bag"
+    ),
+    "MI-SVM_I": Method("learners.instance.witness_svm.MISVMI", 2, "MI-SVM with a slack for each negative instance"),
+    "MICA": Method("learners.instance.witness_svm.MICA", 2, "Instance SVM on a convex mix of each positive bag"),
     "MissSVM": Method(
-        "learners.witness_svm.MissSVM", 2, "Witnesses, with the rest of positive bags as unlabelled data"
+        "learners.instance.witness_svm.MissSVM", 2, "Witnesses, with the rest of positive bags as unlabelled data"
     ),
     "sMIL": Method(
-        "learners.sparse_mil.SparseMIL", 1, "Convex instance SVM that bounds each positive bag's mean score"
+        "learners.instance.sparse_mil.SparseMIL", 1, "Convex instance SVM that bounds each positive bag's mean score"
     ),
-    "stMIL": Method("learners.sparse_mil.SparseTransductiveMIL", 1, "sMIL that keeps all instances out of the margin"),
+    "stMIL": Method(
+        "learners.instance.sparse_mil.SparseTransductiveMIL", 1, "sMIL that keeps all instances out of the margin"
+    ),
     "sbMIL": Method(
-        "learners.sparse_mil.SparseBalancedMIL", 1, "Instance SVM on the labels that an sMIL ranking gives"
+        "learners.instance.sparse_mil.SparseBalancedMIL", 1, "Instance SVM on the labels that an sMIL ranking gives"
     ),
     "I-KI-SVM": Method(
-        "learners.key_instance_svm.InstanceKISVM", 1, "Convex mix of key instances, against negative instances"
+        "learners.instance.key_instance_svm.InstanceKISVM", 1, "Convex mix of key instances, against negative instances"
     ),
     "B-KI-SVM": Method(
-        "learners.key_instance_svm.BagKISVM", 1, "Convex mix of key instances, against negative bags' means"
+        "learners.instance.key_instance_svm.BagKISVM", 1, "Convex mix of key instances, against negative bags' means"
     ),
-    "OneSided-SIL": Method("learners.one_sided.OneSidedSIL", 1, "SIL with its threshold above every training negative"),
-    "OneSided-stump": Method("learners.one_sided.OneSidedStump", 1, "One feature's threshold that no negative passes"),
+    "OneSided-SIL": Method(
+        "learners.instance.one_sided.OneSidedSIL", 1, "SIL with its threshold above every training negative"
+    ),
+    "OneSided-stump": Method(
+        "learners.instance.one_sided.OneSidedStump", 1, "One feature's threshold that no negative passes"
+    ),
     "SMILeSVM": Method("learners.shuffling.smile_svm.SMILeSVM", 1, "MI-SVM_I with infinitely many shuffled bags"),
     "CC-NSK": Method("learners.shuffling.class_conditional.CCNSK", 1, "NSK with infinitely many shuffled bags"),
     "APR": Method("learners.classics.rectangle.APR", 1, "One axis-parallel rectangle, by iterated discrimination"),
-    "DD": Method("learners.classics.diverse_density.DiverseDensity", 1, "The point that only positive bags are near"),
-    "EM-DD": Method("learners.classics.diverse_density.EMDD", 1, "Diverse Density on each bag's likeliest instance"),
-    "Citation-kNN": Method("learners.classics.citation.CitationKNN", 1, "Vote of the nearest and the citing bags"),
-    "CkNN-ROI": Method("learners.classics.citation.CkNNROI", 1, "Citation-kNN that points to each bag's key instance"),
+    "DD": Method(
+        "learners.classics.density.diverse_density.DiverseDensity", 1, "The point that only positive bags are near"
+    ),
+    "EM-DD": Method(
+        "learners.classics.density.diverse_density.EMDD", 1, "Diverse Density on each bag's likeliest instance"
+    ),
+    "Citation-kNN": Method(
+        "learners.classics.neighbours.citation.CitationKNN", 1, "Vote of the nearest and the citing bags"
+    ),
+    "CkNN-ROI": Method(
+        "learners.classics.neighbours.citation.CkNNROI", 1, "Citation-kNN that points to each bag's key instance"
+    ),
     "CCE": Method("learners.classics.cce.CCE", 2, "Vote of SVMs on the clusters that a bag touches"),
-    "DD-SVM": Method("learners.classics.dd_svm.DDSVM", 1, "SVM on a bag's distances to Diverse Density's optima"),
-    "RBF-MIP": Method("learners.classics.rbf_mip.RBFMIP", 1, "Radial network on Hausdorff distances to bag clusters"),
+    "DD-SVM": Method(
+        "learners.classics.density.dd_svm.DDSVM", 1, "SVM on a bag's distances to Diverse Density's optima"
+    ),
+    "RBF-MIP": Method(
+        "learners.classics.neighbours.rbf_mip.RBFMIP", 1, "Radial network on Hausdorff distances to bag clusters"
+    ),
     "PPMM": Method("learners.classics.ppmm.PPMM", 2, "SVM on a bag's mean posterior under a mixture"),
-    "Marginalized": Method("learners.classics.marginalized.Marginalized", 1, "Set kernel weighted by label agreement"),
-    "MI-Ensemble": Method("learners.shuffling.bagging.MIEnsemble", 1, "Vote of models on bootstrap samples of bags"),
-    "MI-Boosting": Method("learners.classics.boosting.MIBoosting", 1, "Boosting of instance trees, weighted by bag"),
+    "Marginalized": Method(
+        "learners.classics.density.marginalized.Marginalized", 1, "Set kernel weighted by label agreement"
+    ),
+    "MI-Ensemble": Method("learners.meta.bagging.MIEnsemble", 1, "Vote of models on bootstrap samples of bags"),
+    "MI-Boosting": Method(
+        "learners.classics.trees.boosting.MIBoosting", 1, "Boosting of instance trees, weighted by bag"
+    ),
     "OptimalBall": Method("learners.classics.balls.OptimalBall", 1, "Boosting of balls around positive instances"),
-    "MITI": Method("learners.classics.miti.MITI", 1, "Instance tree, grown best first"),
-    "RELIC": Method("learners.classics.relic.RELIC", 1, "Tree that asks whether any instance passes a threshold"),
-    "RIPPER-MI": Method("learners.classics.ripper.RipperMI", 1, "Rules that one instance must meet in full"),
+    "MITI": Method("learners.classics.trees.miti.MITI", 1, "Instance tree, grown best first"),
+    "RELIC": Method("learners.classics.trees.relic.RELIC", 1, "Tree that asks whether any instance passes a threshold"),
+    "RIPPER-MI": Method("learners.classics.trees.ripper.RipperMI", 1, "Rules that one instance must meet in full"),
     "MI-LR": Method("learners.classics.logistic.MILogistic", 1, "Logistic regression under a soft maximum"),
     "BP-MIP": Method("learners.classics.bp_mip.BPMIP", 1, "Neural network trained through each bag's top instance"),
     "CCCP-SVM": Method("learners.classics.cccp.CCCPSVM", 1, "Set-kernel SVM whose bag and top instance must agree"),
-    "NSK-Nystroem": Method("learners.mean_embeddings.NystroemSVC", 1, "NSK through landmarks, linear in instances"),
-    "NSK-RFF": Method("learners.mean_embeddings.RandomFeatureSVC", 2, "NSK through random features, as fast"),
+    "NSK-Nystroem": Method(
+        "learners.embedding.mean_embeddings.NystroemSVC", 1, "NSK through landmarks, linear in instances"
+    ),
+    "NSK-RFF": Method("learners.embedding.mean_embeddings.RandomFeatureSVC", 2, "NSK through random features, as fast"),
     "Sliced-EMD": Method("kernels.SlicedWassersteinKernel", 1, "SVM on transport along random directions"),
     "auto": Method("learners.auto.classifier.AutoMILClassifier", 1, "Tries many views of the bags and combines them"),
 }
@@ -107,7 +141,7 @@ WRAPPERS = {
         "n_positive",
     ),
     "Bagging": Suffix(
-        "learners.shuffling.bagging.Bagging",
+        "learners.meta.bagging.Bagging",
         1,
         "Mean score of any method on 10 bootstrap samples of the bags",
         "BASE+Bagging10",
@@ -142,15 +176,15 @@ class Wrapped(NamedTuple):
 
 # What `milpipe.learners` exports beside the classes above.
 OTHER_CLASSES = (
-    "learners.active.ActiveLearner",
+    "learners.meta.active.ActiveLearner",
     "learners.auto.regressor.AutoMILRegressor",
     "learners.base.Learner",
-    "learners.calibration.CalibratedClassifier",
-    "learners.kernel_regression.KernelRidge",
-    "learners.kernel_regression.KernelSVR",
-    "learners.kernel_svc.KernelSVC",
-    "learners.pooled.BagPooler",
-    "learners.shuffling.bagging.Bagging",
+    "learners.meta.calibration.CalibratedClassifier",
+    "learners.bag.kernel_regression.KernelRidge",
+    "learners.bag.kernel_regression.KernelSVR",
+    "learners.bag.kernel_svc.KernelSVC",
+    "learners.embedding.pooled.BagPooler",
+    "learners.meta.bagging.Bagging",
     "learners.shuffling.smile.SMILe",
 )
 
@@ -211,8 +245,8 @@ def make_method(name: str, **params: Any) -> Any:
     such as NSK+SMILe25, and its base.
     """
     from milpipe.kernels import BagKernel
-    from milpipe.learners.kernel_svc import KernelSVC
-    from milpipe.learners.shuffling.wrapper import Wrapper
+    from milpipe.learners.bag.kernel_svc import KernelSVC
+    from milpipe.learners.meta.wrapper import Wrapper
 
     found = method_class(name)
     if issubclass(found, Wrapper):

@@ -8,8 +8,9 @@ from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
 from milpipe.parameters import auto_multiple, bandwidth_for, check_positive
 from milpipe.selection.candidates import Candidate, chains
-from milpipe.solvers import interior_point, smo
+from milpipe.solvers import interior_point
 from milpipe.solvers.problem import Solution
+from milpipe.solvers.smo import solver as smo
 
 SOLVERS: dict[str, Callable[..., list[Solution]]] = {"smo": smo.solve_path, "cvxopt": interior_point.solve_path}
 

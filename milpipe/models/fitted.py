@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from milpipe.data.columns import listing
 from milpipe.data.dataset import Dataset
-from milpipe.data.files import naming, require
 from milpipe.data.layout import Layout
+from milpipe.data.readers.files import naming, require
 from milpipe.data.scaling import BagScaler
 from milpipe.data.select import select_labels
+from milpipe.data.tables.columns import listing
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.learners.base import Model
-from milpipe.learners.calibration import CalibratedModel, Calibration, probability_columns
-from milpipe.learners.external import ExternalModel
+from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
+from milpipe.learners.meta.external import ExternalModel
 from milpipe.locations import location, replacing, storage
-from milpipe.models.allowed import trusted
-from milpipe.models.model_file import HEAD_BYTES, check_head, from_bytes, to_bytes
+from milpipe.models.file.allowed import trusted
+from milpipe.models.file.archive import HEAD_BYTES, check_head, from_bytes, to_bytes
 from milpipe.models.predictions import Predictions
 from milpipe.models.reading import new_data
 from milpipe.models.scoring import REPORTED, Estimate, Score, with_intervals
@@ -70,7 +70,7 @@ class FittedModel:
 
     def account(self) -> str:
         """What `auto` chose, or a tree or rules under the features' names. Empty for other methods."""
-        from milpipe.learners.classics.trees import account_by_class  # predicting should not wait for the trees
+        from milpipe.learners.classics.trees.base import account_by_class  # predicting should not wait for the trees
 
         if isinstance(self.model, CalibratedModel) or self.target.kind == "regression":
             return str(self.model.account(self.layout.features)) if hasattr(self.model, "account") else ""

@@ -16,14 +16,13 @@ from milpipe.data.targets import Target, check_class_weight
 from milpipe.errors import InputError
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, search_with_scores, train_choice
-from milpipe.kernels.threads import blas
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
-from milpipe.learners.calibration import CalibratedModel, Calibration
 from milpipe.learners.context import Context
+from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.learners.registry import method_class
-from milpipe.models.allowed import path_of, trusted
-from milpipe.models.encoding import Encoder
+from milpipe.models.file.allowed import path_of, trusted
+from milpipe.models.file.encoding import Encoder
 from milpipe.models.fitted import FittedModel
 from milpipe.models.fold_pool import FoldPool, View
 from milpipe.models.reading import training_data
@@ -33,6 +32,7 @@ from milpipe.selection.folds import Fold, fold_numbers, nested_folds, refuse_lon
 from milpipe.selection.metrics import RANKING_METRICS
 from milpipe.selection.protocol import Protocol, metrics_of_target
 from milpipe.selection.split import HELD_OUT, Decisions, Split, outer_split
+from milpipe.threads import blas
 
 log = logging.getLogger(__name__)
 

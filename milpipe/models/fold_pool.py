@@ -9,11 +9,11 @@ import psutil
 
 from milpipe.bags import Bags
 from milpipe.data.scaling import BagScaler
-from milpipe.engine.fold_memory import fold_bytes, layer_bytes
+from milpipe.engine.planning.fold_memory import fold_bytes, layer_bytes
 from milpipe.errors import InputError
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.tables import Layer, Table, gammas_by_table
-from milpipe.kernels.threads import blas, map_tiles
+from milpipe.kernels.tables.base import Layer, Table, gammas_by_table
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.threads import blas, map_tiles
 
 Result = TypeVar("Result")
 

@@ -8,9 +8,9 @@ from typing import Any
 from milpipe.bags import as_bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
+from milpipe.data.named.registry import knows, one_dataset
 from milpipe.data.options import ReadOptions
-from milpipe.data.read import read_bags, read_quietly, read_source
-from milpipe.data.registry import knows, one_dataset
+from milpipe.data.readers.read import read_bags, read_quietly, read_source
 from milpipe.data.source import DataSource, name_or_path, parse_sources
 from milpipe.errors import InputError
 

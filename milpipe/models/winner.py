@@ -40,8 +40,8 @@ def fit_winner(
     **options
         Those of `fit_model`. By default there is no new estimate on the data that picked the winner.
     """
-    from milpipe.engine.plan import Plan  # loading a model should not wait for the engine
-    from milpipe.engine.study import Study
+    from milpipe.engine.planning.plan import Plan  # loading a model should not wait for the engine
+    from milpipe.engine.planning.study import Study
 
     narrowed = Study.load(study).narrowed([dataset] if dataset else [], [])
     source, *others = narrowed.datasets

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 
-from milpipe.data.columns import listing
+from milpipe.data.tables.columns import listing
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.keys import derive_seed

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.errors import InputError
-from milpipe.solvers.optimality import violations
+from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
-from milpipe.solvers.rows import KernelRows
+from milpipe.solvers.smo.optimality import violations
 
 MAX_EXAMPLES = 20_000  # about 10 GB of dense matrices
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.compiled import compiled
+from milpipe.solvers.kernel_rows import KernelRows, RowCache
 from milpipe.solvers.problem import Solution, svm_problem
-from milpipe.solvers.rows import KernelRows, RowCache
 
 _GAP = 0.01  # of the value, between the bounds on it
 _MAX_STEPS = 15

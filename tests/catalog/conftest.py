@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from milpipe.catalog.files import CatalogFiles
+from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.cli.app import app
 from milpipe.experiments.measures import measure_results
 from milpipe.keys import digest

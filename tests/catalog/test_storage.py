@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from milpipe import InputError
-from milpipe.catalog import Catalog, compaction, parts, pooling
-from milpipe.catalog.schema import CELLS, RESULTS
+from milpipe.catalog import Catalog, pooling
+from milpipe.catalog.storage import compaction, parts
+from milpipe.catalog.storage.schema import CELLS, RESULTS
 from milpipe.locations import StorageError, location
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[__name__.count(".")]))  # so that the children can import this module
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["milpipe.engine.sweep", "milpipe.engine.work", "milpipe.cli.app", "s3fs", __name__])
+CONTEXT.set_forkserver_preload(
+    ["milpipe.engine.execution.sweep", "milpipe.engine.planning.work", "milpipe.cli.app", "s3fs", __name__]
+)
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -48,7 +50,7 @@ async def _serve(make):
 def driver(arguments, stderr):
     """`milpipe run`, with less patience for storage, so that some outages outlast it."""
     from milpipe.cli.app import run_app
-    from milpipe.engine import dispatch, sweep
+    from milpipe.engine.execution import dispatch, sweep
 
     dispatch.PAUSES = sweep.PAUSES = (0.2, 0.5, 1.0)
     os.dup2(stderr.fileno(), 2)

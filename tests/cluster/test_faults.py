@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from milpipe import Catalog
-from milpipe.engine.plan import Plan
+from milpipe.engine.planning.plan import Plan
 from milpipe.locations import file_sizes, location
 
 from . import fault_processes as processes

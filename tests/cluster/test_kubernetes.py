@@ -21,7 +21,8 @@ socket.getaddrinfo = lambda host, *a, **k: resolve("127.0.0.1" if str(host).ends
 DRIVER = """
 import time
 from distributed import Event
-from milpipe.engine import cluster, cluster_scaling
+from milpipe.engine.clusters import connect as cluster
+from milpipe.engine.clusters import scaling as cluster_scaling
 
 def wait_for(n_workers):
     while len(client.nthreads()) != n_workers:

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from milpipe.engine.plan import Plan
+from milpipe.engine.planning.plan import Plan
 
 from .services import MILPIPE, PATIENCE, Service, wait_until
 

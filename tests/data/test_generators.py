@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from milpipe import InputError, load_dataset
-from milpipe.data.generators import GENERATORS, configure
+from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.source import parse_sources
 
 MANY = {"n_bags": 20_000, "n_features": 3}

@@ -11,9 +11,9 @@ import pytest
 from scipy import io, sparse
 
 from milpipe import BagScaler, InputError, load_dataset
-from milpipe.data import registry
-from milpipe.data.download import RemoteFile, cache_folder
-from milpipe.data.recipes import build
+from milpipe.data.named import registry
+from milpipe.data.named.download import RemoteFile, cache_folder
+from milpipe.data.named.recipes import build
 from milpipe.data.source import DataSource
 from milpipe.errors import Unavailable
 from milpipe.kernels import SetKernel

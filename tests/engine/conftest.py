@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from milpipe.catalog.schema import RESULTS
-from milpipe.engine.cluster import local_cluster
-from milpipe.engine.plan import Plan
-from milpipe.engine.sweep import run_directly
+from milpipe.catalog.storage.schema import RESULTS
+from milpipe.engine.clusters.connect import local_cluster
+from milpipe.engine.execution.sweep import run_directly
+from milpipe.engine.planning.plan import Plan
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from milpipe import BagScaler, InputError, load_dataset
 from milpipe.cli.app import app
-from milpipe.engine import tiles
+from milpipe.engine.store import tiles
 from milpipe.kernels import EMDKernel, Level2Kernel, SetKernel
 
 

@@ -6,15 +6,17 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from milpipe import Bags, InputError
-from milpipe.engine import capacity, dispatch, fold_task, pieces
-from milpipe.engine.capacity import Capacity, Demand
-from milpipe.engine.graph import Graph, Task
-from milpipe.engine.stored import StoredGeometry, View
-from milpipe.engine.workers import Failure
-from milpipe.kernels.instance_tables import MeanSimilarityTable, NearestTable
-from milpipe.kernels.mean_tables import MeanTable
-from milpipe.kernels.tables import Layer
-from milpipe.kernels.transport_table import TransportTable
+from milpipe.engine.execution import dispatch, fold_task
+from milpipe.engine.execution.graph import Graph, Task
+from milpipe.engine.execution.workers import Failure
+from milpipe.engine.planning import capacity
+from milpipe.engine.planning.capacity import Capacity, Demand
+from milpipe.engine.store import tile_pieces as pieces
+from milpipe.engine.store.tables import StoredGeometry, View
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.means import MeanTable
+from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
+from milpipe.kernels.tables.transport import TransportTable
 
 TABLES = [MeanTable(), MeanTable(graph_weighted=True), TransportTable(), NearestTable(), MeanSimilarityTable()]
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from milpipe import Bags, BagScaler, make_method
-from milpipe.engine import tiles
+from milpipe.engine.store import tiles
 from milpipe.kernels import SetKernel
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model gives every")

@@ -7,11 +7,11 @@ from distributed import Client
 from typer.testing import CliRunner
 
 from milpipe import InputError
-from milpipe.catalog.files import CatalogFiles
+from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.cli.app import app
-from milpipe.engine import dispatch, sweep
-from milpipe.engine.cluster import local_cluster
-from milpipe.engine.sweep import run_directly
+from milpipe.engine.clusters.connect import local_cluster
+from milpipe.engine.execution import dispatch, sweep
+from milpipe.engine.execution.sweep import run_directly
 from milpipe.locations import StorageError
 
 MODULE = """
@@ -124,7 +124,7 @@ def test_a_cell_past_its_time_limit_is_a_result_until_the_limit_changes(lab):
 
 def test_a_run_stops_when_its_last_local_worker_is_gone_for_good(lab, monkeypatch):
     lab.study()
-    monkeypatch.setattr("milpipe.engine.cluster.SECONDS_TO_CONNECT", 1)
+    monkeypatch.setattr("milpipe.engine.clusters.connect.SECONDS_TO_CONNECT", 1)
     with local_cluster(1) as started, sweep.sweep_on(lab.plan(), started(), None) as running:
         with Client(started(), set_as_default=False) as client:
             client.retire_workers(list(client.nthreads()), close_workers=True, remove=True)

@@ -16,9 +16,9 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from milpipe import Bags, Dataset, InputError
-from milpipe.kernels.tables import Table
+from milpipe.kernels.tables.base import Table
 from milpipe.models import fit_model, load_model
-from milpipe.models.model_file import to_bytes
+from milpipe.models.file.archive import to_bytes
 
 QUICK = {"name": "NSK", "search": {"gamma": ["auto"], "C": [1, 100]}}
 FIT = "fit toy.csv --bag mol --features u,v,w --method NSK --param gamma=auto --search C=10,1000 --folds 3 -o m"

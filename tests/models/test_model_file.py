@@ -14,9 +14,9 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
 from milpipe import InputError, make_method
-from milpipe.learners.calibration import CalibratedClassifier
+from milpipe.learners.meta.calibration import CalibratedClassifier
 from milpipe.models import fit_model, load_model
-from milpipe.models.model_file import DOCUMENT, from_bytes, sealed, to_bytes
+from milpipe.models.file.archive import DOCUMENT, from_bytes, sealed, to_bytes
 from milpipe.testing import check_saving
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | arrays(scalar_dtypes(), array_shapes())
@@ -120,7 +120,12 @@ def test_other_files_are_named_as_such(tmp_path, content):
 
 @pytest.mark.parametrize(
     "path",
-    ["this.Zen", "milpipe.learners.registry.InputError", "milpipe.kernels.geometry.Geometry", "sklearn.utils.Bunch"],
+    [
+        "this.Zen",
+        "milpipe.learners.registry.InputError",
+        "milpipe.kernels.tables.geometry.Geometry",
+        "sklearn.utils.Bunch",
+    ],
 )
 def test_unlisted_classes_are_neither_imported_nor_built(content, path):
     with pytest.raises(InputError, match=path):

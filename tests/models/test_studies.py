@@ -9,11 +9,11 @@ import pytest
 from sklearn import metrics
 
 from milpipe import InputError
-from milpipe.catalog.schema import RESULTS
+from milpipe.catalog.storage.schema import RESULTS
 from milpipe.data.source import DataSource
-from milpipe.engine.cluster import local_cluster
-from milpipe.engine.plan import Plan
-from milpipe.engine.sweep import run_directly
+from milpipe.engine.clusters.connect import local_cluster
+from milpipe.engine.execution.sweep import run_directly
+from milpipe.engine.planning.plan import Plan
 from milpipe.experiments.measures import measure_results
 from milpipe.models import fit_model, load_model
 from milpipe.selection.protocol import Protocol

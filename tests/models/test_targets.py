@@ -18,11 +18,11 @@ from sklearn.svm import SVC, SVR
 from milpipe import BagScaler, Dataset, InputError, make_method
 from milpipe.data.targets import Target
 from milpipe.kernels import SetKernel
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.tables import Table
+from milpipe.kernels.tables.base import Table
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners import CalibratedClassifier, KernelRidge, KernelSVC, KernelSVR
-from milpipe.learners.calibration import Calibration
 from milpipe.learners.context import Context
+from milpipe.learners.meta.calibration import Calibration
 from milpipe.selection.folds import inner_folds
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions, Split

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from milpipe.catalog.files import CatalogFiles
 from milpipe.catalog.filters import Filter
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.report.blocks import MARK, SHADES, Block, Chart, Heatmap, Section, Table, choice, leaves
@@ -21,6 +20,7 @@ from milpipe.catalog.report.ranking import domain_blocks, ranking_blocks
 from milpipe.catalog.report.searches import search_blocks
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import counted, printable
+from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.errors import InputError
 from milpipe.locations import replacing, storage
 

@@ -2,12 +2,12 @@
 
 import json
 
-from milpipe.catalog.files import utc
 from milpipe.catalog.formats import measure_name
 from milpipe.catalog.published import CITATION
 from milpipe.catalog.report.blocks import Block, Table, Text
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import Entry, Sheet
+from milpipe.catalog.storage.files import utc
 
 _MOST_TRACEBACKS = 20
 

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from milpipe.catalog import sql
 from milpipe.catalog.arrays import groups
-from milpipe.catalog.files import CatalogFiles
 from milpipe.catalog.filters import Filter
 from milpipe.catalog.grid import grids
 from milpipe.catalog.published import with_published
 from milpipe.catalog.report.blocks import PALETTE
-from milpipe.catalog.schema import P_VALUE, Row
+from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.schema import P_VALUE, Row
 from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
 
 _VIEWS = ("timings", "curves", "mmd_tests", "failures")

@@ -12,8 +12,8 @@ from milpipe.errors import unknown_name
 from milpipe.learners.auto.estimator import DEFAULT_BUDGET, AutoLearner, scores_on
 from milpipe.learners.auto.regressor import AutoMILRegressor
 from milpipe.learners.base import BaseLearner, Learner
-from milpipe.learners.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.context import Context
+from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.selection.metrics import METRICS, METRICS_OF
 from milpipe.selection.split import Decisions, Split
 from milpipe.selection.thresholds import best_thresholds

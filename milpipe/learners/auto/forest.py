@@ -9,7 +9,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from milpipe.bags import Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
-from milpipe.kernels.points import as_dense
+from milpipe.kernels.compute.points import as_dense
 from milpipe.learners.auto.sources import Blocks
 from milpipe.learners.auto.task import N_FOLDS, Task
 from milpipe.learners.auto.views import Member, View

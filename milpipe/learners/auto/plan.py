@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.kernels.feature_maps import FourierMap, NystroemMap
-from milpipe.kernels.mean_tables import MeanTable
 from milpipe.kernels.sliced import SlicedMap
-from milpipe.kernels.tables import SECONDS_PER_MULTIPLY_ADD
-from milpipe.kernels.transport_table import MAX_BAG_SIZE, TransportTable
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
+from milpipe.kernels.tables.means import MeanTable
+from milpipe.kernels.tables.transport import MAX_BAG_SIZE, TransportTable
 from milpipe.learners.auto import forest, witnesses
 from milpipe.learners.auto.ridge import PENALTIES
 from milpipe.learners.auto.scalings import RANGE, RANK, RAW, ROOT, STANDARDISED

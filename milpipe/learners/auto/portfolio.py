@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, offsets_from_sizes
+from milpipe.kernels.compute.points import Points, bag_runs
 from milpipe.kernels.feature_maps import FourierMap, NystroemMap
-from milpipe.kernels.points import Points, bag_runs
 from milpipe.kernels.sliced import SlicedMap
 from milpipe.learners.auto import plan as steps
 from milpipe.learners.auto import sources

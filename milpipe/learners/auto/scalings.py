@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
-from milpipe.kernels.points import Points, as_dense
-from milpipe.learners.classics.searches import first_reaching
+from milpipe.kernels.compute.points import Points, as_dense
+from milpipe.learners.classics.trees.searches import first_reaching
 
 RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "rank"
 

@@ -9,16 +9,16 @@ from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
-from milpipe.kernels.comparison import Comparison, compare
+from milpipe.kernels.compute.gaussian import NEGLIGIBLE, exponentials, gaussian
+from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.points import Cloud, Points, bag_runs
 from milpipe.kernels.feature_maps import FeatureMap
-from milpipe.kernels.gaussian import NEGLIGIBLE, exponentials, gaussian
-from milpipe.kernels.geometry import Tile
-from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.pairwise import TILE, Pairwise
-from milpipe.kernels.points import Cloud, Points, bag_runs
 from milpipe.kernels.pooling import pooled
 from milpipe.kernels.sliced import SlicedMap
-from milpipe.kernels.transport_table import TransportTable
+from milpipe.kernels.tables.comparison import Comparison, compare
+from milpipe.kernels.tables.geometry import Tile
+from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.kernels.tables.transport import TransportTable
 from milpipe.learners.auto.scalings import spread_rows
 
 Blocks = dict[str, Matrix]

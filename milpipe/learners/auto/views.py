@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import manhattan_distances
 
 from milpipe.bags import Matrix
 from milpipe.compiled import compiled
-from milpipe.kernels.gaussian import gaussian
-from milpipe.kernels.pairwise import Pairwise
-from milpipe.kernels.points import Points, as_dense
+from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points, as_dense
 from milpipe.learners.auto.ridge import ridge
 from milpipe.learners.auto.sources import Blocks
 from milpipe.learners.auto.task import Task

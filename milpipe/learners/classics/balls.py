@@ -7,9 +7,9 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.compiled import compiled
-from milpipe.kernels.geometry import HasSpread
-from milpipe.kernels.instance_tables import NearestTable
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import HasSpread
+from milpipe.kernels.tables.per_instance import NearestTable
 from milpipe.learners.classics.staged import Fits, StagedLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import check_whole_number

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from milpipe.bags import Bags, Matrix
 from milpipe.learners.classics.frame import Affine, Frame
-from milpipe.learners.classics.searches import first_least
 from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner, check_not_negative, check_seed
+from milpipe.learners.classics.trees.searches import first_least
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.split import Split

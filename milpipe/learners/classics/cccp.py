@@ -6,25 +6,25 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.instance_tables import MeanSimilarityTable
-from milpipe.kernels.mean_tables import MeanTable
-from milpipe.kernels.pairwise import Pairwise
-from milpipe.kernels.points import Points
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.means import MeanTable
+from milpipe.kernels.tables.per_instance import MeanSimilarityTable
+from milpipe.learners.bag.kernel_svc import solve_for_bags
 from milpipe.learners.classics.kernel_machine import KernelMachine
 from milpipe.learners.classics.staged import Fits, check_not_negative
 from milpipe.learners.context import Context
-from milpipe.learners.instance_pool import InstanceExpansion, pooled
-from milpipe.learners.kernel_svc import solve_for_bags
+from milpipe.learners.instance.pool import InstanceExpansion, pooled
 from milpipe.learners.svm import SOLVERS
 from milpipe.parameters import auto_window, check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
+from milpipe.solvers.kernel_rows import RowCache
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution, support_of, svm_problem
-from milpipe.solvers.rows import RowCache
-from milpipe.solvers.smo import carried_over
+from milpipe.solvers.smo.solver import carried_over
 
 _PULL = 1.0  # added to the bags' kernel, so that the bias may move by Σβ times this in a round
 _ROWS_PER_TILE = 64

@@ -9,14 +9,14 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.base import Model
 from milpipe.learners.classics.clusters import Clusters, clusters_of
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, as_singletons, embedded
-from milpipe.learners.classics.searches import first_least
 from milpipe.learners.classics.staged import check_seed
+from milpipe.learners.classics.trees.searches import first_least
 from milpipe.learners.context import Context
-from milpipe.learners.embedding import in_batches
+from milpipe.learners.embedding.base import in_batches
 from milpipe.parameters import auto_window, check_whole_number
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.selection.split import Decisions, Split

@@ -10,10 +10,10 @@ from sklearn.cluster import kmeans_plusplus
 
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.points import Points, as_dense, sampled_instances
+from milpipe.kernels.compute.points import Points, as_dense, sampled_instances
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.classics.frame import Affine, Frame
-from milpipe.learners.classics.searches import first_least
+from milpipe.learners.classics.trees.searches import first_least
 
 MOST_INSTANCES = 20_000  # an evenly spaced sample stands for more
 ROUNDS = 15

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
-from milpipe.kernels.points import Points, as_dense
+from milpipe.kernels.compute.points import Points, as_dense
 
 
 def varying_features(matrix: Matrix) -> np.ndarray:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.kernels.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.classics.staged import runs_of
 from milpipe.learners.context import Context
-from milpipe.learners.embedding import Embedding, EmbeddingSVC, Rows, in_batches
+from milpipe.learners.embedding.base import Embedding, EmbeddingSVC, Rows, in_batches
 from milpipe.parameters import auto_window
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from milpipe.bags import Bags
-from milpipe.kernels.gaussian import gaussian
+from milpipe.kernels.compute.gaussian import gaussian
 from milpipe.learners.classics.clusters import Clusters, clusters_of
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
 from milpipe.learners.classics.staged import check_seed

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.errors import InputError
-from milpipe.kernels.points import as_dense
+from milpipe.kernels.compute.points import as_dense
 from milpipe.learners.classics.backfitting import grow
 from milpipe.learners.classics.frame import columns_of, varying_features
 from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner

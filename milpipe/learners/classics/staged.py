@@ -10,7 +10,7 @@ from milpipe.bags import Bags
 from milpipe.errors import unknown_name
 from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
-from milpipe.learners.instance_pool import pooled
+from milpipe.learners.instance.pool import pooled
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split

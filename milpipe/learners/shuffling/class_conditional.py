@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milpipe.kernels import SetKernel
-from milpipe.kernels.geometry import HasSpread
-from milpipe.kernels.tables import Layer
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import HasSpread
+from milpipe.learners.bag.kernel_svc import BagExpansion
 from milpipe.learners.context import Context
-from milpipe.learners.kernel_svc import BagExpansion
 from milpipe.learners.svm import SVMLearner
 from milpipe.parameters import auto_multiple
 from milpipe.selection.candidates import Candidate, chains

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from milpipe.kernels.geometry import Geometry
-from milpipe.kernels.lasting import lasting
-from milpipe.kernels.tables import Layer, Table
+from milpipe.kernels.tables.base import Layer, Table
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.lasting import lasting
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
-from milpipe.learners.instance_svm import InstanceSVM
+from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.shuffling.draws import AddedBags
 from milpipe.learners.shuffling.indexed_bags import IndexedBags
 from milpipe.selection.candidates import Candidate

@@ -10,15 +10,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from milpipe.errors import InputError, unknown_name
+from milpipe.learners.bag.kernel_svc import KernelSVC, solve_for_bags
 from milpipe.learners.base import Model
 from milpipe.learners.context import Context
-from milpipe.learners.external import ExternalLearner
-from milpipe.learners.kernel_svc import KernelSVC, solve_for_bags
+from milpipe.learners.meta.external import ExternalLearner
+from milpipe.learners.meta.wrapper import MOST_ADDED, Wrapper
 from milpipe.learners.registry import method_class
 from milpipe.learners.shuffling.draws import AddedBags, Sized, draw_bags
 from milpipe.learners.shuffling.extended import cross_validate_with, extended, with_added
 from milpipe.learners.shuffling.weight_rows import DrawnRows, is_weighted_sum
-from milpipe.learners.shuffling.wrapper import MOST_ADDED, Wrapper
 from milpipe.parameters import check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milpipe.learners import examples
-from milpipe.learners.alternating import AlternatingSVM
-from milpipe.learners.instance_pool import Training
+from milpipe.learners.instance import examples
+from milpipe.learners.instance.alternating import AlternatingSVM
+from milpipe.learners.instance.pool import Training
 from milpipe.learners.shuffling.draws import Sized
 from milpipe.solvers.problem import Problem
 

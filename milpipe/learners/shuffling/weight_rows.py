@@ -9,14 +9,14 @@ from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels import BagKernel
-from milpipe.kernels.geometry import Geometry, Tile
-from milpipe.kernels.graph_weights import graph_weights
+from milpipe.kernels.compute.graph_weights import graph_weights
+from milpipe.kernels.compute.points import Cloud, Points, bag_runs
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.lasting import lasting
-from milpipe.kernels.mean_tables import MeanTable, Weighted
-from milpipe.kernels.points import Cloud, Points, bag_runs
-from milpipe.kernels.tables import Layer, gammas_by_table
-from milpipe.learners.instance_pool import distinct_instances, point_counts
+from milpipe.kernels.tables.base import Layer, gammas_by_table
+from milpipe.kernels.tables.geometry import Geometry, Tile
+from milpipe.kernels.tables.lasting import lasting
+from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.learners.instance.pool import distinct_instances, point_counts
 from milpipe.learners.shuffling.draws import AddedBags
 from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
 from milpipe.solvers.problem import support_of

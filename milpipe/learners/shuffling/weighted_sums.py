@@ -11,9 +11,9 @@ from scipy import sparse
 
 from milpipe.bags import offsets_from_sizes
 from milpipe.compiled import WIDTH, compiled, load, splat, store
-from milpipe.kernels.gaussian import CHAIN, NEGLIGIBLE, Ladder, exponentials, ladder_for
-from milpipe.kernels.pairwise import Pairwise
-from milpipe.kernels.points import Points
+from milpipe.kernels.compute.gaussian import CHAIN, NEGLIGIBLE, Ladder, exponentials, ladder_for
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points
 
 _PANEL = 4 * WIDTH  # later points, whose sums for one bag fill four registers
 _BLOCK = 256  # earlier points, whose values against a panel fit the L1 cache

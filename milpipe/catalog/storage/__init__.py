@@ -1,0 +1,1 @@
+"""The catalog's files: their columns, and writing, compacting and merging them."""

@@ -1,1 +1,0 @@
-"""One module per file format. Each gives a `Table` of instances or a whole `Dataset`."""

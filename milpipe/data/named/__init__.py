@@ -1,0 +1,1 @@
+"""The datasets that load by name: the registry, downloads and generators."""

@@ -1,0 +1,1 @@
+"""From files and data frames to a `Dataset`, with one module for each format."""

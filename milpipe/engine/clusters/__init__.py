@@ -1,0 +1,1 @@
+"""Starting and joining Dask clusters: local, batch and Kubernetes."""

@@ -1,0 +1,78 @@
+"""Dask clusters: one of our own on this computer, or the one that `--cluster` names."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, Scheduler, SpecCluster, Status
+
+from milpipe.engine.clusters.batch import batch_cluster
+from milpipe.engine.clusters.kubernetes import kubernetes_cluster
+from milpipe.engine.clusters.settings import BatchCluster, Cluster, KubernetesCluster, read_cluster
+from milpipe.engine.clusters.workers import NO_DASHBOARD, SETTINGS, visible_gpus, worker_specs
+
+SECONDS_TO_CONNECT = 10
+
+
+def worker_count(workers: int | None, n_tasks: int) -> int:
+    return workers or max(1, min(CPU_COUNT, n_tasks))
+
+
+@contextmanager
+def local_cluster(n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Callable[[], str]]:
+    """Start single-threaded workers in the background. What this yields waits for them, and gives their address."""
+    workers = worker_specs(n_workers, memory, visible_gpus(device), host="127.0.0.1", silence_logs=logging.CRITICAL)
+    with dask.config.set(SETTINGS), ThreadPoolExecutor(1) as background:
+        starting = background.submit(_start, workers)
+        try:
+            yield lambda: str(starting.result().scheduler_address)
+        finally:
+            if starting.exception() is None:
+                with suppress(TimeoutError):  # a worker that is being restarted can stall this; it ends with us anyway
+                    starting.result().close(timeout=15)
+
+
+def _start(workers: list[dict[str, Any]]) -> SpecCluster:
+    scheduler = {"cls": Scheduler, "options": {"host": "127.0.0.1", "port": 0, **NO_DASHBOARD}}
+    cluster = SpecCluster(dict(enumerate(workers)), scheduler, silence_logs=logging.CRITICAL)
+
+    async def end_with_the_last_worker() -> None:
+        """None can join later, so a run would wait for ever."""
+        await asyncio.gather(*(nanny.finished() for nanny in cluster.workers.values()))
+        if cluster.status == Status.running:
+            await cluster.scheduler.close()
+
+    assert cluster.loop
+    cluster.loop.add_callback(end_with_the_last_worker)
+    return cluster
+
+
+@contextmanager
+def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Client]:
+    """A client of the scheduler at an address, of a cluster file's cluster or, with None, of a new local cluster.
+
+    `n_workers` and `memory`, in bytes per worker, apply to a local cluster alone.
+    """
+    if cluster is None:
+        with local_cluster(n_workers, device, memory) as started, connect(started(), n_workers) as client:
+            yield client
+    else:
+        with _opened(read_cluster(cluster), device) as client:
+            yield client
+
+
+def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
+    if isinstance(cluster, BatchCluster):
+        return batch_cluster(cluster, device)
+    if isinstance(cluster, KubernetesCluster):
+        return kubernetes_cluster(cluster, device)
+    try:
+        return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=SECONDS_TO_CONNECT)
+    except OSError as error:
+        hint = " Or does it not accept these TLS files?" * bool(cluster.tls)
+        raise ConnectionError(f"No Dask scheduler answers at {cluster.address}.{hint}") from error

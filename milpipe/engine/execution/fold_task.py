@@ -1,0 +1,128 @@
+"""The tasks that evaluate one method on one outer fold, and return catalog rows."""
+
+import json
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from platform import python_version
+
+import numpy as np
+
+from milpipe.catalog.storage.files import Row
+from milpipe.engine.execution.fold_rows import fold_context, held_out_columns, result_row
+from milpipe.engine.execution.workers import Failure, own_memory
+from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.store.snapshots import stored_bags
+from milpipe.engine.store.tables import Needed, StoredGeometry, View
+from milpipe.experiments.method import StudyMethod
+from milpipe.experiments.nested_cv import Choice, Search, refit_fold, search_fold
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.keys import derive_seed
+from milpipe.learners.context import Context
+from milpipe.selection.protocol import Protocol
+from milpipe.selection.split import Split, outer_split
+
+_SHARE_FOR_TABLES = 0.3
+_last = threading.local()
+
+
+@dataclass(frozen=True)
+class OpenFold:
+    """`columns` is what each of its results says of the test bags and of the software."""
+
+    context: Context
+    inner: np.ndarray
+    split: Split
+    columns: Row
+
+    @property
+    def has_instance_labels(self) -> bool:
+        return self.columns.get("instance_is_positive") is not None
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    """`position` is the fold's in `prepared.folds`."""
+
+    dataset: str
+    prepared: Prepared
+    position: int
+    method: StudyMethod
+    protocol: Protocol
+    tables: tuple[Needed, ...]
+
+    def seed(self, purpose: str) -> int:
+        fold = self.prepared.folds[self.position]
+        return derive_seed(self.protocol.seed, self.dataset, fold.repeat, fold.number, purpose)
+
+    def geometry(self, train: np.ndarray) -> Geometry:
+        if self.method.learner().wants_raw_features and not self.tables:
+            return Geometry(stored_bags(self.prepared.bags_path), train)
+        fold, n_bytes = self.prepared.folds[self.position], int(_SHARE_FOR_TABLES * own_memory())
+        return StoredGeometry(View(self.prepared, fold.view), train, fold.spread, self.tables, n_bytes)
+
+    def open(self) -> OpenFold:
+        """A worker keeps its last fold, since the next repetition often lands on it."""
+        key = (self.prepared, self.position, self.method.key, [(table.array, gammas) for table, gammas in self.tables])
+        if getattr(_last, "key", None) != key:
+            _last.key = _last.fold = None
+            (inner,) = self.prepared.arrays(f"inner.{self.position}")
+            split = outer_split(inner)
+            columns = held_out_columns(self.prepared, split.test) | {"versions": versions()}
+            _last.fold = OpenFold(fold_context(self.prepared, self.geometry(split.train)), inner, split, columns)
+            _last.key = key
+        fold: OpenFold = _last.fold
+        return fold
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """A task's rows, and what the fold's further repetitions take from it."""
+
+    rows: list[Row]
+    search: Search | None = None
+    table_seconds: float = 0.0
+
+
+def fold_task(job: FoldJob, cells: list[Row], earlier: list[Row] | None, *table_seconds: float) -> Evaluated:
+    """One repetition. It searches first, unless `earlier` results of the fold hold the search."""
+    fold = job.open()
+    if earlier:
+        search = _stored_search(earlier)
+    else:
+        search = search_fold(job.method, job.dataset, job.protocol, fold.context, fold.inner, job.seed("fit"))
+    return repetition_task(job, cells, Evaluated([], search, sum(table_seconds)))
+
+
+def repetition_task(job: FoldJob, cells: list[Row], first: Evaluated) -> Evaluated:
+    fold, search = job.open(), first.search
+    assert search
+    seed = derive_seed(job.seed("fit"), cells[0]["repetition"])
+    refits, rows = {}, []
+    for cell in cells:
+        choice = search.choices[cell["metric"]]
+        same = repr(choice.params)
+        if same not in refits:
+            refits[same] = refit_fold(job.method, choice, fold.context, fold.split, seed, fold.has_instance_labels)
+        rows.append(result_row(cell | fold.columns | {"table_seconds": first.table_seconds}, search, refits[same]))
+    return Evaluated(rows, search, first.table_seconds)
+
+
+def failed_rows(cells: Sequence[Row], failure: Failure) -> list[Row]:
+    return [cell | {"error": failure.error, "traceback": failure.traceback, "versions": versions()} for cell in cells]
+
+
+def _stored_search(rows: list[Row]) -> Search:
+    choices = {
+        row["metric"]: Choice(json.loads(row["params"]), row["inner_scores"] and np.array(row["inner_scores"]))
+        for row in rows
+    }
+    return Search(json.loads(rows[0]["candidates"]), choices, rows[0]["search_seconds"])
+
+
+@cache
+def versions() -> str:
+    packages = ("milpipe", "numpy", "scipy", "scikit-learn", "numba")
+    return json.dumps({"python": python_version()} | {package: version(package) for package in packages})

@@ -1,0 +1,61 @@
+"""The tasks of the thesis's other experiments on shuffling: active learning, and the MMD test."""
+
+import time
+
+import numpy as np
+
+from milpipe.catalog.storage.files import Row
+from milpipe.engine.execution.fold_rows import as_json, fold_context, result_row
+from milpipe.engine.execution.fold_task import Evaluated, FoldJob, versions
+from milpipe.experiments.active import learning_steps
+from milpipe.experiments.active_settings import Active
+from milpipe.experiments.nested_cv import Choice, Refit, Search
+from milpipe.experiments.shuffle_test import shuffle_test
+from milpipe.keys import derive_seed
+from milpipe.selection.candidates import Candidate
+
+
+def active_task(
+    job: FoldJob, cells: list[Row], params: Candidate, settings: Active, *table_seconds: float
+) -> Evaluated:
+    """One repetition's learning curve. Its seed ignores the method, so that all methods start from the same bags."""
+    began, fold = time.perf_counter(), job.open()
+    seed = derive_seed(job.seed("active"), cells[0]["repetition"])
+    scoring, weights = fold.has_instance_labels, job.protocol.class_weight
+    steps = list(learning_steps(job.method, params, fold.context, fold.split, settings, seed, scoring, weights))
+    seconds, converged = time.perf_counter() - began, all(step.converged for step in steps)
+    refits = [Refit(step.params, seed, step.decisions, step.instance_scores, converged, seconds) for step in steps]
+    search = Search([params], {cell["metric"]: Choice(params, None) for cell in cells}, 0.0)
+    ids, n_initial = fold.context.geometry.bags.ids[steps[-1].labelled].astype(str), len(steps[0].labelled)
+    shared = fold.columns | {
+        "table_seconds": sum(table_seconds),
+        "curve_queries": [step.n_queried for step in steps],
+        "details": as_json({"initial": ids[:n_initial], "queried": ids[n_initial:]}),
+    }
+    rows = []
+    for cell in cells:
+        along = [result_row(cell | shared, search, refit) for refit in refits]
+        last = along[-1] | {"curve_values": [row["value"] for row in along]}
+        if last.get("instance_value") is not None:
+            last["curve_instance_values"] = [row["instance_value"] for row in along]
+        rows.append(last)
+    return Evaluated(rows)
+
+
+def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
+    """On all the bags, scaled as for the first fold. No model depends on it."""
+    began, (sizes,), seed = time.perf_counter(), job.prepared.arrays("sizes"), job.seed("mmd")
+    test = shuffle_test(fold_context(job.prepared, job.geometry(np.arange(len(sizes)))), seed)
+    x, y = test.coordinates.T
+    picture = {"x": x, "y": y, "shuffled": test.shuffled, "positive": test.positive}
+    row = {
+        "value": test.p_value,
+        "details": as_json({"statistic": test.statistic, "advice": test.advice} | picture),
+        "converged": True,
+        "predicts_one_class": False,
+        "fit_seconds": time.perf_counter() - began,
+        "seed": seed,
+        "data_fingerprint": job.prepared.about["fingerprint"],
+        "versions": versions(),
+    }
+    return Evaluated([cells[0] | row])

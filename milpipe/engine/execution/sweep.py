@@ -1,0 +1,106 @@
+"""Running a plan's tasks on a Dask cluster. The Prefect flow and `--direct` both call these stages."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from distributed import Client
+
+from milpipe.catalog.storage.files import Row
+from milpipe.engine.clusters.connect import connect, worker_count
+from milpipe.engine.execution.dispatch import PAUSES, Dispatcher
+from milpipe.engine.execution.fold_task import failed_rows
+from milpipe.engine.execution.progress import progress
+from milpipe.engine.execution.workers import Failure
+from milpipe.engine.planning.plan import Plan
+from milpipe.locations import StorageError, storage
+
+log = logging.getLogger(__name__)
+
+OnProgress = Callable[[str, float], None]
+"""Told a stage's name and the share of it that is done."""
+
+_SECONDS_BETWEEN_WRITES = 2.0
+
+
+class Sweep:
+    """The stages overlap: a fold starts as soon as its own tiles are stored."""
+
+    def __init__(
+        self, plan: Plan, client: Client, advance: Callable[[float], None], on_progress: OnProgress | None
+    ) -> None:
+        self.plan, self._advance, self._on_progress = plan, advance, on_progress
+        work = plan.work
+        for code in work.shipments:
+            code.ship()
+        self._dispatcher = Dispatcher(client, work.tasks, work.demand, plan.store, plan.pairs[0].prepared.path)
+        self._n_left = Counter(task.stage for task in work.tasks)
+        self._n_tasks = self._n_left.copy()
+        self._unwritten: list[Row] = []
+        self._last_write = time.monotonic()
+
+    def kernels(self) -> None:
+        """Wait for the tiles."""
+        self._finish("kernels")
+
+    def evaluate(self) -> None:
+        """Wait for the folds."""
+        self._finish("evaluate")
+        self._write_patiently()
+
+    def write(self) -> None:
+        if self._unwritten:
+            with storage(self.plan.catalog.root):
+                self.plan.catalog.add_results(self._unwritten)
+        self._unwritten, self._last_write = [], time.monotonic()
+
+    def _finish(self, stage: str) -> None:
+        while self._n_left[stage]:
+            for task, result in self._dispatcher.poll():
+                self._n_left[task.stage] -= 1
+                self._advance(task.seconds)
+                if task.cells:
+                    self._unwritten += failed_rows(task.cells, result) if isinstance(result, Failure) else result.rows
+            if time.monotonic() > self._last_write + _SECONDS_BETWEEN_WRITES:
+                self._write_patiently()
+                if self._on_progress:
+                    self._on_progress(stage, 1 - self._n_left[stage] / self._n_tasks[stage])
+
+    def _write_patiently(self) -> None:
+        for pause in PAUSES:
+            try:
+                return self.write()
+            except StorageError as error:
+                log.warning("%s Trying again.", error)
+                time.sleep(pause)
+        return self.write()
+
+
+@contextmanager
+def sweep_on(
+    plan: Plan, address: str | None, workers: int | None, on_progress: OnProgress | None = None
+) -> Iterator[Sweep]:
+    """A sweep on the cluster at `address`, or on a new local one. However it ends, finished folds are written."""
+    work = plan.work
+    with (
+        connect(address, worker_count(workers, len(work.tasks)), device=plan.device, memory=plan.memory) as client,
+        progress(plan.study.name, work.seconds) as advance,
+    ):
+        sweep = Sweep(plan, client, advance, on_progress)
+        try:
+            yield sweep
+        except BaseException:
+            with suppress(StorageError):  # the first error says more
+                sweep.write()
+            raise
+        sweep.write()
+
+
+def run_directly(plan: Plan, address: str | None = None, workers: int | None = None) -> None:
+    """Every stage of the flow, without Prefect."""
+    with sweep_on(plan, address, workers) as sweep:
+        plan.record()
+        sweep.kernels()
+        sweep.evaluate()

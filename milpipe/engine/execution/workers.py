@@ -1,0 +1,123 @@
+"""What runs around every task on a worker. It imports little, so that it can speak for a worker of another version."""
+
+import pickle
+import socket
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
+from typing import Any, Literal, Self
+from uuid import uuid4
+
+from dask.system import CPU_COUNT
+from distributed import get_worker
+from distributed.system import MEMORY_LIMIT
+
+from milpipe.errors import InputError
+from milpipe.keys import digest
+from milpipe.locations import StorageError, replacing, storage
+
+STARTED = "milpipe-started"
+_PACKAGE = Path(__file__).parents[2]
+_UNPICKLING = Lock()  # it imports scikit-learn, whose circular imports are unsafe on two threads
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as text, since a user's may not survive pickling. Trouble with `storage` may pass."""
+
+    error: str
+    traceback: str = ""
+    blame: Literal["code", "input", "storage", "worker"] = "code"
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        text, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
+        if isinstance(error, StorageError):
+            return cls(str(error), trace, "storage")
+        return cls(text, trace, "input" if isinstance(error, InputError) else "code")
+
+
+@dataclass(frozen=True)
+class Install:
+    """One copy of milpipe. Between releases the version stays the same, so the source counts too."""
+
+    version: str
+    source: str
+    place: str
+
+    def matches(self, other: "Install") -> bool:
+        return self.version == other.version and (self.source == other.source or self.place == other.place)
+
+    def __str__(self) -> str:
+        return f"{self.version} (source {self.source[:8]})"
+
+
+def _this_install() -> Install:
+    files = (file for file in sorted(_PACKAGE.rglob("*.py")) if file.parent.name not in ("flows", "catalogs"))
+    source = digest([file.read_text(encoding="utf-8") for file in files])
+    return Install(version("milpipe"), source, f"{socket.gethostname()}:{_PACKAGE}")
+
+
+INSTALL = _this_install()  # on import: an upgrade changes the files, but not a running worker
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """What a run needs of its workers: the driver's milpipe, and a `store` with `landmark` in it."""
+
+    run: str
+    install: Install
+    store: Path
+    landmark: Path
+
+
+def objection(ticket: Ticket) -> Failure | None:
+    """Why this worker cannot serve the run, if it cannot."""
+    try:
+        _check(ticket)
+    except InputError as error:
+        return Failure(f"A worker on {socket.gethostname()} {error}", blame="worker")
+    except StorageError as error:
+        return Failure(f"A worker on {socket.gethostname()} cannot use the store. {error}", blame="storage")
+    return None
+
+
+@cache
+def _check(ticket: Ticket) -> None:
+    if not INSTALL.matches(ticket.install):
+        raise InputError(f"runs milpipe {INSTALL}, and the driver {ticket.install}. Install the same on both.")
+    with storage(ticket.store):
+        if not ticket.landmark.exists():
+            raise InputError(
+                f"cannot see the store, {ticket.store}. Put it in a directory that the workers share, or on S3."
+            )
+        probe = ticket.store / f".{uuid4().hex}.partial"
+        with replacing(probe):
+            pass
+        probe.unlink()
+
+
+def run_task(ticket: Ticket, pickled: bytes, timed_key: str | None) -> Any:
+    """The result of the pickled call, or a `Failure`. Workers may join at any time, so each task checks its own."""
+    if refusal := objection(ticket):
+        return refusal
+    try:
+        with _UNPICKLING:
+            from milpipe.threads import blas
+
+            call = pickle.loads(pickled)
+        if timed_key:
+            get_worker().log_event(STARTED, {"key": timed_key, "address": get_worker().address})
+        with blas().limit(limits=1):  # the last bits of a product depend on BLAS's thread count
+            return call()
+    except (Exception, SystemExit) as error:  # a failure is a result, and must not stop the other cells
+        return Failure.of(error)
+
+
+def own_memory() -> int:
+    """The bytes that a task on this worker may use."""
+    worker = get_worker()
+    return int((worker.memory_manager.memory_limit or 0) // worker.state.nthreads or MEMORY_LIMIT // CPU_COUNT)

@@ -1,0 +1,1 @@
+"""The Zarr store, where tasks find the bags and keep the kernel tables."""

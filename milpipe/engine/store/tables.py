@@ -1,0 +1,178 @@
+"""What a worker reads from the store, and the tasks that fill it: bags under one scaling, and their tables."""
+
+import pickle
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.data.scaling import scaled_on_reading
+from milpipe.engine.execution.graph import Task
+from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.store.snapshots import stored_bags
+from milpipe.engine.store.tile_pieces import Piece, joined, pieces_of
+from milpipe.engine.store.tiles import Place, TileArray
+from milpipe.experiments.user_code import UserCode
+from milpipe.kernels.tables.base import Layer, Table
+from milpipe.kernels.tables.geometry import Geometry
+
+TASK_SECONDS = 0.02  # scheduling, and opening the store
+_COPIES_OF_FEATURES = 4  # as read, scaled, centred and merged
+
+
+class Source(Protocol):
+    def open(self) -> tuple[Bags, np.ndarray | None]:
+        """The bags, and the origin to measure them from."""
+
+
+class View(NamedTuple):
+    """A dataset under one fitted scaling."""
+
+    prepared: Prepared
+    key: str
+
+    def open(self) -> tuple[Bags, np.ndarray | None]:
+        mean, scale, origin = self.prepared.arrays(*(f"{self.key}.{name}" for name in ("mean", "scale", "origin")))
+        return scaled_on_reading(stored_bags(self.prepared.bags_path), mean, scale), origin
+
+
+class Shape(NamedTuple):
+    """What the planner knows of some bags. Per instance, it has the features that are non-zero and that are stored."""
+
+    offsets: np.ndarray
+    filled_features: float
+    stored_features: float
+
+    @classmethod
+    def of(cls, bags: Bags, filled_features: float) -> "Shape":
+        return cls(bags.offsets, filled_features, 1.5 * filled_features if bags.is_sparse else bags.n_features)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """A table's upper tiles. The table travels pickled, since a user's can be unpickled only once its code is found."""
+
+    array: TileArray
+    source: Source
+    identity: str
+    gammas: tuple[float, ...]
+    most_rows: int
+    pickled: bytes
+    code: UserCode | None
+
+    def table(self) -> Table:
+        if self.code:
+            self.code.activate()
+        table: Table = pickle.loads(self.pickled)
+        return table
+
+    def pieces(self, table: Table, offsets: np.ndarray, place: Place) -> list[Piece]:
+        return pieces_of(table, offsets, *self.array.bag_spans(place), self.most_rows)
+
+    def compute_piece(self, piece: Piece) -> np.ndarray:
+        return piece.compute(self.table(), *self.source.open(), self.gammas)
+
+    def compute_tile(self, place: Place, parts: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """Store a tile and return it: from the values of its pieces, if other tasks have computed them."""
+        table, (bags, origin) = self.table(), self.source.open()
+        pieces = self.pieces(table, bags.offsets, place)
+        parts = parts or [piece.compute(table, bags, origin, self.gammas) for piece in pieces]
+        values = joined(pieces, parts, table.per_instance)
+        self.store(place, values)
+        return values
+
+    def store(self, place: Place, values: np.ndarray) -> None:
+        if place == (0, 0):
+            self.array.describe()
+        self.array.write(place, values)
+
+    def read(self, gammas: Sequence[float]) -> np.ndarray:
+        """Whole layers. A tile that is missing or fails its checksum is computed again on the spot."""
+        layers = [self.gammas.index(gamma) for gamma in gammas]
+        table = np.empty((len(layers), *self.array.shape[1:]))
+        for place in self.array.upper_places():
+            values = self.array.read(place)
+            values = (self.compute_tile(place) if values is None else values)[layers]
+            rows, columns = self.array.spans(place)
+            table[:, rows, columns] = values
+            if not self.array.width:
+                table[:, columns, rows] = values.transpose(0, 2, 1)
+        return table
+
+    def tasks(self, table: Table, shape: Shape, places: Sequence[Place]) -> list[list[Task]]:
+        """For each tile, its tasks. The last one stores it, and returns the seconds that they all took."""
+
+        def task(call: partial, piece: Piece) -> Task:
+            rows, columns = piece.rows.sizes(shape.offsets), piece.columns.sizes(shape.offsets)
+            seconds = table.seconds(rows, columns, shape.filled_features, len(self.gammas))
+            seconds = TASK_SECONDS + seconds / (2 if piece.rows == piece.columns else 1)
+            features = 8 * _COPIES_OF_FEATURES * shape.stored_features * (rows.sum() + columns.sum())
+            n_bytes = int(features + 3 * self.array.tile_bytes)
+            return Task("kernels", call, seconds, n_bytes=n_bytes, gpu=table.device == "cuda")
+
+        tiles = []
+        for place in places:
+            pieces, storing = self.pieces(table, shape.offsets, place), partial(_tile_task, self, place)
+            if len(pieces) == 1:
+                tiles.append([task(storing, pieces[0])])
+            else:
+                parts = [task(partial(_piece_task, self, piece), piece) for piece in pieces]
+                tiles.append([*parts, Task("kernels", storing, TASK_SECONDS, parts, gpu=parts[0].gpu)])
+        return tiles
+
+
+class _Part(NamedTuple):
+    values: np.ndarray
+    seconds: float
+
+
+def _piece_task(table: StoredTable, piece: Piece) -> _Part:
+    began = time.perf_counter()
+    return _Part(table.compute_piece(piece), time.perf_counter() - began)
+
+
+def _tile_task(table: StoredTable, place: Place, *parts: _Part) -> float:
+    began = time.perf_counter()
+    table.compute_tile(place, [part.values for part in parts])
+    return time.perf_counter() - began + sum(part.seconds for part in parts)
+
+
+class Needed(NamedTuple):
+    """The layers of a table that one method uses."""
+
+    table: StoredTable
+    gammas: tuple[float, ...]
+
+
+class StoredGeometry(Geometry):
+    """One fold's geometry, which reads its tables from the store, as many layers at a time as `n_bytes` holds."""
+
+    def __init__(self, view: View, train: np.ndarray, spread: float, needed: Sequence[Needed], n_bytes: int) -> None:
+        bags, origin = view.open()
+        super().__init__(bags, train)
+        self.origin, self.spread, self._n_bytes = origin, spread, n_bytes
+        self._needed = {table.identity: Needed(table, gammas) for table, gammas in needed}
+        self._read: dict[tuple[str, float], np.ndarray] = {}
+
+    def values(self, layer: Layer) -> np.ndarray:
+        identity = layer.table.identity()
+        if identity not in self._needed or layer.gamma not in self._needed[identity].gammas:
+            return super().values(layer)  # a user's learner that did not declare it
+        if (identity, layer.gamma) not in self._read:
+            table, gammas = self._needed[identity]
+            room = max(1, self._n_bytes // table.array.layer_bytes)
+            start = gammas.index(layer.gamma) // room * room
+            window = gammas[start : start + room]
+            held = sum(values.nbytes for values in self._read.values())
+            if held + len(window) * table.array.layer_bytes > self._n_bytes:
+                self._read.clear()
+            self._read.update(zip(((identity, gamma) for gamma in window), table.read(window), strict=True))
+        return self._read[identity, layer.gamma]

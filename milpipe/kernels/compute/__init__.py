@@ -1,0 +1,1 @@
+"""The loops over instances that fill tables and kernel rows."""

@@ -1,0 +1,136 @@
+"""An instance kernel far larger than its cache: blocks and products are computed as they are asked for."""
+
+import numpy as np
+from scipy import sparse
+
+from milpipe.compiled import compiled
+from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.points import Points
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.solvers.kernel_rows import Fill, RowCache
+
+_ENTRIES_PER_FILL = 2**22
+
+
+class StreamedRows(RowCache):
+    """Point `p` of the kernel is the mix `mixes[p]` of `points` in feature space; most are a single one.
+
+    Rows that happen to be in the cache are used. A true mix costs a row for each member, so those are put there if
+    they all fit. `fill` is a faster way to whole rows, if there is one.
+    """
+
+    def __init__(self, kernel: InstanceKernel, points: Points, mixes: sparse.csr_array, fill: Fill | None = None):
+        super().__init__(fill or self.weak_fill(self._fill_by_blocks), mixes.shape[0])
+        self._kernel, self._points, self._mixes, self._sizes = kernel, points, mixes, np.diff(mixes.indptr)
+        self._is_kept = (self._sizes > 1) & (np.count_nonzero(self._sizes > 1) <= len(self.rows))
+
+    def is_outgrown_by(self, points: np.ndarray) -> bool:
+        return bool(self._sizes[points].sum() > len(self.rows))
+
+    def among(self, points: np.ndarray) -> "StreamedRows":
+        self.release()
+        return StreamedRows(self._kernel, self._points, self._mixes[points])
+
+    def combine(self, points: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        if self.is_outgrown_by(points[weights != 0]):
+            return self.products(np.arange(len(self.slot)), points, weights, slack)
+        return super().combine(points, weights)
+
+    def block(self, points: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if not np.array_equal(points, columns):
+            return super().block(points, columns)
+        block = np.empty((len(points), len(points)))
+        self._keep_mixes(points)
+        for top in range(0, len(points), TILE):
+            strip = super().block(points[top : top + TILE], points[top:])
+            block[top : top + TILE, top:], block[top:, top : top + TILE] = strip, strip.T
+        return block
+
+    def add_block(self, total: np.ndarray, points: np.ndarray, columns: np.ndarray, weight: float) -> None:
+        self._keep_mixes(np.concatenate([points, columns]))
+        (held, missing), (held_columns, missing_columns) = self._by_presence(points), self._by_presence(columns)
+        total[held] += weight * self.rows[np.ix_(self.slot[points[held]], columns)]
+        mirrored = self.rows[np.ix_(self.slot[columns[held_columns]], points[missing])]
+        total[np.ix_(missing, held_columns)] += weight * mirrored.T
+        self._add_computed(total, points, missing, columns, missing_columns, weight)
+
+    def products(self, points: np.ndarray, columns: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        columns, weights = columns[weights != 0], weights[weights != 0]
+        if len(points) == 0:
+            return np.zeros(0)
+        self._keep_mixes(columns)
+        (held, missing), (held_columns, missing_columns) = self._by_presence(points), self._by_presence(columns)
+        products = super().combine(columns[held_columns], weights[held_columns])[points]
+        columns, weights = columns[missing_columns], weights[missing_columns]
+        products[held] += super().products(points[held], columns, weights)
+        mixes, coef = self._mixes[points[missing]], weights @ self._mixes[columns]
+        scores = np.zeros(len(self._points))
+        scored, support = np.flatnonzero(np.bincount(mixes.indices)), np.flatnonzero(coef)
+        if len(scored) and len(support):
+            scores[scored] = self._kernel.expansion(self._some(scored), self._some(support), coef[support], slack)
+        products[missing] += mixes @ scores
+        return products
+
+    def _keep_mixes(self, points: np.ndarray) -> None:
+        """A few at a time, so that the later ones find their entries with the earlier ones in the cache."""
+        mixes = points[self._is_kept[points]]
+        self.require(mixes[self.slot[mixes] >= 0])
+        mixes, step = np.unique(mixes[self.slot[mixes] < 0]), max(1, _ENTRIES_PER_FILL // len(self.slot))
+        for first in range(0, len(mixes), step):
+            self.require(mixes[first : first + step])
+
+    def _by_presence(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.flatnonzero(self.slot[points] >= 0), np.flatnonzero(self.slot[points] < 0)
+
+    def _some(self, members: np.ndarray) -> Points:
+        return Points(self._points.matrix[members])
+
+    def _fill_by_blocks(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
+        everything, (held, missing) = np.arange(len(self.slot)), self._by_presence(np.arange(len(self.slot)))
+        block = np.zeros((len(points), len(everything)))
+        block[:, held] = rows[np.ix_(self.slot[held], points)].T
+        self._add_computed(block, points, np.arange(len(points)), everything, missing, 1.0)
+        rows[slots] = block
+
+    def _add_computed(
+        self,
+        total: np.ndarray,
+        points: np.ndarray,
+        places: np.ndarray,
+        columns: np.ndarray,
+        column_places: np.ndarray,
+        weight: float,
+    ) -> None:
+        """total += weight × K[points, columns], at those places on each side."""
+        down, across = self._mixes[points[places]].tocoo(), self._mixes[columns[column_places]].tocoo()
+        if not (down.nnz and across.nnz):
+            return
+        pairs = Pairwise(self._some(down.col), self._some(across.col))
+        owners, shares, column_owners = places[down.row], weight * down.data, column_places[across.row]
+        for top in range(0, down.nnz, TILE // 2):
+            for left in range(0, across.nnz, TILE):
+                some, span = slice(top, top + TILE // 2), slice(left, left + TILE)
+                tile = self._kernel.tile(pairs, some, span)
+                _add_pooled(tile, owners[some], shares[some], column_owners[span], across.data[span], total)
+
+
+@compiled(fastmath={"contract"})
+def _add_pooled(
+    tile: np.ndarray,
+    owners: np.ndarray,
+    shares: np.ndarray,
+    column_owners: np.ndarray,
+    column_shares: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add each entry, times its two shares, to `out` at its two owners. An owner's rows are adjacent."""
+    sums = np.zeros(tile.shape[1])
+    for i in range(len(tile)):
+        row, share = tile[i], shares[i]
+        for j in range(len(sums)):
+            sums[j] += share * row[j]
+        if i + 1 == len(tile) or owners[i + 1] != owners[i]:
+            target = out[owners[i]]
+            for j in range(len(sums)):
+                target[np.uintp(column_owners[j])] += column_shares[j] * sums[j]
+                sums[j] = 0.0

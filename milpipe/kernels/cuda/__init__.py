@@ -1,0 +1,1 @@
+"""Tables computed on a GPU, through CuPy."""

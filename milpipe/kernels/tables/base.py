@@ -1,0 +1,103 @@
+"""Tables: the label-free matrices, with a row per bag, that cost real time, and are computed once and shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.kernels.compute.points import bag_runs
+from milpipe.kernels.cuda.device import check_device, has_gpu
+
+# Rough single-core costs, for time estimates and tile sizes. They are constants so that tiles depend on the data alone.
+SECONDS_PER_MULTIPLY_ADD = 8e-11
+
+
+class Table(ABC):
+    """A table with a layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
+
+    version: ClassVar[int] = 1
+    """Part of every stored table's key. Raise it when the values change."""
+
+    per_instance: ClassVar[bool] = False
+    """Whether there is a column for each instance. Otherwise there is one for each bag, and the table is symmetric."""
+
+    stored: ClassVar[bool] = True
+    """Whether a sweep keeps it in the store. Otherwise each fold computes it in memory."""
+
+    summarises: ClassVar[bool] = False
+    """Whether `prepare` gives `Points` with one vector for each bag, which are worth keeping."""
+
+    device = "cpu"
+    """Where it is computed. A `DeviceTable` has this as a field."""
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether a bag's value is the mean of its instances' values, so that a huge bag can be summed in parts."""
+        return False
+
+    @abstractmethod
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Any:
+        """Whatever `compute` needs of a block of bags. Both sides of a tile get the same origin."""
+
+    @abstractmethod
+    def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
+        """A tile, of shape (layers, rows, columns). A bag × bag one is exactly symmetric when `columns is rows`."""
+
+    @abstractmethod
+    def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
+        """Estimated time for a full tile of bags with these sizes, and this many non-zero features per instance."""
+
+    def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:  # noqa: B027
+        """Raise `InputError` if bags of these sizes are past this table's limits."""
+
+    def identity(self) -> str:
+        """Text that is equal, in any process, for tables with equal values."""
+        return f"{self!r} v{self.version}"
+
+    def available(self) -> Self:
+        """This table, on the CPU if its device is not here: for a fitted model, which may have changed machines."""
+        return self
+
+    def between(self, bags: Bags, other: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
+        self.check(bags.sizes, other.sizes)
+        rows = self.prepare(bags, origin)
+        return self.compute(rows, rows if other is bags else self.prepare(other, origin), gammas)
+
+    def diagonal(self, bags: Bags, origin: np.ndarray | None, gamma: float) -> np.ndarray:
+        """Each bag's value against itself."""
+        runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, 256))
+        return np.concatenate([self.between(run, run, origin, [gamma])[0].diagonal() for run in runs])
+
+
+@dataclass(frozen=True)
+class DeviceTable(Table):
+    """A table that can be computed on a GPU."""
+
+    device: str = field(default="cpu", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+
+    def identity(self) -> str:
+        return super().identity() + ("" if self.device == "cpu" else f" on {self.device}")
+
+    def available(self) -> Self:
+        return self if self.device == "cpu" or has_gpu() else replace(self, device="cpu")
+
+
+class Layer(NamedTuple):
+    """One matrix of a table. A table without bandwidths has the single layer 0."""
+
+    table: Table
+    gamma: float = 0.0
+
+
+def gammas_by_table(layers: Sequence[Layer]) -> dict[Table, tuple[float, ...]]:
+    """The layers to compute together."""
+    wanted: dict[Table, set[float]] = {}
+    for table, gamma in layers:
+        wanted.setdefault(table, set()).add(float(gamma))
+    return {table: tuple(sorted(gammas)) for table, gammas in wanted.items()}

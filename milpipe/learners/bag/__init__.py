@@ -1,0 +1,1 @@
+"""Learners on a kernel between whole bags."""

@@ -1,0 +1,157 @@
+"""An SVM on the box-counting kernel."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.boxes import BoxCounter, GridBag
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.lasting import lasting
+from milpipe.learners.context import Context
+from milpipe.learners.embedding.base import EmbeddingSVC, Rows, VectorExpansion
+from milpipe.parameters import check_positive, check_whole_number
+from milpipe.selection.split import Decisions, Split
+
+GRIDS = ("train", "all")
+
+
+class Counted(NamedTuple):
+    """One split's grid, its training bags, and the log ratios of the bags that were asked for against those."""
+
+    counter: BoxCounter
+    prototypes: list[GridBag]
+    log_ratios: np.ndarray
+    is_known: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class BoxRatios:
+    """`scale` × (the boxes that meet both a bag and a prototype / those that meet either)^(1/root)."""
+
+    counter: BoxCounter
+    prototypes: list[GridBag]
+    root: float
+    scale: float
+
+    def __call__(self, bags: Bags) -> np.ndarray:
+        return self.of_logs(self.counter.log_ratios(self.counter.place(bags), self.prototypes))
+
+    def of_logs(self, log_ratios: np.ndarray) -> np.ndarray:
+        return self.scale * np.exp(np.maximum(log_ratios / self.root, -300.0))
+
+    def entries(self, sizes: np.ndarray) -> np.ndarray:
+        return len(self.prototypes) + sizes * len(self.counter.top)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoxSVC(EmbeddingSVC):
+    """The box-counting kernel (Tao, Scott, Vinodchandran and Osugi 2004, 2008), normalised and made empirical.
+
+    On a grid over the training bags' range, two bags are as similar as the share of axis-parallel boxes meeting both
+    among those meeting either. A bag's vector holds a root of that share for each training bag, scaled so that the
+    longest training vector has length 1.
+
+    Parameters
+    ----------
+    root : float, default 50
+    step : float, optional
+        The grid's spacing, such as 1 for integer features. By default each feature's range has 1,000 steps.
+    grid : {"train", "all"}, default "train"
+        In a study, "all" spans the grid over the held-out bags as well, without their labels, as `scale: dataset`
+        does for scaling. All splits then share one set of counts. It makes no difference to `fit`.
+    epsilon, delta : float, default 0.1 and 0.01
+        Each count is within a factor 1 ± epsilon, with probability at least 1 − delta. epsilon is from 0.001 up.
+    seed : int, default 0
+        With the two bags themselves, it seeds each estimate.
+    score_instances : bool, default True
+        False spares a study on data with instance labels a count for each test instance and training bag.
+
+    The other parameters are those of `EmbeddingSVC`.
+    """
+
+    kernel: str = "linear"
+    root: float = 50
+    step: float | None = None
+    grid: str = "train"
+    epsilon: float = 0.1
+    delta: float = 0.01
+    seed: int = 0
+    score_instances: bool = True
+
+    def train(self, context: Context, split: Split) -> tuple[VectorExpansion, Decisions]:
+        model, decisions = super().train(context, split)
+        return replace(model, scores_instances=self.score_instances), decisions
+
+    def embedding_key(self) -> Hashable:
+        return self._counting, self.grid, self.root
+
+    def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
+        counter, prototypes, log_ratios, is_known = self._counted(geometry, train)
+        missing = np.setdiff1d(np.arange(len(is_known))[rows], np.flatnonzero(is_known))
+        if len(missing):
+            log_ratios[missing] = counter.log_ratios(counter.place(geometry.bags[missing]), prototypes)
+            is_known[missing] = True
+        return self.embedding(geometry, train).of_logs(log_ratios[rows])
+
+    def embedding(self, geometry: Geometry, train: np.ndarray) -> BoxRatios:
+        counter, prototypes, log_ratios, _ = self._counted(geometry, train)
+        unscaled = BoxRatios(counter, prototypes, self.root, 1.0).of_logs(log_ratios[train])
+        return BoxRatios(counter, prototypes, self.root, 1 / np.linalg.norm(unscaled, axis=1).max())
+
+    def parts(self, geometry: Geometry, train: np.ndarray) -> list[np.ndarray]:
+        return [train]  # the grid depends on all of them
+
+    def centre(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
+        return np.median(self.vectors(geometry, train, train), axis=0)
+
+    def products_by_split(self, geometry: Geometry, splits: list[Split]) -> Iterator[np.ndarray]:
+        for split in splits:
+            rows, vectors = np.concatenate(split), np.zeros((len(geometry.bags), len(split.train)))
+            vectors[rows] = self.centred(geometry, rows, split.train)  # counting for other bags would be wasted
+            yield vectors @ vectors.T
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_positive("root", self.root)
+        check_positive("step", 1 if self.step is None else self.step)
+        if self.grid not in GRIDS:
+            raise unknown_name("grid", self.grid, GRIDS)
+        if not isinstance(self.score_instances, bool):
+            raise InputError(f"score_instances must be true or false; got {self.score_instances!r}.")
+        check_positive("epsilon", self.epsilon, below=1)
+        check_positive("delta", self.delta, below=1)
+        check_whole_number("seed", self.seed, least=0)
+        if self.epsilon < 1e-3:
+            raise InputError(f"epsilon must be at least 0.001, as time grows with 1/epsilon²; got {self.epsilon!r}.")
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return super().search_space() | {"root": [50, 10, 250, 1250]}
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        fits_per_grid = 24 if self.grid == "train" else 260  # in the default search; in ten folds of five candidates
+        per_pair = 6e-5 + 7e-8 * sizes.mean() * (n_features + sizes.mean())
+        return float(len(sizes) ** 2 / 2 * per_pair / fits_per_grid) + super().seconds_per_fit(sizes, n_features)
+
+    @property
+    def _counting(self) -> tuple[float | None, float, float, int]:
+        return self.step, float(self.epsilon), float(self.delta), int(self.seed)
+
+    def _counted(self, geometry: Geometry, train: np.ndarray) -> Counted:
+        if self.grid == "train":
+            return self._on_grid_of(geometry, train)
+        counter, placed, log_ratios, is_known = self._on_grid_of(lasting(geometry), np.arange(len(geometry.bags)))
+        return Counted(counter, [placed[position] for position in train], log_ratios.take(train, axis=1), is_known)
+
+    def _on_grid_of(self, geometry: Geometry, spanned: np.ndarray) -> Counted:
+        def count() -> Counted:
+            bags = geometry.bags[spanned]
+            counter = BoxCounter.spanning(bags, *self._counting)
+            prototypes, log_ratios = counter.place(bags), np.zeros((len(geometry.bags), len(spanned)))
+            log_ratios[spanned] = counter.log_ratios(prototypes, prototypes)
+            return Counted(counter, prototypes, log_ratios, np.isin(np.arange(len(geometry.bags)), spanned))
+
+        return geometry.remembered((BoxCounter, self._counting, spanned.tobytes()), count)

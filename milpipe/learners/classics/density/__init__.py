@@ -1,0 +1,1 @@
+"""Diverse Density, and the methods that start from its optima."""

@@ -1,0 +1,131 @@
+"""Diverse Density and EM-DD."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from milpipe.bags import Bags
+from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch, alternate
+from milpipe.learners.classics.density.loss import CEILING, FLOOR, DensityLoss
+from milpipe.learners.classics.staged import Fits, Labelled, StagedLearner
+from milpipe.learners.context import Context
+from milpipe.parameters import check_whole_number
+from milpipe.selection.split import Split
+from milpipe.solvers.quasi_newton import Minima
+
+
+def _log_mean(logs: np.ndarray) -> np.ndarray:
+    return logsumexp(logs, axis=1) - np.log(logs.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class DensityModel:
+    """A score is ln(probability) − `threshold`, with the probability averaged over the concepts."""
+
+    concepts: Concepts
+    noisy_or: bool
+    threshold: float = 0.0
+    converged: bool = True
+
+    def log_probabilities(self, bags: Bags) -> np.ndarray:
+        """Of each bag under each concept."""
+        distances = self.concepts.distances(bags)
+        likeliest = -np.minimum.reduceat(distances, bags.offsets[:-1])
+        if not self.noisy_or:
+            return likeliest
+        some = -np.expm1(np.add.reduceat(np.log1p(-CEILING * np.exp(-distances)), bags.offsets[:-1]))
+        return np.where(some > FLOOR, np.log(np.maximum(some, FLOOR)), likeliest)
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        return _log_mean(self.log_probabilities(bags)) - self.threshold
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return _log_mean(-self.concepts.distances(bags)) - self.threshold
+
+
+def best_threshold(logs: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:
+    """The cut among log-probabilities with the least weighted error: halfway between two probabilities."""
+    order = np.argsort(logs)
+    edges = np.concatenate([[-np.inf], logs[order], [max(0.0, logs.max())]])
+    errors = np.append(0, np.where(is_positive, weights, -weights)[order].cumsum())
+    errors[1:-1][np.diff(logs[order]) < 1e-9] = np.inf
+    best = np.flatnonzero(errors <= errors.min() + 1e-9 * weights.mean())
+    cut = best[len(best) // 2]
+    return float(np.logaddexp(edges[cut], edges[cut + 1]) - np.log(2))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DiverseDensity(ConceptSearch, StagedLearner):
+    """Diverse Density (Maron and Lozano-Pérez 1998): a target point and feature scales, under the noisy-or model.
+
+    An instance is positive with probability p = exp(−Σ s²(x − t)²), and a bag with 1 − Π(1 − p). L-BFGS maximises the
+    likelihood of the labels from several positive instances. The paper starts from all (`n_starts=None`), runs to
+    convergence and keeps one optimum (`n_concepts=1`). The threshold has the least weighted error on the training bags.
+    `model_.concepts` holds the targets and scales.
+
+    Parameters
+    ----------
+    n_concepts : int, default 8
+        Probabilities are averaged over this many of the best optima.
+
+    The other parameters are those of `ConceptSearch` and `StagedLearner`.
+    """
+
+    n_concepts: int = 8
+
+    noisy_or: ClassVar[bool] = True
+    staged: ClassVar[tuple[str, ...]] = ("n_concepts",)
+    seconds_per_value: ClassVar[float] = 1e-7
+
+    def check_params(self) -> None:
+        super().check_params()
+        self.check_search()
+        check_whole_number("n_concepts", self.n_concepts, least=1)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"n_concepts": [32, 8, 1], "scale": [1.0, 2.0]}
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
+        most = max(variant.n_concepts for variant in variants)
+        whole = DensityModel(self.concepts(training).subset(slice(most)), self.noisy_or)
+        known, tested = whole.log_probabilities(training.bags), whole.log_probabilities(test)
+        for variant in variants:
+            best = slice(variant.n_concepts)
+            threshold = best_threshold(_log_mean(known[:, best]), training.is_positive, training.weights)
+            model = replace(whole, concepts=whole.concepts.subset(best), threshold=threshold)
+            yield model, _log_mean(tested[:, best]) - threshold
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EMDD(DiverseDensity):
+    """EM-DD (Zhang and Goldman 2001): Diverse Density in which a bag has the probability of its likeliest instance.
+
+    Each round chooses that instance in every bag, and takes up to `max_steps` steps on those alone. Rounds end when
+    the choices repeat or the loss falls by under 1%. Optima are ranked by their loss on the training bags, never on
+    others.
+
+    Parameters
+    ----------
+    max_rounds : int, default 10
+
+    The other parameters are those of `DiverseDensity`.
+    """
+
+    max_steps: int = 5
+    max_rounds: int = 10
+
+    noisy_or: ClassVar[bool] = False
+    seconds_per_value: ClassVar[float] = 3e-8
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_whole_number("max_rounds", self.max_rounds, least=1)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return super().search_space() | {"scale": [1.0, 0.5, 2.0]}
+
+    def ascend(self, loss: DensityLoss, starts: np.ndarray) -> Minima:
+        return alternate(loss, starts, self.max_steps, self.max_rounds)

@@ -1,0 +1,1 @@
+"""Methods on a bag's distances to the training bags."""

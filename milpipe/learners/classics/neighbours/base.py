@@ -1,0 +1,70 @@
+"""What Citation-kNN and RBF-MIP share: a rule on a bag's distances to some training bags."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Geometry, HasSpread
+from milpipe.learners.classics.staged import StagedLearner
+from milpipe.learners.context import Context
+from milpipe.learners.embedding.base import ALL, in_batches
+from milpipe.learners.embedding.dissimilarity import Dissimilarities, MInD
+from milpipe.selection.candidates import Candidate
+
+
+class Rule(Protocol):
+    @property
+    def used(self) -> np.ndarray | slice:
+        """The training bags that it needs distances to."""
+
+    def __call__(self, distances: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceModel:
+    """An instance is scored as a bag of one."""
+
+    distances: Dissimilarities
+    bag_rule: Rule
+    instance_rule: Rule
+    converged: bool = True
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        return self._scores(self.bag_rule, bags)
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self._scores(self.instance_rule, bags.singletons())
+
+    def _scores(self, rule: Rule, bags: Bags) -> np.ndarray:
+        return np.concatenate([rule(self.distances(batch)) for batch in in_batches(self.distances, bags)])
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DistanceLearner(StagedLearner):
+    dissimilarity: str = "meanmin"
+
+    needs_positive: ClassVar[bool] = False
+
+    def check_params(self) -> None:
+        super().check_params()
+        self._mind.check_params()
+
+    def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
+        return self._mind.layers(geometry, candidates)
+
+    def distances_to(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
+        """From all bags, read from the table that MInD and MILES use too."""
+        return self._mind.vectors(geometry, ALL, train)
+
+    def model_of(self, learnt: Rule, context: Context, train: np.ndarray) -> DistanceModel:
+        return DistanceModel(self._mind.embedding(context.geometry, train[learnt.used]), learnt, learnt)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return 2e-4 + 1e-8 * len(sizes) ** 2
+
+    @property
+    def _mind(self) -> MInD:
+        return MInD(dissimilarity=self.dissimilarity)

@@ -1,0 +1,95 @@
+"""RBF-MIP: a radial-basis network whose centres are bags."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from milpipe.errors import InputError
+from milpipe.learners.classics.neighbours.base import DistanceLearner
+from milpipe.learners.classics.staged import Fits
+from milpipe.learners.context import Context
+from milpipe.parameters import check_positive
+from milpipe.selection.split import Split
+
+
+class RadialUnits(NamedTuple):
+    """Σ coef × exp(−distance² / 2σ²) + bias, over the training bags at `used`."""
+
+    used: np.ndarray
+    sigma: float
+    coef: np.ndarray
+    bias: float
+
+    def activations(self, distances: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * (distances / self.sigma) ** 2)
+
+    def __call__(self, distances: np.ndarray) -> np.ndarray:
+        return self.activations(distances) @ self.coef + self.bias
+
+
+def medoids(distances: np.ndarray, n_clusters: int) -> np.ndarray:
+    """The most central member of each cluster, by average linkage."""
+    if n_clusters >= len(distances):
+        return np.arange(len(distances))
+    labels = fcluster(linkage(squareform(distances, checks=False), "average"), n_clusters, "maxclust")
+    totals = (distances * (labels[:, None] == labels)).sum(axis=1)
+    order = np.lexsort((totals, labels))
+    return order[np.diff(labels[order], prepend=0) > 0]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RBFMIP(DistanceLearner):
+    """RBF-MIP (Zhang and Zhou 2006): Gaussian units on the distances to clusters of bags, and a least-squares output.
+
+    Each class's bags are clustered by average linkage, and a cluster's medoid is a unit's centre. The output weights
+    are fitted to ±1, with a small ridge. An instance is scored as a bag of one.
+
+    Parameters
+    ----------
+    share : float, default 0.4
+        The number of clusters, as a share of each class's bags.
+    width : float, default 0.6
+        σ, as a multiple of the mean distance between centres.
+    ridge : float, default 0.01
+    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
+        The average, minimal or maximal Hausdorff distance, as for `MInD`.
+    class_weight, pos_label : as for `StagedLearner`
+    """
+
+    share: float = 0.4
+    width: float = 0.6
+    ridge: float = 0.01
+
+    staged: ClassVar[tuple[str, ...]] = ("width", "ridge")
+
+    def check_params(self) -> None:
+        super().check_params()
+        for name in ("share", "width", "ridge"):
+            check_positive(name, getattr(self, name))
+        if self.share > 1:
+            raise InputError(f"share must be at most 1; got {self.share!r}.")
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"share": [0.2, 0.4, 0.8], "width": [0.6, 1.2, 0.3], "dissimilarity": ["meanmin", "minmin"]}
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        train, distances = split.train, self.distances_to(context.geometry, split.train)
+        signs, weights, among = context.signs[train], context.weights(train, self.class_weight), distances[train]
+        classes = (np.flatnonzero(signs == sign) for sign in (-1, 1))
+        used = np.concatenate(
+            [own[medoids(among[np.ix_(own, own)], math.ceil(self.share * len(own)))] for own in classes]
+        )
+        typical = among[np.ix_(used, used)].sum() / (len(used) * (len(used) - 1)) or 1.0
+        for variant in variants:
+            units = RadialUnits(used, float(variant.width * typical), np.empty(0), 0.0)
+            hidden = units.activations(among[:, used])
+            mean = np.average(hidden, axis=0, weights=weights)
+            hidden -= mean
+            weighted = hidden.T * weights
+            coef = np.linalg.solve(weighted @ hidden + variant.ridge * np.eye(len(used)), weighted @ signs)
+            units = units._replace(coef=coef, bias=float(np.average(signs, weights=weights) - mean @ coef))
+            yield units, units(distances[np.ix_(split.test, used)])

@@ -1,0 +1,96 @@
+"""MITI: a tree on instances, grown best first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.learners.classics.staged import BestInstance, Fits, check_not_negative
+from milpipe.learners.classics.trees.base import ReadableLearner, Tree, Wording
+from milpipe.learners.classics.trees.growth import PROMISE, Growth
+from milpipe.learners.context import Context
+from milpipe.selection.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class InstanceTree(BestInstance):
+    tree: Tree
+    scores: np.ndarray
+
+    def instance_scores(self, bags: Bags) -> np.ndarray:
+        return self.scores[self.tree.leaves(bags.load().instances)]
+
+    def account(self, feature_names: Sequence[str] | None = None) -> str:
+        words = Wording(feature_names)
+        tree = self.tree.text(words.test, lambda node: words.verdict(self.scores[node], self.tree.weights[node]))
+        return f"A bag is positive if any of its instances is. Counts are of instances.\n{tree}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MITI(ReadableLearner):
+    """MITI (Blockeel, Page and Srinivasan 2005): a tree on instances that stops explaining a bag once it is covered.
+
+    The open node with the highest positives / (instances + k) is expanded first, by the cut whose better child has the
+    highest such ratio. A node without negatives becomes a positive leaf, and its bags leave all other nodes. There is
+    no pruning. Under unequal weights, a class counts as absent from a node where it weighs less than half a mean bag of
+    the other. An instance scores its leaf's ratio, less 1 in a negative leaf. `describe` prints the tree.
+
+    Parameters
+    ----------
+    k : float, default 5
+        The larger it is, the more a large node is preferred to a pure one.
+
+    The other parameters are those of `BinnedLearner`.
+    """
+
+    k: float = 5
+
+    seconds_per_value: ClassVar[float] = 5e-8
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_not_negative("k", self.k)
+
+    def search_space(self) -> dict[str, list[Any]]:
+        return {"k": [20, 5, 80]}
+
+    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
+        bags, train, signs = context.geometry.bags, split.train, context.signs
+        owners, weights, binned = bags.owners, self.bag_weights(context, train), self.binned(context.geometry)
+        growth = Growth(binned, bags.rows_of(train), signs[owners] > 0, weights[owners], PROMISE, self.k)
+        negligible = [weights[train[signs[train] == sign]].mean() / 2 for sign in (1, -1)]
+        positive_leaves = _best_first(growth, bags, negligible)
+        nodes = range(len(growth.lower))
+        model = InstanceTree(growth.tree(), np.array([*map(growth.worth, nodes)]) - ~np.isin(nodes, positive_leaves))
+        return ((model, model.bag_scores(bags[split.test])) for _ in variants)
+
+
+def _best_first(growth: Growth, bags: Bags, negligible: list[float]) -> list[int]:
+    """Grow the whole tree, and return its positive leaves."""
+    owners, leaf_of, is_open = bags.owners, np.zeros(bags.n_instances, np.intp), np.ones(len(bags), bool)
+    waiting, queue, positive_leaves = {0: 0.0}, [(0.0, 0)], []
+    while queue:
+        rank, node = heappop(queue)
+        if waiting.get(node) != rank:  # it has left, or has moved in the queue
+            continue
+        del waiting[node]
+        total, rows, changed = growth.totals[node], growth.rows[node], []
+        if (total > negligible).all() and growth.split(node):
+            changed = [growth.lower[node], growth.lower[node] + 1]
+            for child in changed:
+                leaf_of[growth.rows[child]] = child
+        elif total[1] > total[0]:
+            positive_leaves.append(node)
+            covered = np.unique(owners[rows[growth.is_positive[rows]]])
+            is_open[covered] = False
+            changed = [other for other in np.unique(leaf_of[bags.rows_of(covered)]).tolist() if other in waiting]
+            for other in changed:
+                growth.rows[other] = growth.rows[other][is_open[owners[growth.rows[other]]]]
+                growth.totals[other] = growth.total(growth.rows[other])
+        for other in changed:
+            waiting[other] = -growth.worth(other)
+            heappush(queue, (waiting[other], other))
+    return positive_leaves

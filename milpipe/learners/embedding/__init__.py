@@ -1,0 +1,1 @@
+"""Learners that turn each bag into one vector."""

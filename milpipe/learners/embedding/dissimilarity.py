@@ -1,0 +1,114 @@
+"""MInD: a bag's vector is its distance to each training bag."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.cuda.device import check_device
+from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.geometry import Geometry, HasSpread
+from milpipe.kernels.tables.per_instance import NearestTable
+from milpipe.learners.embedding.base import EmbeddingSVC, Rows
+from milpipe.selection.candidates import Candidate
+
+_REDUCTIONS: dict[str, np.ufunc] = {"meanmin": np.add, "minmin": np.minimum, "hausdorff": np.maximum}
+_ENTRIES_IN_CACHE = 2**15
+
+
+@dataclass(frozen=True)
+class Dissimilarity:
+    """The mean, least or greatest distance from one bag's instances to their nearest in another, made symmetric."""
+
+    kind: str
+    squared: bool
+    device: str = "cpu"
+
+    @property
+    def table(self) -> NearestTable:
+        return NearestTable(device=self.device)
+
+    def directed(self, nearest: np.ndarray, bags: Bags) -> np.ndarray:
+        """From a table of squared distances with a column for each instance of `bags`, to one column for each bag."""
+        reduce, starts = _REDUCTIONS[self.kind].reduceat, bags.offsets[:-1]
+        if self.kind != "meanmin":  # a root keeps the order, so it can come last
+            values = reduce(nearest, starts, axis=1)
+            return values if self.squared else np.sqrt(values)
+        step = max(1, _ENTRIES_IN_CACHE // bags.n_instances)
+        blocks = (nearest[top : top + step] for top in range(0, len(nearest), step))
+        return (
+            np.vstack([reduce(block if self.squared else np.sqrt(block), starts, axis=1) for block in blocks])
+            / bags.sizes
+        )
+
+    def symmetric(self, forth: np.ndarray, back: np.ndarray) -> np.ndarray:
+        return np.maximum(forth, back.T) if self.kind == "hausdorff" else (forth + back.T) / 2
+
+    def among(self, geometry: Geometry) -> np.ndarray:
+        directed = self.directed(geometry.values(Layer(self.table)), geometry.bags)
+        return self.symmetric(directed, directed)
+
+
+@dataclass(frozen=True, eq=False)
+class Dissimilarities:
+    """A bag's dissimilarity to each of `prototypes`."""
+
+    prototypes: Bags
+    origin: np.ndarray | None
+    measure: Dissimilarity
+
+    def __call__(self, bags: Bags) -> np.ndarray:
+        measure = self.measure
+        forth, back = measure.table.available().both_ways(bags, self.prototypes, self.origin)
+        return measure.symmetric(measure.directed(forth, self.prototypes), measure.directed(back, bags))
+
+    def entries(self, sizes: np.ndarray) -> np.ndarray:
+        return self.prototypes.n_instances + sizes * (len(self.prototypes) + self.prototypes.n_features)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MInD(EmbeddingSVC):
+    """MInD (Cheplygina, Tax and Loog 2015): an SVM, linear by default, on a bag's distances to the training bags.
+
+    Parameters
+    ----------
+    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
+        Of the distances from each instance to the nearest one in the other bag: the mean (averaged over the two
+        directions), the least, or the greatest.
+    squared : bool, default False
+        Whether those Euclidean distances are squared.
+    device : {"cpu", "cuda"}, default "cpu"
+
+    The other parameters are those of `EmbeddingSVC`.
+    """
+
+    kernel: str = "linear"
+    dissimilarity: str = "meanmin"
+    squared: bool = False
+    device: str = "cpu"
+
+    def embedding_key(self) -> Hashable:
+        return self._measure
+
+    def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
+        return geometry.remembered(self._measure, lambda: self._measure.among(geometry))[rows].take(train, axis=1)
+
+    def embedding(self, geometry: Geometry, train: np.ndarray) -> Dissimilarities:
+        return Dissimilarities(geometry.bags[train].copy(), geometry.origin, self._measure)
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_device(self.device)
+        if self.dissimilarity not in tuple(_REDUCTIONS):
+            raise unknown_name("dissimilarity", self.dissimilarity, _REDUCTIONS)
+        if not isinstance(self.squared, bool | np.bool_):
+            raise InputError(f"squared must be true or false; got {self.squared!r}.")
+
+    def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
+        return [Layer(self._measure.table)]
+
+    @property
+    def _measure(self) -> Dissimilarity:
+        return Dissimilarity(self.dissimilarity, bool(self.squared), self.device)

@@ -1,0 +1,1 @@
+"""Learners that classify instances, and score a bag by its instances."""

@@ -1,0 +1,109 @@
+"""The one loop of the methods that alternate between an SVM and a guess at the instances of positive bags."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from milpipe.learners.instance.base import InstanceSVM, fit_of
+from milpipe.learners.instance.pool import Fit, Training
+from milpipe.parameters import check_whole_number
+from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.problem import Problem, Solution
+from milpipe.solvers.smo.solver import carried_over
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AlternatingSVM(InstanceSVM):
+    """Solve, restate the positive bags' examples from the scores, and stop when a statement comes up again.
+
+    Each round starts from the solution before it. `model_.objectives` holds the true primal objective after each.
+
+    Parameters
+    ----------
+    max_rounds : int, default 50
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+
+    The other parameters are those of `InstanceSVM`.
+    """
+
+    max_rounds: int = 50
+    restarts: int = 0
+    random_state: int | None = 0
+
+    solves_per_fit: ClassVar[float] = 3.0
+
+    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+        """The positive bags' examples that have the least loss under these scores of the pool's points.
+
+        They are as many as `positive_examples`, and each takes over the coefficient of the one in its place.
+        """
+        raise NotImplementedError
+
+    def first_guess(self, training: Training) -> Problem:
+        return self.positive_examples(training)
+
+    def improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
+        """A start for a round's `problem` that is no worse than the one carried over."""
+        return start
+
+    def tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
+        """Several instances often sit on the positive margin. They tie, whatever the solver's last digits say."""
+        return np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
+
+    def has_settled(self, objectives: list[float]) -> bool:
+        """Whether to stop after rounds with these objectives, though no statement has come up again."""
+        return False
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_whole_number("max_rounds", self.max_rounds, least=1)
+        check_whole_number("restarts", self.restarts, least=0)
+        if self.random_state is not None:
+            check_whole_number("random_state", self.random_state, least=0)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return (1 + self.restarts) * super().seconds_per_fit(sizes, n_features)
+
+    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+        """Only the first solves are warm along C. Every C starts from the same guess, as it would alone."""
+        negatives = self.negative_examples(training)
+        best: dict[int, Fit] = {}
+        for guess in self._first_guesses(training, len(rows.slot)):
+            firsts = self.solve(rows, negatives.followed_by(guess), costs)
+            for place, (cost, first) in enumerate(zip(costs, firsts, strict=True)):
+                fit = self._alternate(training, rows, negatives, guess, cost, first)
+                if place not in best or fit.objectives[-1] < best[place].objectives[-1]:
+                    best[place] = fit
+        return iter(best.values())
+
+    def _first_guesses(self, training: Training, n_points: int) -> Iterator[Problem]:
+        yield self.first_guess(training)
+        random = np.random.default_rng(self.random_state)
+        for _ in range(self.restarts):
+            scores, points = np.zeros(n_points), training.positive.instances
+            scores[points] = random.uniform(-1, 1, len(points))
+            yield self.relabelled(training, scores)
+
+    def _alternate(
+        self, training: Training, rows: KernelRows, negatives: Problem, guess: Problem, cost: float, solution: Solution
+    ) -> Fit:
+        seen, objectives, problem = {_fingerprint(guess)}, [], negatives.followed_by(guess)
+        while True:
+            fit = fit_of(problem, solution)
+            guess = self.relabelled(training, fit.scores)
+            problem, state = negatives.followed_by(guess), _fingerprint(guess)
+            objectives.append(float(fit.coef @ solution.fitted[fit.points] / 2 + cost * problem.loss(fit.scores)))
+            if state in seen or len(objectives) == self.max_rounds or self.has_settled(objectives):
+                return fit._replace(objectives=tuple(objectives))
+            seen.add(state)
+            start = carried_over(rows, solution, fit.points, scaled := problem.scaled(cost))
+            (solution,) = self.solve(rows, problem, [cost], self.improved_start(training, scaled, start))
+
+
+def _fingerprint(guess: Problem) -> int:
+    return hash((guess.points.tobytes(), (guess.lower + guess.upper).tobytes()))

@@ -1,0 +1,185 @@
+"""KI-SVM (Li, Kwok, Tsang and Zhou 2009): a convex relaxation of choosing one key instance in each positive bag."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from milpipe.bags import offsets_from_sizes
+from milpipe.compiled import compiled
+from milpipe.kernels.compute.points import as_dense, evenly_spaced
+from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.learners.instance.base import InstanceSVM
+from milpipe.learners.instance.pool import Fit, Side, Summary, Training
+from milpipe.learners.svm import SOLVERS
+from milpipe.parameters import auto_multiple, check_whole_number
+from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.multiple_kernels import SelectionMixer
+
+_FEWEST_ROUNDS = 5
+_SETTLED = 0.01
+_DIRECTIONS = 20
+_LANDMARKS = 100  # the directions are those of so many instances, evenly spaced
+_FEATURES = 200  # the most input features that serve as directions for the linear kernel
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KeyInstanceSVM(InstanceSVM):
+    """Learns a convex mix of selections of key instances, adding one selection in each round.
+
+    Slacks are squared and the margin is learnt. There is no bias, so the linear kernel is x·y + 1. Scores are small:
+    the coefficients sum to 1. `model_.objectives` holds the lower bound on the relaxed optimum after each round.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of a negative example's squared slack. "auto" makes a negative bag of average size cost 1.
+    positive_cost : float or str, default "auto"
+        A positive bag's cost as a multiple of C, the paper's λ. "auto" is the cost of that negative bag.
+    max_rounds : int, default 20
+
+    The other parameters are those of `InstanceSVM`.
+    """
+
+    positive_cost: float | str = "auto"
+    max_rounds: int = 20
+
+    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """The negative examples' points and weights."""
+        raise NotImplementedError
+
+    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+        raise NotImplementedError
+
+    def summary(self) -> Summary:
+        return "mean"
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_whole_number("max_rounds", self.max_rounds, least=1)
+        auto_multiple("positive_cost", self.positive_cost)
+
+    def instance_kernel(self) -> InstanceKernel:
+        return InstanceKernel("poly", 1.0, 1, 1.0) if self.kernel == "linear" else super().instance_kernel()
+
+    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+        return 1 / self.examples_per_bag(negative_sizes)
+
+    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+        side, (negatives, weights) = training.positive, self.negative_points(training.negative)
+        proposals = np.array([side.witnesses(line) for line in self._coordinates(side, rows)])
+        diagonal = self.instance_kernel().diagonal(side.pool.points)
+        multiple = auto_multiple("positive_cost", self.positive_cost)
+        ratio = multiple * self.examples_per_bag(training.negative.sizes) if multiple else float(self.positive_cost)
+        ridge = 1 / np.concatenate([ratio * side.weights, weights])
+        for cost in costs:
+            mixer = SelectionMixer(rows, negatives, ridge / cost, SOLVERS[self.solver], float(self.tol))
+            mixture = mixer.extended(None, side.summaries)
+            values = [mixture.value]
+            while len(values) < self.max_rounds:
+                slack = self.tol * mixture.value / 10  # the margin is twice the value
+                pull = rows.combine(negatives, mixture.alpha[side.n_bags :], slack)
+                known = np.vstack([proposals, mixture.selections[1:]])
+                strengths = mixer.strengths_of(mixture.alpha, known, pull[known])
+                selection = _swept(side, rows, mixture.alpha, known[np.argmax(strengths)], pull, diagonal)
+                mixture = mixer.extended(mixture, selection)
+                values.append(mixture.value)
+                if len(values) >= _FEWEST_ROUNDS and values[-1] - values[-2] < _SETTLED * values[-2]:
+                    break
+            points = np.concatenate([mixture.selections.ravel(), negatives])
+            of_keys = np.outer(mixture.beta, mixture.alpha[: side.n_bags]).ravel()
+            coef = np.concatenate([of_keys, -mixture.alpha[side.n_bags :]])
+            scores = rows.combine(points, coef, self.tol * mixture.value / 10)
+            yield Fit(points, coef, 0.0, scores, mixture.converged, tuple(values))
+
+    def _coordinates(self, side: Side, rows: KernelRows) -> Iterator[np.ndarray]:
+        """Values of the pool's points along some directions, each in both senses."""
+        landmarks = side.instances[evenly_spaced(side.n_instances, _LANDMARKS)]
+        if self.kernel == "linear":
+            matrix = side.pool.points.matrix
+            reach = as_dense(matrix[landmarks].max(axis=0) - matrix[landmarks].min(axis=0)).ravel()
+            features = np.argsort(-reach, kind="stable")[:_FEATURES]
+            lines: Any = (as_dense(matrix[:, [feature]]).ravel() for feature in features)
+        else:
+            sizes, directions = np.linalg.eigh(rows.block(landmarks, landmarks))
+            leading = directions.T[sizes >= 1e-8 * abs(sizes[-1])][-_DIRECTIONS:]
+            lines = (rows.combine(landmarks, direction) for direction in leading)
+        for line in lines:
+            yield from (line, -line)
+
+
+class InstanceKISVM(KeyInstanceSVM):
+    """Instance-KI-SVM: every negative instance is an example.
+
+    Parameters are as for `KeyInstanceSVM`.
+    """
+
+    solves_per_fit = 8.0
+
+    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        return side.points, side.mass
+
+    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+        return float(negative_sizes.mean())
+
+
+class BagKISVM(KeyInstanceSVM):
+    """Bag-KI-SVM: a negative bag is one example, its mean in feature space.
+
+    Parameters are as for `KeyInstanceSVM`.
+    """
+
+    solves_per_fit = 3.5
+
+    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        return side.summaries, side.weights
+
+    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+        return 1.0
+
+
+def _swept(
+    side: Side, rows: KernelRows, alpha: np.ndarray, keys: np.ndarray, pull: np.ndarray, diagonal: np.ndarray
+) -> np.ndarray:
+    """Replace each bag's key in turn by the instance that makes ‖Σ α φ(key) − Σ α φ(negative)‖ largest."""
+    keys, bag = keys.copy(), 0
+    field = rows.combine(keys, alpha[: side.n_bags]) - pull
+    offsets = offsets_from_sizes(side.sizes)
+    while True:
+        bag, wanted = _sweep_from(bag, rows.rows, rows.slot, side.instances, offsets, alpha, diagonal, keys, field)
+        if bag == side.n_bags:
+            return keys
+        rows.require(np.array([keys[bag], wanted]))
+
+
+@compiled
+def _sweep_from(
+    first: int,
+    rows: np.ndarray,
+    slot: np.ndarray,
+    instances: np.ndarray,
+    offsets: np.ndarray,
+    alpha: np.ndarray,
+    diagonal: np.ndarray,
+    keys: np.ndarray,
+    field: np.ndarray,
+) -> tuple[int, int]:
+    """Update `keys` and `field` from bag `first` on, until a row is missing; return that bag and that point."""
+    for bag in range(first, len(keys)):
+        if alpha[bag] <= 0 or offsets[bag + 1] - offsets[bag] == 1:
+            continue
+        if slot[keys[bag]] < 0:
+            return bag, keys[bag]
+        old, best, highest = rows[slot[keys[bag]]], keys[bag], -np.inf
+        for point in instances[offsets[bag] : offsets[bag + 1]]:
+            gain = 2 * field[point] + alpha[bag] * (diagonal[point] - 2 * old[point])
+            if gain > highest:
+                best, highest = point, gain
+        if best != keys[bag]:
+            if slot[best] < 0:
+                return bag, best
+            new, keys[bag] = rows[slot[best]], best
+            for point in range(len(field)):
+                field[point] += alpha[bag] * (new[point] - old[point])
+    return len(keys), 0

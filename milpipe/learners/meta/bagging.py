@@ -1,0 +1,157 @@
+"""Ensembles of one method, trained on bootstrap samples of whole bags."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from milpipe.bags import Bags
+from milpipe.errors import InputError
+from milpipe.kernels.tables.base import Layer
+from milpipe.learners.bag.kernel_svc import BagExpansion, KernelSVC, solve_for_bags
+from milpipe.learners.base import Model
+from milpipe.learners.context import Context
+from milpipe.learners.meta.wrapper import MOST_ADDED, Wrapper
+from milpipe.learners.shuffling.draws import AddedBags
+from milpipe.learners.shuffling.extended import cross_validate_with, extended, with_added
+from milpipe.parameters import check_whole_number
+from milpipe.selection.candidates import Candidate
+from milpipe.selection.split import Decisions, Split
+
+
+def _say(scores: np.ndarray, votes: bool) -> np.ndarray:
+    """What a member adds to the mean."""
+    return (scores > 0) - 0.5 if votes else scores
+
+
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """The members' mean score or, with `votes`, the share of them that say positive, less ½.
+
+    One model may stand for several members, with a row of scores for each.
+    """
+
+    members: tuple[Model, ...]
+    votes: bool
+    converged: bool
+
+    def bag_scores(self, bags: Bags) -> np.ndarray:
+        return self.combined([member.bag_scores(bags) for member in self.members])
+
+    def instance_scores(self, bags: Bags) -> np.ndarray | None:
+        scores = [member.instance_scores(bags) for member in self.members]
+        return None if scores[0] is None else self.combined(scores)
+
+    def combined(self, scores: list[Any]) -> np.ndarray:
+        return _say(np.vstack(scores), self.votes).mean(axis=0)
+
+
+@dataclass(eq=False, repr=False)
+class Bagging(Wrapper):
+    """Bag-level bagging (Zhou and Zhang 2003): the mean score of models trained on bootstrap samples of the bags.
+
+    A sample that holds a single class is drawn again. All members share the base's tables.
+
+    Parameters
+    ----------
+    base : estimator, BagKernel, method name or dotted path, default "NSK"
+        `set_params` and searches reach its parameters by their own names, or as `base__name`.
+    n_members : int, default 25
+    pos_label : label, optional
+        The positive class. Needed if the base needs it and does not name it.
+    random_state : int or None, default 0
+    """
+
+    n_members: int = 25
+
+    _votes = False
+
+    def samples(self, context: Context, train: np.ndarray) -> list[np.ndarray]:
+        """Each member's training bags, ascending. They depend on the seed and on the bags at `train` alone."""
+        random = np.random.default_rng(self.random_state)
+        samples: list[np.ndarray] = []
+        while len(samples) < self.n_members:
+            sample = np.sort(train[random.integers(len(train), size=len(train))])
+            if np.ptp(context.signs[sample]) or not np.ptp(context.signs[train]):
+                samples.append(sample)
+        return samples
+
+    def check_own_params(self) -> None:
+        super().check_own_params()
+        check_whole_number("n_members", self.n_members, least=1)
+        if self.n_members > MOST_ADDED:
+            raise InputError(f"n_members is {self.n_members:,}; the limit is {MOST_ADDED:,}.")
+
+    def train(self, context: Context, split: Split) -> tuple[Committee, Decisions]:
+        base, samples = self.learner, self.samples(context, split.train)
+        if type(base) is KernelSVC:
+            members, scores = _kernel_members(base, context, samples, split.test)
+        else:
+            members, scores = [], []
+            for sample in samples:
+                distinct, repeats = _distinct_and_repeats(sample)
+                copies = _copies(context, repeats)
+                larger = extended(context, copies, partial(_copied_rows, context, [repeats], 0))
+                member, decisions = base.train(
+                    larger, with_added(Split(distinct, split.test), len(context.signs), copies)
+                )
+                members.append(member)
+                scores.append(decisions.scores)
+        model = Committee(tuple(members), self._votes, all(member.converged for member in members))
+        return model, Decisions.at_zero(model.combined(scores))
+
+    def search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        base, total = self.learner, np.zeros((len(candidates), len(context.signs)))
+        tests = [split.test for split in splits]
+        for samples in zip(*(self.samples(context, split.train) for split in splits), strict=True):
+            if type(base) is KernelSVC:  # which takes a bag any number of times
+                found = base.cross_validate(context, candidates, list(map(Split, samples, tests)))
+            else:
+                distinct, repeats = zip(*map(_distinct_and_repeats, samples), strict=True)
+                copies, rows = [_copies(context, some) for some in repeats], partial(_copied_rows, context, repeats)
+                found = cross_validate_with(base, context, candidates, list(map(Split, distinct, tests)), copies, rows)
+            total += _say(found.scores, self._votes)
+        return Decisions.at_zero(total / self.n_members)
+
+    def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return self.n_members * self.learner.seconds_per_fit(sizes, n_features)
+
+
+class MIEnsemble(Bagging):
+    """The ensemble of Zhou and Zhang (2003), whose members vote. A tie is negative. Parameters are as for `Bagging`.
+
+    A score is the share of the members that say positive, less ½.
+    """
+
+    _votes = True
+
+
+def _kernel_members(
+    base: KernelSVC, context: Context, samples: list[np.ndarray], test: np.ndarray
+) -> tuple[list[Model], list[np.ndarray]]:
+    """All members as one expansion with a row for each, so that a new bag meets each support bag once."""
+    geometry, kernel = context.geometry, base._kernel
+    gram = kernel.gram(geometry)
+    solutions = [solve_for_bags(base, context, gram, sample, [float(base.C)])[0] for sample in samples]
+    coef, bias, fitted, *_, converged = map(np.array, zip(*solutions, strict=True))
+    coef = np.array([np.bincount(sample, own, len(gram)) for sample, own in zip(samples, coef, strict=True)])
+    train = np.unique(samples)
+    model = BagExpansion.of(kernel, geometry, train, coef[:, train], bias, bool(converged.all()))
+    return [model], [fitted[:, test] + bias[:, None]]
+
+
+def _distinct_and_repeats(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_first = np.diff(sample, prepend=-1) > 0
+    return sample[is_first], sample[~is_first]
+
+
+def _copies(context: Context, positions: np.ndarray) -> AddedBags:
+    bags = context.geometry.bags
+    labels = context.signs[positions], context.sample_weight[positions]
+    return AddedBags(bags.rows_of(positions), bags.sizes[positions], *labels)
+
+
+def _copied_rows(context: Context, repeats: Any, number: int, layer: Layer) -> np.ndarray:
+    rows = context.geometry.values(layer)[repeats[number]]
+    return rows if layer.table.per_instance else np.hstack([rows, rows[:, repeats[number]]])

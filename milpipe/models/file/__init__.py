@@ -1,0 +1,1 @@
+"""The model file: writing a fitted model without pickle, and reading it back safely."""

@@ -1,0 +1,1 @@
+"""The SVM solver: sequential minimal optimisation, with warm starts along a path of costs."""

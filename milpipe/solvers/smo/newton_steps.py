@@ -1,0 +1,100 @@
+"""Newton steps on the free examples of a `Problem`.
+
+Pair steps crawl where the kernel is ill-conditioned, as it is with a large C or a small γ. One factorisation moves all
+free examples at once.
+"""
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, cholesky, solve_triangular
+
+from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.problem import NO_GROUP, Problem
+from milpipe.solvers.smo.optimality import room_in_groups, violations
+
+MOST_EXAMPLES = 5000  # their kernel takes 200 MB
+_ENTERING = 0.25  # examples let in from their bounds, for each free one
+_DAMPING = 0.005  # moving a coefficient by its typical size costs this share of the gap
+_RELEASING_ROUNDS, _MOST_ROUNDS = 6, 30
+
+
+def newton_step(kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: np.ndarray) -> None:
+    """Update `coef` and `fitted` in place. The objective never rises. Members of full groups are held still."""
+    room, gains = room_in_groups(problem, coef), np.empty((3, len(coef)))
+    gap, bias = violations(problem, coef, fitted, room, gains)
+    residual, is_open = gains[2] - bias, np.append(room, 1.0)[problem.group] > 0
+    can_rise, can_fall = is_open & (coef < problem.upper), is_open & (coef > problem.lower)
+    free, pull = np.flatnonzero(can_rise & can_fall), residual * (1.0 * can_rise - can_fall)
+    if not 1 < len(free) <= MOST_EXAMPLES:
+        return
+    entering = np.flatnonzero(pull > 0)
+    entering = entering[np.argsort(-pull[entering])[: min(int(_ENTERING * len(free)), MOST_EXAMPLES - len(free))]]
+    members = np.concatenate([free, entering])
+    points, own, lower, upper = (values[members] for values in (problem.points, coef, problem.lower, problem.upper))
+
+    curvature = kernel.block(points, points)
+    curvature.flat[:: len(points) + 1] += _DAMPING * gap / np.abs(coef[free]).mean()
+    try:
+        factor = cholesky(curvature.T, lower=True, overwrite_a=True, check_finite=False)
+        move = _best_move(factor, residual[members], lower - own, upper - own)
+    except LinAlgError:  # an indefinite kernel, or bounds that leave nothing to move
+        return
+    slope = move @ residual[members]
+    if not slope > 0:
+        return
+    change = kernel.combine(points, move)
+    bend = move @ change[points]
+    length = 1.0 if bend < 2 * slope else slope / bend  # a whole step lands on the bounds exactly
+    group = problem.group[members]
+    growth = np.bincount(group[group != NO_GROUP], (np.sign(lower + upper) * move)[group != NO_GROUP], len(room))
+    length = (room[growth > 0] / growth[growth > 0]).min(initial=length)
+    coef[members] += length * move
+    coef[:] = problem.snapped(coef)
+    fitted += length * change
+
+
+def _best_move(factor: np.ndarray, residual: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """About the d that minimises ½ dᵀLLᵀd − residualᵀd, with Σd = 0 and low ≤ d ≤ high. `factor` is L.
+
+    Each round pins the entries that overshoot, and the first few also release those that pull inwards. A pin is one
+    more equality beside the sum, so one factor serves all rounds.
+    """
+
+    def whitened(columns: np.ndarray, trans: str = "N") -> np.ndarray:
+        return np.asarray(solve_triangular(factor, columns, trans, lower=True, overwrite_b=True, check_finite=False))
+
+    n = len(residual)
+    aim, normals = whitened(residual.copy()), whitened(np.ones(n))[None]
+    overlaps, ever_pinned, side = normals @ normals.T, np.empty(0, np.int64), np.zeros(n)
+    for number in range(_MOST_ROUNDS):
+        is_pinned = side[ever_pinned] != 0
+        pinned, used = ever_pinned[is_pinned], np.append(True, is_pinned)
+        bounds, forces = np.where(side[pinned] > 0, high[pinned], low[pinned]), np.zeros(len(used))
+        among_used = cho_factor(overlaps[np.ix_(used, used)].T, overwrite_a=True, check_finite=False)
+        forces[used] = cho_solve(among_used, (normals @ aim)[used] - np.append(0.0, bounds), check_finite=False)
+        move = whitened(aim - forces @ normals, "T")
+        move[pinned] = bounds
+        beyond = 1.0 * (move > high) - (move < low)
+        released = ever_pinned[(side[ever_pinned] * forces[1:] < 0) & (number < _RELEASING_ROUNDS)]
+        if not (beyond.any() or len(released)):
+            return _balanced(move, side == 0)
+        side += beyond
+        side[released] = 0.0
+        new = np.setdiff1d(np.flatnonzero(beyond), ever_pinned, assume_unique=True)
+        if len(new):
+            units = np.zeros((len(new), n))
+            units[np.arange(len(new)), new] = 1.0
+            normals, ever_pinned = np.vstack([normals, whitened(units.T).T]), np.append(ever_pinned, new)
+            across = normals[-len(new) :] @ normals.T
+            overlaps = np.block([[overlaps, across[:, : -len(new)].T], [across]])
+    return np.zeros(n)
+
+
+def _balanced(move: np.ndarray, is_loose: np.ndarray) -> np.ndarray:
+    """Take what rounding has left of Σ move out of the loose entries on the heavier side."""
+    surplus = move.sum()
+    heavier = is_loose & (move * surplus > 0)
+    held = move[heavier].sum()
+    if abs(held) < abs(surplus):
+        return np.zeros(len(move))
+    move[heavier] -= move[heavier] * surplus / held
+    return move

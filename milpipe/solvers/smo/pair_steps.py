@@ -1,0 +1,167 @@
+"""The inner loop of SMO: pair steps on a working set, copied into compact arrays for vector scans."""
+
+import numpy as np
+
+from milpipe.compiled import (
+    WIDTH,
+    compiled,
+    lane_numbers,
+    largest_lane,
+    load,
+    padded,
+    smallest_lane,
+    splat,
+    store,
+    where_greater,
+)
+from milpipe.solvers.kernel_rows import add_rows
+from milpipe.solvers.problem import NO_GROUP, Problem
+from milpipe.solvers.smo.optimality import FULL, can_move, end_of_run, extreme_pair
+
+_FLAT = 1e-12  # stands in, as a share of the diagonal, for the curvature of flat and concave directions
+
+
+@compiled(inline="always")
+def _place_of_largest(values: object, places: object) -> tuple[float, int]:
+    top = largest_lane(values)
+    return top, int(smallest_lane(where_greater(splat(top), values, splat(np.inf), places)))
+
+
+@compiled
+def improve(
+    rows: np.ndarray,
+    slot: np.ndarray,
+    problem: Problem,
+    members: np.ndarray,
+    coef: np.ndarray,
+    fitted: np.ndarray,
+    room: np.ndarray,
+    tol: float,
+    max_steps: int,
+    block: np.ndarray,
+) -> int:
+    """Optimise the examples `members` (ascending) with the rest held still; return the number of steps.
+
+    The kernel row of point p is `rows[slot[p]]`. `coef`, `fitted` and `room` are updated in place. `block` is scratch
+    for `padded(len(members))²` numbers. Pairs are chosen by second-order gain (Fan, Chen and Lin 2005).
+    """
+    size = len(members)
+    stride = padded(size)
+    compact = np.zeros((7, stride))
+    beta, lower, upper, residual, diagonal = compact[0], compact[1], compact[2], compact[3], compact[4]
+    no_rise, no_fall = compact[5], compact[6]  # infinite where the move is barred, else zero
+    points, group = np.empty(size, np.uintp), np.empty(size, np.int64)
+    copied = np.zeros(size, np.bool_)
+    flat = 1e-300
+    for k in range(size):
+        example = members[k]
+        point = problem.points[example]
+        points[k], group[k] = point, problem.group[example]
+        beta[k], lower[k], upper[k] = coef[example], problem.lower[example], problem.upper[example]
+        residual[k] = problem.target[example] - fitted[point]
+        diagonal[k] = rows[slot[point], point]
+        flat = max(flat, _FLAT * abs(diagonal[k]))
+    no_rise[size:] = no_fall[size:] = np.inf
+    full_runs = np.empty((size, 2), np.int64)
+
+    steps, step, i, j, n_full, groups_changed = 0, 0.0, 0, 0, 0, True
+    block[:stride] = 0.0
+    while True:
+        if groups_changed:
+            n_full = _bar_moves(compact, group, room, full_runs)
+            groups_changed = False
+
+        # Apply the last step to the residuals, and find the highest that can rise and the lowest that can fall.
+        high, low, where, place = splat(-np.inf), splat(np.inf), splat(0.0), lane_numbers()
+        for k in range(0, stride, WIDTH):
+            g = load(residual, k) - splat(step) * (load(block, i * stride + k) - load(block, j * stride + k))
+            store(residual, k, g)
+            rising, falling = g - load(no_rise, k), g + load(no_fall, k)
+            where = where_greater(rising, high, place, where)
+            high = where_greater(rising, high, rising, high)
+            low = where_greater(low, falling, falling, low)
+            place = place + splat(WIDTH)
+        highest, i = _place_of_largest(high, where)
+        gap, j = highest - smallest_lane(low), -1
+        for run in range(n_full):
+            riser, faller, inner_gap = extreme_pair(residual, beta, lower, upper, full_runs[run, 0], full_runs[run, 1])
+            if inner_gap > gap:
+                i, j, gap = riser, faller, inner_gap
+        if not gap > tol or steps == max_steps:
+            break
+        steps += 1
+
+        if not copied[i]:
+            _copy_row(rows, slot, points, i, block, copied)
+        if j < 0:
+            best, where, place = splat(-1.0), splat(0.0), lane_numbers()
+            for k in range(0, stride, WIDTH):
+                slope = splat(highest) - (load(residual, k) + load(no_fall, k))
+                slope = where_greater(slope, splat(0.0), slope, splat(0.0))
+                cross = load(block, i * stride + k)
+                bend = (splat(diagonal[i]) - cross) + (load(diagonal, k) - cross)
+                gain = slope * slope / where_greater(bend, splat(flat), bend, splat(flat))
+                where = where_greater(gain, best, place, where)
+                best = where_greater(gain, best, gain, best)
+                place = place + splat(WIDTH)
+            j = _place_of_largest(best, where)[1]
+        if not copied[j]:
+            _copy_row(rows, slot, points, j, block, copied)
+
+        curvature = max(diagonal[i] + diagonal[j] - 2 * block[i * stride + j], flat)
+        headroom, footroom = upper[i] - beta[i], beta[j] - lower[j]
+        step = min((residual[i] - residual[j]) / curvature, headroom, footroom)
+        if group[i] != group[j]:
+            moves = ((group[i], upper[i] > 0), (group[j], lower[j] < 0))
+            for number, grows in moves:
+                if number != NO_GROUP and grows:
+                    step = min(step, room[number])
+            for number, grows in moves:
+                if number != NO_GROUP:
+                    left = room[number] - step if grows else room[number] + step
+                    left = left if left > FULL * problem.cap[number] else 0.0
+                    groups_changed |= (left == 0) != (room[number] == 0)
+                    room[number] = left
+        beta[i] = upper[i] if step == headroom else beta[i] + step
+        beta[j] = lower[j] if step == footroom else beta[j] - step
+        for k in (i, j):
+            up, down = can_move(beta[k], lower[k], upper[k], group[k] != NO_GROUP and room[group[k]] == 0)
+            no_rise[k], no_fall[k] = 0.0 if up else np.inf, 0.0 if down else np.inf
+
+    slots, changes, n_changed = np.empty(size, np.int64), np.empty(size), 0
+    for k in range(size):
+        slots[n_changed], changes[n_changed] = slot[points[k]], beta[k] - coef[members[k]]
+        n_changed += changes[n_changed] != 0
+        coef[members[k]] = beta[k]
+    add_rows(fitted, rows, slots[:n_changed], changes)
+    return steps
+
+
+@compiled
+def _copy_row(
+    rows: np.ndarray, slot: np.ndarray, points: np.ndarray, k: int, block: np.ndarray, copied: np.ndarray
+) -> None:
+    """Rows enter the compact block on first use, since most members never move."""
+    stride = padded(len(points))
+    source, target = rows[slot[points[k]]], block[k * stride : (k + 1) * stride]
+    store(target, stride - WIDTH, splat(0.0))
+    for column in range(len(points)):
+        target[column] = source[points[column]]
+    copied[k] = True
+
+
+@compiled
+def _bar_moves(compact: np.ndarray, group: np.ndarray, room: np.ndarray, full_runs: np.ndarray) -> int:
+    """Refresh every member's barred moves, and list the full groups that have members to trade between."""
+    n_full = start = 0
+    while start < len(group):
+        stop = end_of_run(group, start, len(group))
+        is_full = group[start] != NO_GROUP and room[group[start]] == 0
+        for k in range(start, stop):
+            up, down = can_move(compact[0, k], compact[1, k], compact[2, k], is_full)
+            compact[5, k], compact[6, k] = 0.0 if up else np.inf, 0.0 if down else np.inf
+        if is_full and stop - start > 1:
+            full_runs[n_full, 0], full_runs[n_full, 1] = start, stop
+            n_full += 1
+        start = stop
+    return n_full

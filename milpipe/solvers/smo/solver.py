@@ -1,0 +1,242 @@
+"""Sequential minimal optimisation for `Problem`, with shrinking and warm starts.
+
+Each round takes the examples that violate the optimality conditions as its working set and takes pair steps there.
+Compiled code runs round after round, and returns to Python only when it needs kernel rows, or has worked for
+as long as a Newton step would take. Support vectors that outgrow the cache of rows go to `decomposition`.
+Every step lowers the objective, so it also ends on an indefinite kernel, at a local optimum.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from milpipe.compiled import WIDTH, compiled
+from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.problem import NO_GROUP, Problem, Solution
+from milpipe.solvers.smo.decomposition import SolveBlock, descend
+from milpipe.solvers.smo.newton_steps import newton_step
+from milpipe.solvers.smo.optimality import FULL, room_in_groups, violations
+from milpipe.solvers.smo.pair_steps import improve
+from milpipe.solvers.smo.working_set import WORKING_SET, choose
+
+MAX_ITERATIONS = 10_000_000
+_GAP_SHARE_PER_ROUND = 0.1  # a working set is stale once its gap has shrunk this far
+_STEPS_PER_MEMBER = 10
+_STEP_OVERHEAD, _ROUND_OVERHEAD = 50, 10  # in the unit of `_newton_work`: for each step, and for each point in a round
+_FAIR_SHARE = 0.2  # of the pair steps' gain. A Newton step also speeds up those that follow
+# How long pair steps go on before a Newton step, in multiples of its cost.
+_FIRST_PATIENCE, _PATIENCE_IF_STIFF, _PATIENCE_AFTER_SUCCESS = 2.0, 0.25, 0.1
+_BIAS, _OBJECTIVE, _GAP, _ITERATIONS, _WORK, _PATIENCE = range(6)
+
+
+def solve(kernel: KernelRows, problem: Problem, tol: float = 1e-3, start: Solution | None = None) -> Solution:
+    """Solve until the optimality gap is at most `tol`, from `start` if given, which must be feasible."""
+    return solve_path(kernel, problem, [1.0], tol, start)[0]
+
+
+def solve_path(
+    kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float = 1e-3, start: Solution | None = None
+) -> list[Solution]:
+    """Solve `problem.scaled(factor)` for ascending factors, each from the solution before it."""
+    return _solve_path(kernel, problem, factors, tol, start, _FIRST_PATIENCE)[0]
+
+
+def _solve_path(
+    kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float, start: Solution | None, patience: float
+) -> tuple[list[Solution], float]:
+    """With the patience for pair steps to begin with, and that which it ends with."""
+    scales = np.array(factors, dtype=np.float64)
+    n = len(problem.points)
+    coef, fitted = np.zeros((len(scales), n)), np.zeros((len(scales), len(kernel.slot)))
+    if start is not None:
+        coef[0], fitted[0] = start.coef, start.fitted
+    elif problem.total:
+        coef[0] = _feasible_point(problem.scaled(scales[0]))
+        fitted[0] = kernel.combine(problem.points, coef[0])
+    report, gains = np.zeros((len(scales), 6)), np.empty((3, n))
+    report[0, _PATIENCE] = patience
+    members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
+    block = np.empty((len(members) + WIDTH) ** 2)
+    stage = size = 0
+    while True:
+        stage, size = _follow_path(
+            kernel.rows, kernel.slot, problem, scales, tol, stage, members, size, coef, fitted, report, gains, block
+        )
+        if stage == len(scales):
+            break
+        if size == 0:
+            _try_newton_step(kernel, problem.scaled(scales[stage]), coef[stage], fitted[stage], report[stage])
+        elif kernel.is_outgrown_by(problem.points[coef[stage] != 0]):
+            left, scaled = MAX_ITERATIONS - int(report[stage, _ITERATIONS]), problem.scaled(scales[stage])
+            report[stage, _ITERATIONS] += descend(
+                kernel, scaled, coef[stage], fitted[stage], tol, left, _solver_of_blocks()
+            )
+            size = 0
+        else:
+            kernel.require(problem.points[members[:size]])
+    solutions = [
+        Solution(coef[k], bias, fitted[k], objective, gap, int(iterations), gap <= tol)
+        for k, (bias, objective, gap, iterations) in enumerate(report[:, :_WORK].tolist())
+    ]
+    return solutions, float(report[-1, _PATIENCE])
+
+
+def _solver_of_blocks() -> SolveBlock:
+    """Once Newton steps have paid on one block, the next tries them sooner."""
+    patience = _FIRST_PATIENCE
+
+    def solve_block(kernel: KernelRows, problem: Problem, tol: float, start: Solution) -> Solution:
+        nonlocal patience
+        (solution,), patience = _solve_path(kernel, problem, [1.0], tol, start, _inherited(patience))
+        return solution
+
+    return solve_block
+
+
+@compiled
+def _inherited(patience: float) -> float:
+    return _PATIENCE_IF_STIFF if patience <= _PATIENCE_IF_STIFF else _FIRST_PATIENCE
+
+
+def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray, problem: Problem) -> Solution:
+    """A feasible start for `problem`, whose examples are those of `solution` with other points, signs or costs.
+
+    The groups, their caps and a `total` of zero must be as they were.
+    """
+    coef = np.clip(solution.coef, problem.lower, problem.upper)
+    surplus = (coef - solution.coef).sum()
+    if surplus:  # the heavier side gives it up, starting with the examples that lose least by it
+        side = np.sign(surplus)
+        givers = np.flatnonzero(side * coef > 0)
+        givers = givers[np.argsort(side * (problem.target[givers] - solution.fitted[problem.points[givers]]))]
+        held = side * coef[givers]
+        coef[givers] = side * np.clip(held.cumsum() - abs(surplus), 0, held)
+    n_points = len(kernel.slot)
+    change = np.bincount(problem.points, coef, n_points) - np.bincount(old_points, solution.coef, n_points)
+    return solution._replace(coef=coef, fitted=solution.fitted + kernel.combine(np.arange(n_points), change))
+
+
+def _try_newton_step(
+    kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: np.ndarray, report: np.ndarray
+) -> None:
+    """The next one comes soon if this one has paid, beside the pair steps before it, and else ever later."""
+    before = _objective(problem, coef, fitted)
+    newton_step(kernel, problem, coef, fitted)
+    after = _objective(problem, coef, fitted)
+    by_pairs = 0.0 if report[_OBJECTIVE] == 0 else (report[_OBJECTIVE] - before) / report[_PATIENCE]
+    has_paid = before - after > _FAIR_SHARE * by_pairs
+    report[_PATIENCE] = _PATIENCE_AFTER_SUCCESS if has_paid else 3 * report[_PATIENCE]
+    report[_WORK], report[_OBJECTIVE] = 0.0, after
+
+
+def _feasible_point(problem: Problem) -> np.ndarray:
+    coef, room = np.zeros(len(problem.points)), problem.cap.copy()
+    sign, left = np.sign(problem.total), abs(problem.total)
+    for i, reach in enumerate(problem.upper if sign > 0 else -problem.lower):
+        amount = min(reach, left)
+        if problem.group[i] != NO_GROUP:
+            amount = min(amount, room[problem.group[i]])
+            room[problem.group[i]] -= amount
+        coef[i], left = sign * amount, left - amount
+        if left <= FULL * abs(problem.total):
+            return coef
+    raise ValueError(f"No coefficients within their bounds sum to {problem.total}.")
+
+
+@compiled
+def _follow_path(
+    rows: np.ndarray,
+    slot: np.ndarray,
+    base: Problem,
+    scales: np.ndarray,
+    tol: float,
+    first: int,
+    members: np.ndarray,
+    size: int,
+    coefs: np.ndarray,
+    fits: np.ndarray,
+    report: np.ndarray,
+    gains: np.ndarray,
+    block: np.ndarray,
+) -> tuple[int, int]:
+    """Work on from stage `first` and the working set `members[:size]`; return the two when a member lacks its row.
+
+    A size of zero is returned when a Newton step is due.
+    """
+    for stage in range(first, len(scales)):
+        scale, coef, fitted = scales[stage], coefs[stage], fits[stage]
+        lower, upper, cap = _times(base.lower, scale), _times(base.upper, scale), _times(base.cap, scale)
+        problem = Problem(base.points, base.target, lower, upper, base.group, cap, base.total)
+        if stage > first:
+            _stretch(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
+            report[stage, _PATIENCE] = _inherited(report[stage - 1, _PATIENCE])
+        room = room_in_groups(problem, coef)
+        while True:
+            if size:
+                goal = max(tol, _GAP_SHARE_PER_ROUND * report[stage, _GAP])
+                budget = _STEPS_PER_MEMBER * size
+                steps = improve(rows, slot, problem, members[:size], coef, fitted, room, goal, budget, block)
+                report[stage, _ITERATIONS] += max(steps, 1)
+                report[stage, _WORK] += steps * (size + _STEP_OVERHEAD) + _ROUND_OVERHEAD * len(fitted)
+            report[stage, _GAP], report[stage, _BIAS] = violations(problem, coef, fitted, room, gains)
+            if not report[stage, _GAP] > tol or report[stage, _ITERATIONS] >= MAX_ITERATIONS:
+                size = 0
+                break
+            if report[stage, _WORK] > report[stage, _PATIENCE] * _newton_work(problem, coef):
+                return stage, 0
+            size = choose(problem, coef, gains, slot, members)
+            for k in range(size):
+                if slot[base.points[members[k]]] < 0:
+                    return stage, size
+        report[stage, _OBJECTIVE] = _objective(problem, coef, fitted)
+    return len(scales), 0
+
+
+@compiled
+def _objective(problem: Problem, coef: np.ndarray, fitted: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(coef)):
+        total += coef[i] * (fitted[problem.points[i]] / 2 - problem.target[i])
+    return total
+
+
+@compiled
+def _newton_work(problem: Problem, coef: np.ndarray) -> float:
+    """What a Newton step costs, in the time that a pair step takes for each member of its working set."""
+    n_free = 0.0
+    for i in range(len(coef)):
+        n_free += (problem.lower[i] < coef[i]) & (coef[i] < problem.upper[i])
+    return 1e6 + 15 * n_free**2 + n_free**3 / 200
+
+
+@compiled
+def _times(values: np.ndarray, factor: float) -> np.ndarray:
+    out = np.empty_like(values)
+    for i in range(len(values)):
+        out[i] = values[i] * factor
+    return out
+
+
+@compiled
+def _stretch(
+    problem: Problem, old_coef: np.ndarray, old_fitted: np.ndarray, growth: float, coef: np.ndarray, fitted: np.ndarray
+) -> None:
+    """Start from the best multiple of the old solution that the grown bounds allow.
+
+    That multiple is exact both where every example is at a bound and where none is.
+    """
+    slope = curvature = 0.0
+    for i in range(len(coef)):
+        slope += old_coef[i] * problem.target[i]
+        curvature += old_coef[i] * old_fitted[problem.points[i]]
+    factor = growth if curvature * growth <= slope else max(1.0, slope / curvature)
+    if problem.total != 0:
+        factor = 1.0
+    for point in range(len(fitted)):
+        fitted[point] = old_fitted[point] * factor
+    for i in range(len(coef)):
+        coef[i] = old_coef[i] * factor
+        if coef[i] > problem.upper[i] * (1 - FULL):
+            coef[i] = problem.upper[i]
+        elif coef[i] < problem.lower[i] * (1 - FULL):
+            coef[i] = problem.lower[i]

@@ -1,0 +1,110 @@
+"""The manual against the code: links, public names, format versions and the example of a new method."""
+
+import pkgutil
+import re
+import runpy
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from milpipe.testing import check_estimator, check_instance_scores
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md")), *sorted((ROOT / "catalogs").rglob("*.md"))]
+REFERENCE = runpy.run_path(str(DOCS / "make_reference.py"))
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```$", "", read(page), flags=re.M | re.S)
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    parts = (target.partition("#") for target in targets if "://" not in target)
+    return [((page.parent / file).resolve() if file else page, anchor) for file, _, anchor in parts]
+
+
+def broken_links(page):
+    return [
+        f"{file.name}#{anchor}"
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+
+
+def test_links_lead_somewhere():
+    assert {page.name: broken for page in PAGES if (broken := broken_links(page))} == {}
+
+
+def test_a_wrong_file_or_heading_is_noticed(tmp_path):
+    page = tmp_path / "a.md"
+    page.write_text("## `auto`'s way\n[ok](#autos-way) [no](#way) [no](b.md)\n```sh\n# way\n```\n")
+    assert broken_links(page) == ["a.md#way", "b.md#"]
+
+
+def test_every_page_is_linked_from_another():
+    linked = {file for page in PAGES for file, _ in links(page) if file != page}
+    assert [page.name for page in DOCS.glob("*.md") if page.resolve() not in linked] == []
+
+
+def names_in(section):
+    """Each entry's name and those of its parameters."""
+    entries = re.findall(r"^ *- \*\*`(\w+)`\*\*(?:`\((.*?)\)`)?", section, re.M)
+    return [(name, re.findall(r"(?:^|, )\**([A-Za-z_]\w*)", signature)) for name, signature in entries]
+
+
+def section_on_page(module):
+    return read(DOCS / "reference.md").partition(f"## `{module}`\n")[2].partition("\n## ")[0]
+
+
+@pytest.mark.parametrize("module", [name for name in REFERENCE["MODULES"] if "flows" not in name])  # spares Prefect
+def test_the_reference_has_todays_names(module):
+    expected = names_in(REFERENCE["section"](module))
+    assert expected
+    assert names_in(section_on_page(module)) == expected, "run python docs/make_reference.py"
+
+
+def test_the_reference_has_what_users_are_shown_to_import():
+    listed = {name for name, _ in names_in(read(DOCS / "reference.md"))}
+    for_users = (read(page).partition("## A method of milpipe's own")[0] for page in PAGES)
+    imported = (names for text in for_users for names in re.findall(r"^from milpipe\S* import (.+)", text, re.M))
+    assert {name for names in imported for name in names.split(", ")} - listed == set()
+
+
+def test_the_page_on_formats_has_their_versions():
+    constants = {
+        "Catalog": "catalog.storage.schema:FORMAT_VERSION",
+        "Model": "models.file.archive:FORMAT_VERSION",
+        "Zarr dataset": "data.zarr_dataset:VERSION",
+        "Parquet dataset": "data.readers.arrow:VERSION",
+        "Kernel table": "engine.store.tiles:FORMAT_VERSION",
+        "Prepared dataset": "engine.planning.prepared:VERSION",
+    }
+    stated = re.findall(r"^\| \[(.+?)\][^|]*\|[^|]*\| (\d+) \|", read(DOCS / "formats.md"), re.M)
+    assert dict(stated) == {name: str(pkgutil.resolve_name(f"milpipe.{path}")) for name, path in constants.items()}
+
+
+def test_the_example_of_a_new_method_keeps_the_contract(tmp_path, monkeypatch):
+    (code,) = re.findall(r"# milpipe/learners/centroid.py\n(.*?)```", read(DOCS / "extending.md"), re.S)
+    (tmp_path / "centroid.py").write_text(code, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = import_module("centroid")
+    try:
+        check_estimator(module.NearestCentroid())
+        monkeypatch.setattr(module.Hyperplane, "instance_scores", lambda self, bags: None)
+        check_instance_scores(module.NearestCentroid())
+    finally:
+        del sys.modules["centroid"]
