@@ -1,7 +1,7 @@
 """Folders on this computer or on S3, and files in them that appear whole or not at all."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,6 +61,31 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def protect_inputs(output: str | Path, inputs: Iterable[str | Path]) -> None:
+    """Raise `InputError` if writing `output` would replace one of `inputs`, a part of one, or a folder that holds one.
+
+    Symbolic links, hard links and other spellings of a path are seen through. `inputs` is iterated only if the
+    output exists.
+    """
+    place = location(output)
+    with storage(place):
+        if not place.exists():
+            return
+        written = _with_parents(place)
+        for path in filter(lambda path: path.exists(), map(location, inputs)):
+            read = _with_parents(path)
+            if written[0] in read or read[0] in written:
+                raise InputError(f"Writing {output} would replace {path}, which is an input. Choose another name.")
+
+
+def _with_parents(path: Path) -> list[object]:
+    """Identify an existing path, and then each folder above it: by inode, or on S3 by URL."""
+    if is_remote(path):
+        return [str(part).rstrip("/") for part in (path, *path.parents)]
+    resolved = path.resolve()
+    return [(status.st_dev, status.st_ino) for status in map(Path.stat, (resolved, *resolved.parents))]
 
 
 def file_sizes(folder: Path) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -73,6 +74,10 @@ class DataSource(ReadOptions):
         else:
             found = files_of(self.path, self)
         return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
+
+    def inputs(self) -> Iterator[Path]:
+        """Yield the files that no output may replace."""
+        yield from self.files()
 
     def load(self) -> Dataset:
         from milpipe.data.readers.read import read_source

@@ -35,7 +35,7 @@ class Target:
         return f"{len(self.classes)} {counted}" if counted else self.kind
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset, spelling: str) -> Self:
+    def of_dataset(cls, dataset: Dataset, spelling: str = "{}") -> Self:
         """The target that a dataset names, or else the only one that its labels can mean.
 
         `spelling` formats an option's name for messages, as in "--{}".

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 from milpipe.data.options import ReadOptions, flag
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import InputError, listing, unknown_name
 
 Roles: TypeAlias = dict[str, tuple[str, ...]]
 """Column names by role: an option's name, or "ignored" or "left_out"."""
@@ -51,14 +51,6 @@ def plain(name: str) -> str:
 
 def looks_like_group(name: str) -> bool:
     return _GROUP_LIKE.fullmatch(words(name)) is not None
-
-
-def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names for a message: quoted, so that odd characters show, and cut short when many."""
-    quoted = [repr(str(name)[:80]) for name in names]
-    if len(quoted) > most:
-        return f"{', '.join(quoted[: most - 2])}, …, {quoted[-1]} ({len(quoted):,} in all)"
-    return ", ".join(quoted)
 
 
 def lookup(pattern: str, names: Sequence[str]) -> list[str]:
