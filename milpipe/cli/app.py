@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from milpipe.cli import data, deploy, kernel, methods, models, results, store, studies
-from milpipe.errors import InputError
+from milpipe.errors import InputError, interface
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,11 +39,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", metavar="", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Multiple-instance learning: fit a model to your table, or compare methods in a study."""
+    context.with_resource(interface("command"))
 
 
 class _Stderr(logging.Handler):
