@@ -1,7 +1,8 @@
 import io
 import json
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,6 +18,7 @@ from milpipe import InputError, make_method
 from milpipe.learners.meta.calibration import CalibratedClassifier
 from milpipe.models import fit_model, load_model
 from milpipe.models.file.archive import DOCUMENT, from_bytes, sealed, to_bytes
+from milpipe.models.file.encoding import Decoder
 from milpipe.testing import check_saving
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | arrays(scalar_dtypes(), array_shapes())
@@ -197,6 +199,30 @@ def test_own_classes_need_trust_on_both_sides(monkeypatch):
     for refused in (lambda: to_bytes(Mine(3)), lambda: from_bytes(content), lambda: to_bytes(Mine(len), ["lab.Mine"])):
         with pytest.raises(InputError, match="--trust"):
             refused()
+
+
+class Record(NamedTuple):
+    weights: int
+    unit: str = "mm"
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Fields:
+    weights: int
+    unit: str = "mm"
+    count: int = field(default_factory=int)
+
+
+@pytest.mark.parametrize(("node", "kind"), [("record", Record), ("object", Fields)])
+def test_a_field_that_is_newer_than_the_file_gets_its_default(node, kind, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lab", type(sys)("lab"))
+    sys.modules["lab"].Kind = kind
+    decode = Decoder(bytes, ["lab.Kind"])
+    assert decode([node, "lab.Kind", ["dict", "weights", 3, "count", 5]]) == kind(3, "mm", 5)
+    assert decode([node, "lab.Kind", ["dict", "weights", 3]]) == kind(3)
+    with pytest.raises(InputError, match="other fields"):
+        decode([node, "lab.Kind", ["dict", "unit", "cm"]])
 
 
 def test_a_trusted_module_that_fails_is_not_taken_for_damage(content, tmp_path, monkeypatch):

@@ -131,13 +131,14 @@ class Decoder:
 
     def _record(self, path: str, state: dict[str, Any]) -> Any:
         kind: Any = self._class_at(path)
-        if not is_record(kind) or tuple(state) != kind._fields:
+        if not is_record(kind) or (state := kind._field_defaults | state).keys() != set(kind._fields):
             raise _changed(path)
-        return _checked(tuple.__new__(kind, state.values()))
+        return _checked(tuple.__new__(kind, map(state.get, kind._fields)))
 
     def _object(self, path: str, state: dict[str, Any]) -> Any:
         kind = self._class_at(path)
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        state = state | _defaults([field for field in fields if field.name not in state])
         if is_record(kind) or any(field.name not in state for field in fields):
             raise _changed(path)
         if path.startswith("milpipe."):
@@ -154,6 +155,12 @@ class Decoder:
         if path.startswith("sklearn."):
             check_trees_of(made)
         return _checked(made)
+
+
+def _defaults(fields: list[dataclasses.Field]) -> dict[str, Any]:
+    """Return the defaults of those fields that have one. They stand in for fields that are newer than the file."""
+    made = {field.name: field.default_factory() for field in fields if field.default_factory is not dataclasses.MISSING}
+    return made | {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
 
 
 def _checked(made: Any) -> Any:
