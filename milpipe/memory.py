@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 BLOCK_VALUES = 2**22
 """Numbers in one temporary block of work: 32 MB of float64. The size of a block can change the last bits of a sum."""
@@ -21,6 +22,17 @@ IDLE_BYTES = 300 * 10**6
 """Python, with the libraries loaded and the machine code compiled."""
 
 _budget: ContextVar[int | None] = ContextVar("budget", default=None)
+
+
+class FoldMemory(NamedTuple):
+    """The bytes that a fold cannot do without: those that it holds itself, and its least room in the cache."""
+
+    working: int
+    cached: int
+
+    @property
+    def total(self) -> int:
+        return self.working + self.cached
 
 
 def rows_per_block(width: int) -> int:
