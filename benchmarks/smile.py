@@ -50,8 +50,7 @@ class Data:
 
     def context(self, fold):
         """A new one for each task, over the shared tables."""
-        geometry = Geometry(self.bags, outer_split(self.inner(fold)).train)
-        geometry.values, geometry.origin, geometry.spread = self.whole.values, self.whole.origin, self.whole.spread
+        geometry = self.whole.with_train(outer_split(self.inner(fold)).train)
         signs = np.where(self.inner(fold) == HELD_OUT, 0, 2.0 * self.y - 1)
         return Context(geometry, signs, np.arange(2), np.ones(len(signs)))
 
@@ -131,7 +130,7 @@ def clocked(work, *arguments):
 def compare(data, method, ours, theirs, n_folds, repetitions, by_script):
     learner = method.learner()
     gammas = gammas_by_table(learner.layers(data.whole, method.candidates(learner, 0, data.name)))[MeanTable()]
-    our_time = clocked(data.whole.hold, MeanTable(), gammas)[1]
+    our_time = clocked(data.whole.prefetch, MeanTable(), gammas)[1]
     real, their_time = clocked(baseline.set_kernels, data.bags.instances, data.bags.offsets, gammas)
     real, accuracies = dict(zip(gammas, real, strict=True)), np.zeros(2)
     for fold in range(n_folds):
@@ -174,7 +173,7 @@ def peak_mib(dataset, name, work):
         for table, gammas in gammas_by_table(
             learner.layers(data.whole, method.candidates(learner, 0, dataset))
         ).items():
-            data.whole.hold(table, gammas)
+            data.whole.prefetch(table, gammas)
         our_study(data, method, 0, 1)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

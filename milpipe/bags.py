@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from milpipe.errors import InputError
+from milpipe.memory import BLOCK_VALUES
 
 Matrix: TypeAlias = Any
 """A 2-D NumPy array or a SciPy CSR array."""
 
 LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
-HELD_VALUES = 2**25
+HELD_VALUES = 8 * BLOCK_VALUES  # dense bags on disk are read into memory whole up to this size
 _ROWS_READ_TOGETHER = 1024
 _TABLE_ADVICE = "milpipe.read_bags groups the rows of a table into bags."
 

@@ -5,12 +5,12 @@ that. Within its lifetime the cache drops the least recently used entries when i
 number of times, and must come out the same each time.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
-from threading import Lock, RLock
+from threading import Lock, RLock, get_ident
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -21,6 +21,7 @@ from milpipe.memory import FoldMemory
 
 Value = TypeVar("Value")
 
+_GROUP_SHARE = 0.75  # of the cache. The rest is for what is derived from those layers, which would else evict them
 _clock = count()
 _current: ContextVar["Cache | None"] = ContextVar("cache", default=None)
 
@@ -39,7 +40,7 @@ class Section:
     """The entries of one owner. Threads that want the same missing value wait for the first to make it."""
 
     def __init__(self, cache: "Cache | None") -> None:
-        self._cache, self._making = cache, RLock()
+        self.cache, self._making = cache, RLock()
         self._entries: dict[Hashable, _Entry] = {}
 
     def get(self, key: Hashable, make: Callable[[], Value], kind: Hashable = None, keep: int = 1) -> Value:
@@ -47,12 +48,41 @@ class Section:
 
         Of the entries of one `kind`, only the `keep` most recently used stay, however much room there is.
         """
-        return self.get_with_others(key, lambda: {key: make()}, kind, keep)
+        return self._get(key, lambda: {key: make()}, kind, keep)
 
-    def get_with_others(
-        self, key: Hashable, make: Callable[[], Mapping[Any, Value]], kind: Hashable = None, keep: int = 1
+    def get_layer(
+        self,
+        name: Hashable,
+        gamma: float,
+        planned: Sequence[float],
+        bytes_each: int,
+        make: Callable[[list[float]], Iterable[Value]],
+        kind: Hashable = None,
     ) -> Value:
-        """Like `get`, where `make()` returns a mapping with further values, which cost less when made together."""
+        """Return the value of `name` at one bandwidth, where `make(gammas)` gives the values at several in one pass.
+
+        If it is missing, that pass takes in as many of its neighbours among `planned` as the cache has room for.
+        """
+
+        def make_group() -> dict[Hashable, Value]:
+            assert self.cache
+            gammas = planned if gamma in planned else [gamma]
+            room = max(1, int(_GROUP_SHARE * self.cache.capacity) // bytes_each)
+            start = gammas.index(gamma) // room * room
+            missing = [other for other in gammas[start : start + room] if (name, other) not in self]
+            self.cache.make_room(len(missing) * bytes_each)
+            return {(name, other): value for other, value in zip(missing, make(missing), strict=True)}
+
+        return self._get((name, gamma), make_group, kind, keep=1)
+
+    def clear(self) -> None:
+        """Drop every entry."""
+        self._entries.clear()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def _get(self, key: Hashable, make: Callable[[], Mapping[Any, Value]], kind: Hashable, keep: int) -> Value:
         entry = self._entries.get(key)
         if entry is None:
             with self._making:
@@ -61,17 +91,14 @@ class Section:
         value: Value = entry.values[key]
         return value
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._entries
-
     def _add(self, make: Callable[[], Mapping[Any, Any]], kind: Hashable, keep: int) -> _Entry:
         if kind is not None:
             self._trim(kind, keep - 1)  # first, so that the new value can take the old one's memory
         values = make()
-        entry = _Entry(values, size_of(values) if self._cache else 0, kind, next(_clock))
+        entry = _Entry(values, size_of(values) if self.cache else 0, kind, next(_clock))
         self._entries.update(dict.fromkeys(values, entry))
-        if self._cache:
-            self._cache.make_room(0, sparing=entry)
+        if self.cache:
+            self.cache.make_room(0, sparing=entry)
         return entry
 
     def _trim(self, kind: Hashable, keep: int) -> None:
@@ -100,13 +127,13 @@ class Cache:
     def __init__(self, budget: int) -> None:
         self.budget, self.inputs = budget, Section(None)
         self._sections: WeakSet[Section] = WeakSet()
-        self._running: list[FoldMemory] = []
+        self._running: dict[int, FoldMemory] = {}  # by thread
         self._lock = Lock()
 
     @property
     def capacity(self) -> int:
         """The most bytes that it holds, unless a single entry is larger."""
-        running = self._running.copy()
+        running = self._running.copy().values()
         spare = self.budget - memory.IDLE_BYTES - sum(fold.total for fold in running)
         return sum(fold.cached for fold in running) + max(spare, 0) // 2
 
@@ -123,15 +150,10 @@ class Cache:
             self._sections.add(section)
         return section
 
-    @contextmanager
-    def reserving(self, fold: FoldMemory) -> Iterator[None]:
-        """Leave a fold its working memory while it runs."""
-        self._running.append(fold)
-        try:
-            self.make_room(0)
-            yield
-        finally:
-            self._running.remove(fold)
+    def reserve(self, fold: FoldMemory) -> None:
+        """Leave room for the fold that this thread runs from now on, in place of its last one."""
+        self._running[get_ident()] = fold
+        self.make_room(0)
 
     def make_room(self, n_bytes: int, sparing: _Entry | None = None) -> None:
         """Drop the least recently used entries until `n_bytes` more would fit."""

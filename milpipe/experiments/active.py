@@ -11,12 +11,9 @@ from milpipe.errors import InputError
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import require_finite, seed_global_generators
-from milpipe.kernels.tables.geometry import Geometry
-from milpipe.kernels.tables.lasting import lasting
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
 from milpipe.learners.meta.active import Queries
-from milpipe.learners.shuffling.extended import DerivedGeometry
 from milpipe.learners.shuffling.smile import SMILe
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -31,15 +28,6 @@ class Step(NamedTuple):
     decisions: Decisions
     instance_scores: np.ndarray | None
     converged: bool
-
-
-class _LabelledGeometry(DerivedGeometry):
-    """The fold's bags and tables, with the labelled bags as the training bags."""
-
-    def __init__(self, parent: Geometry, labelled: np.ndarray) -> None:
-        self.parent, kept = parent, lasting(parent)
-        super().__init__(kept.bags, labelled)
-        self.remembered(lasting, lambda: kept)  # so that no step compares the bags again
 
 
 def learning_steps(
@@ -104,4 +92,4 @@ def _with_labels_of(train: np.ndarray, context: Context) -> Context:
     """The context's weights are dropped: balanced ones would tell how many of the pool are positive."""
     signs, weights = np.zeros(len(context.signs)), np.ones(len(context.signs))
     signs[train] = context.signs[train]
-    return replace(context, geometry=_LabelledGeometry(context.geometry, train), signs=signs, sample_weight=weights)
+    return replace(context, geometry=context.geometry.with_train(train), signs=signs, sample_weight=weights)

@@ -13,7 +13,7 @@ from milpipe.bags import Bags, BagsLike, as_bags
 from milpipe.errors import InputError
 from milpipe.kernels.cuda.device import gpu_count
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table, gammas_by_table
-from milpipe.kernels.tables.geometry import Geometry, HasSpread, SampledGeometry, Tile
+from milpipe.kernels.tables.geometry import Geometry, HasSpread, Tile
 from milpipe.kernels.tables.support_bags import MeasuredBags, Sketches, cross_tile
 from milpipe.keys import digest
 from milpipe.parameters import auto_multiple, bandwidth_for
@@ -46,8 +46,8 @@ class BagKernel(BaseEstimator):
             return self.resolved(geometry).gram(geometry)
         other = as_bags(other)
         width = max(bags.n_features, other.n_features) if other.is_sparse else other.n_features
-        geometry = SampledGeometry(as_bags(other, width))
-        return self.resolved(geometry).between(as_bags(bags, width), geometry.bags, geometry.origin)
+        geometry = Geometry(as_bags(other, width))
+        return self.resolved(geometry.sample()).between(as_bags(bags, width), geometry.bags, geometry.origin)
 
     def at_bandwidths(self, bags: BagsLike, gammas: Sequence[float | str]) -> np.ndarray:
         """The Gram matrix for each value of `gamma`, stacked. One pass serves all, and powers of two cost least."""
@@ -55,7 +55,7 @@ class BagKernel(BaseEstimator):
         kernels = [self.replaced(gamma=gamma) for gamma in gammas]
         layers = [kernel.with_instance_bandwidth(geometry).layer() for kernel in kernels]
         for table, wanted in gammas_by_table(layers).items():
-            geometry.hold(table, wanted)
+            geometry.prefetch(table, wanted)
         return np.stack([kernel.resolved(geometry).gram(geometry) for kernel in kernels])
 
     def search_space(self) -> dict[str, list[Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
-from milpipe.bags import Bags, Matrix
+from milpipe.bags import HELD_VALUES, Bags, Matrix
 from milpipe.kernels.compute.gaussian import CHAIN, gaussian
 from milpipe.kernels.compute.pairwise import TILE, Pairwise
 from milpipe.kernels.compute.points import Points, as_dense, origin_of, sampled_instances, spread_around
@@ -23,21 +23,20 @@ from milpipe.kernels.tables.means import MeanTable, Weighted
 
 _RIDGE = 1e-8  # on the landmarks' kernel matrix, which is singular to rounding under a wide bandwidth
 _DRAWS_PER_LANDMARK = 8
-_FULLY_MEASURED_VALUES = 2**25
 _SPREAD_SAMPLE = 512
 
 
 def spread_of(geometry: Geometry) -> float:
     """`geometry.spread`. On big data a sample stands in for a pass: it only has to pick a power of two."""
     bags = geometry.bags
-    if bags.n_instances * bags.n_features <= _FULLY_MEASURED_VALUES or bags.is_sparse:
+    if bags.n_instances * bags.n_features <= HELD_VALUES or bags.is_sparse:
         return geometry.spread
 
     def sampled() -> float:
-        sample = Bags.from_list([sampled_instances(bags, geometry.reference, _SPREAD_SAMPLE)])
+        sample = Bags.from_list([sampled_instances(bags, geometry.train, _SPREAD_SAMPLE)])
         return spread_around(geometry.origin, sample, np.arange(1))
 
-    return geometry.remembered("sampled spread", sampled)
+    return geometry.own.get("sampled spread", sampled)
 
 
 class FeatureMap(ABC):

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from milpipe.bags import Bags, BagsLike, as_bags
+from milpipe.cache import current_cache, using
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.kernels.tables.base import Layer
@@ -85,6 +86,13 @@ class BaseLearner(BaseEstimator):
         """A rough cost of one fit in a search, for bags of these sizes."""
         return 0.01
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        """Return roughly the most memory that a search or a fit holds, beyond the bags and the tables of `layers`.
+
+        `n_features` counts the numbers that one instance takes in memory.
+        """
+        return 0.0
+
     def _fit(self, bags: Bags, target: Target, y: Any, sample_weight: Any, groups: Any) -> Decisions:
         """Set the fitted attributes, and return the decisions on the training bags."""
         truth, groups = target.encode(y, len(bags)), None if groups is None else np.asarray(groups)
@@ -99,10 +107,11 @@ class BaseLearner(BaseEstimator):
             bags, truth, weights = bags[kept], truth[..., kept], weights[kept]
             groups = None if groups is None else groups[kept]
 
-        context, learner = Context.of(Geometry(bags), target, truth, groups, weights), self.for_target(target.kind)
-        params = learner.resolve(context, [{}])[0]
-        everything = np.arange(len(bags))
-        model, decisions = learner.configured(params).train(context, Split(everything, everything))
+        learner, everything = self.for_target(target.kind), np.arange(len(bags))
+        with using(current_cache()):
+            context = Context.of(Geometry(bags), target, truth, groups, weights)
+            params = learner.resolve(context, [{}])[0]
+            model, decisions = learner.configured(params).train(context, Split(everything, everything))
         self.model_, self.params_, self.target_, self.n_features_in_ = model, params, target, bags.n_features
         if not model.converged:
             warnings.warn(

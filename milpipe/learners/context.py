@@ -44,9 +44,9 @@ class Context:
         groups: np.ndarray | None = None,
         sample_weight: np.ndarray | None = None,
     ) -> "Context":
-        """With the labels of the geometry's reference bags, and no others."""
+        """With the labels of the geometry's training bags, and no others."""
         known = np.zeros(truth.shape[-1], dtype=bool)
-        known[geometry.reference] = True
+        known[geometry.train] = True
         weights = np.ones(len(known)) if sample_weight is None else sample_weight
         values = np.where(known, truth, np.nan) if target.kind == "regression" else np.where(known, 2.0 * truth - 1, 0)
         if target.kind == "binary":

@@ -1,6 +1,7 @@
 """What the SVM learners share: their solvers, and searching C along a warm path."""
 
 from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import Any, Self
 
 from milpipe.errors import unknown_name
@@ -13,6 +14,16 @@ from milpipe.solvers.problem import Solution
 from milpipe.solvers.smo import solver as smo
 
 SOLVERS: dict[str, Callable[..., list[Solution]]] = {"smo": smo.solve_path, "cvxopt": interior_point.solve_path}
+
+
+def _chains_by_bandwidth(candidates: list[Candidate]) -> list[tuple[Candidate, list[int]]]:
+    """Return the chains along C in order of γ, so that a cache too small for all layers still makes each only once."""
+
+    def bandwidth(chain: tuple[Candidate, list[int]]) -> float:
+        gamma = chain[0].get("gamma")
+        return float(gamma) if isinstance(gamma, Real) else 0.0
+
+    return sorted(chains(candidates, along="C"), key=bandwidth)
 
 
 class SVMLearner(Learner):
@@ -39,7 +50,7 @@ class SVMLearner(Learner):
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         resolved = list(candidates)
-        for others, positions in chains(candidates, along="C"):
+        for others, positions in _chains_by_bandwidth(candidates):
             learner = self.configured(others)
             learner.check_params()
             others = others | learner.resolved_bandwidths(context)
@@ -52,7 +63,7 @@ class SVMLearner(Learner):
 
     def cost_paths(self, candidates: list[Candidate]) -> Iterator[tuple[Self, list[int], list[float]]]:
         """For each setting of the other parameters: the learner, and its candidates' positions and C, C ascending."""
-        for others, positions in chains(candidates, along="C"):
+        for others, positions in _chains_by_bandwidth(candidates):
             positions.sort(key=lambda position: candidates[position]["C"])
             yield self.configured(others), positions, [candidates[position]["C"] for position in positions]
 

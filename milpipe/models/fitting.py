@@ -160,9 +160,7 @@ class _Job:
         scored = bool(calibrates) and (len(candidates) > 1 or not outer)
         # The user's code may draw on global random generators, and need not be safe to call from threads.
         threads = not (self.method.code and self.method.code.modules)
-        pool = FoldPool(
-            self.dataset.bags, train, self.protocol.scale, lambda at: learner.layers(at, candidates), threads
-        )
+        pool = FoldPool(self.dataset.bags, train, self.protocol.scale, learner, candidates, threads)
         outcomes = pool.map(
             lambda at, view: self._fold(folds[at], view, scored and not at), [split.train for split in splits]
         )

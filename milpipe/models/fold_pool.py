@@ -1,54 +1,25 @@
 """The folds of one fit, on threads of this process: no cluster to start, and tables that folds can share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from threading import RLock
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import psutil
+from rich.filesize import decimal
 
 from milpipe.bags import Bags
+from milpipe.cache import current_cache, using
 from milpipe.data.scaling import BagScaler
-from milpipe.engine.planning.fold_memory import fold_bytes, layer_bytes
+from milpipe.engine.planning.fold_memory import fold_memory
 from milpipe.errors import InputError
-from milpipe.kernels.tables.base import Layer, Table, gammas_by_table
-from milpipe.kernels.tables.geometry import Geometry
-from milpipe.threads import blas, map_tiles
+from milpipe.kernels.compute.points import origin_of
+from milpipe.kernels.tables.base import gammas_by_table
+from milpipe.kernels.tables.geometry import Geometry, layer_bytes
+from milpipe.learners.base import BaseLearner
+from milpipe.memory import IDLE_BYTES, FoldMemory, budget
+from milpipe.selection.candidates import Candidate
+from milpipe.threads import map_tiles, thread_count
 
 Result = TypeVar("Result")
-
-_MEMORY_SHARE = 0.5
-_LEAST_FOLD_BYTES = 2**29  # for what a learner holds beyond the tables that it declares
-
-
-class SharedTables:
-    """The layers of bags that every fold sees alike. Each is computed once, and kept."""
-
-    def __init__(self, bags: Bags, reference: np.ndarray) -> None:
-        self.whole, self._lock = Geometry(bags, reference), RLock()
-        self._layers: dict[Layer, np.ndarray] = {}
-
-    def values(self, table: Table, gammas: Sequence[float]) -> list[np.ndarray]:
-        bags = self.whole.bags
-        with self._lock:
-            if missing := [gamma for gamma in gammas if Layer(table, gamma) not in self._layers]:
-                found = table.between(bags, bags, self.whole.origin, missing)
-                self._layers.update(zip((Layer(table, gamma) for gamma in missing), found, strict=True))
-            return [self._layers[Layer(table, gamma)] for gamma in gammas]
-
-
-class SharingGeometry(Geometry):
-    """One fold's view of shared tables. Its defaults still come from its own training bags."""
-
-    def __init__(self, shared: SharedTables, train: np.ndarray) -> None:
-        super().__init__(shared.whole.bags, train)
-        self.origin, self._shared = shared.whole.origin, shared
-
-    def values(self, layer: Layer) -> np.ndarray:
-        return self._shared.values(layer.table, [layer.gamma])[0] if layer.table.stored else super().values(layer)
-
-    def hold(self, table: Table, gammas: Sequence[float]) -> None:
-        (self._shared.values if table.stored else super().hold)(table, gammas)
 
 
 class View(NamedTuple):
@@ -61,58 +32,62 @@ class View(NamedTuple):
 class FoldPool:
     """`scale` is as in a study, and `pool` is the bags whose features a model may know of.
 
-    `layers` gives the tables that a fold is going to ask for. They are computed beforehand, each on all threads.
+    The tables that the learner's candidates ask for are computed before a fold starts, each on all threads.
     """
 
     def __init__(
-        self, bags: Bags, pool: np.ndarray, scale: str, layers: Callable[[Geometry], list[Layer]], threads: bool
+        self, bags: Bags, pool: np.ndarray, scale: str, learner: BaseLearner, candidates: list[Candidate], threads: bool
     ) -> None:
-        self.bags = bags.load_if_small()
-        self.layers, self.threads = layers, threads and not self.bags.on_disk
+        self.bags, self.learner, self.candidates = bags.load_if_small(), learner, candidates
+        self.threads, self.scales_each_fold = threads and not self.bags.on_disk, scale == "train"
         self.scaler = BagScaler().fit_on(self.bags, pool) if scale == "dataset" else None
-        seen = self.bags if self.scaler is None else self.scaler.transform(self.bags)
-        self.shared = None if scale == "train" else SharedTables(seen, pool)
+        self.seen = self.bags if self.scaler is None else self.scaler.transform(self.bags)
+        self.origin = None if self.scales_each_fold else origin_of(self.seen, pool)
+        self.cache = current_cache()
+        self.shared = self.cache.section()
 
     def map(self, work: Callable[[int, View], Result], trains: list[np.ndarray]) -> Iterator[Result]:
         """`work` on each position of `trains`, in order, with as many at once as there are threads and memory for."""
         done = 0
         while done < len(trains):
-            views = [self._view(trains[done])]
-            at_once = self._at_once(views[0].geometry)
-            views += map(self._view, trains[done + 1 : done + at_once])
-            if len(views) == 1:
-                yield work(done, views.pop())
-            else:
-                yield from list(map_tiles(lambda task: work(*task), list(enumerate(views, done))))
-            views.clear()
-            done += at_once
+            with using(self.cache):
+                results = self._batch(work, trains, done)
+            yield from results
+            done += len(results)
+
+    def _batch(self, work: Callable[[int, View], Result], trains: list[np.ndarray], first: int) -> list[Result]:
+        views = [self._view(trains[first])]
+        at_once = self._reserve_memory(views[0].geometry, len(trains) - first)
+        views += map(self._view, trains[first + 1 : first + at_once])
+        for geometry, _ in views:
+            for table, gammas in gammas_by_table(self.learner.layers(geometry, self.candidates)).items():
+                if table.stored:
+                    geometry.prefetch(table, gammas)
+        if at_once == 1:
+            return [work(first, views[0])]  # which may then use all threads itself
+        return list(map_tiles(lambda task: work(*task), list(enumerate(views, first))))
 
     def _view(self, train: np.ndarray) -> View:
-        if self.shared:
-            view = View(SharingGeometry(self.shared, train), self.scaler)
-        else:
-            scaler = BagScaler().fit_on(self.bags, train)
-            view = View(Geometry(scaler.transform(self.bags), train), scaler)
-        for table, gammas in gammas_by_table(self.layers(view.geometry)).items():
-            if table.stored:
-                table.check(self.bags.sizes, self.bags.sizes)
-                _refuse_too_large(len(gammas) * layer_bytes(table, len(self.bags), self.bags.n_instances))
-                view.geometry.hold(table, gammas)
-        return view
+        if not self.scales_each_fold:
+            return View(Geometry.of_fold(self.seen, train, self.origin, self.shared), self.scaler)
+        scaler = BagScaler().fit_on(self.bags, train)
+        return View(Geometry(scaler.transform(self.bags), train), scaler)
 
-    def _at_once(self, geometry: Geometry) -> int:
-        if not self.threads or min((library.num_threads for library in blas().lib_controllers), default=1) == 1:
-            return 1
-        bags, tables = self.bags, gammas_by_table(self.layers(geometry))
-        shape = (len(bags), bags.n_instances)
-        n_bytes = _LEAST_FOLD_BYTES + fold_bytes(tables, *shape, bags.instances.size)
-        n_bytes += sum(len(gammas) * layer_bytes(table, *shape) for table, gammas in tables.items())
-        return max(1, int(_MEMORY_SHARE * psutil.virtual_memory().available / n_bytes))
-
-
-def _refuse_too_large(n_bytes: int) -> None:
-    if n_bytes > (total := psutil.virtual_memory().total):
-        raise InputError(
-            f"The method's tables need {n_bytes / 1e9:,.1f} GB, and this computer has {total / 1e9:.1f} GB. Fix gamma "
-            "with --param, or use auto, NSK-Nystroem or NSK-RFF."
-        )
+    def _reserve_memory(self, geometry: Geometry, n_left: int) -> int:
+        """Return how many folds like this to run at once: as many as fit in half the budget with all their layers."""
+        bags, tables = self.bags, gammas_by_table(self.learner.layers(geometry, self.candidates))
+        for table in tables:
+            table.check(bags.sizes, bags.sizes)
+        n_values = 1.5 * bags.instances.nnz if bags.is_sparse else bags.n_instances * bags.n_features
+        fold = fold_memory(self.learner, tables, bags.sizes, n_values / bags.n_instances)
+        if IDLE_BYTES + fold.total > budget():
+            raise InputError(
+                f"This method needs about {decimal(IDLE_BYTES + fold.total)} of memory for these bags, and the limit "
+                f"here is {decimal(budget())}. NSK-Nystroem, NSK-RFF and Pooled hold no bags × bags table."
+            )
+        layers = sum(len(gammas) * layer_bytes(table, len(bags), bags.n_instances) for table, gammas in tables.items())
+        scaled_copy = 8 * n_values
+        fitting = int((budget() - IDLE_BYTES) / 2 / (fold.total + layers + scaled_copy))
+        at_once = max(1, min(fitting, n_left)) if self.threads and thread_count() > 1 else 1
+        self.cache.reserve(FoldMemory(at_once * fold.working, at_once * fold.cached))
+        return at_once

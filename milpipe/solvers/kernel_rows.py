@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from milpipe.compiled import compiled
+from milpipe.memory import BLOCK_BYTES
 
-CACHE_BYTES = 512 * 2**20
+CACHE_BYTES = 16 * BLOCK_BYTES
+"""The size of a row cache: 512 MiB, which a fold's estimate sets aside from the budget.
+
+It is the same on every machine, because it decides which rows are computed together, and so a solver's last bits.
+"""
+
 _FEWEST_ROWS = 32
 
 Fill = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
@@ -18,6 +24,11 @@ Fill = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 def rows_in_cache(n_points: int, share: float = 1.0) -> int:
     """How many rows of `n_points` entries fit into that share of `CACHE_BYTES`."""
     return min(n_points, max(_FEWEST_ROWS, int(share * CACHE_BYTES) // (8 * n_points)))
+
+
+def row_cache_bytes(n_points: int, share: float = 1.0) -> int:
+    """Return the size of such a cache when it is full."""
+    return 8 * n_points * rows_in_cache(n_points, share)
 
 
 class KernelRows:

@@ -6,17 +6,19 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from milpipe import Bags, InputError
+from milpipe.cache import Cache, using
 from milpipe.engine.execution import dispatch, fold_task
 from milpipe.engine.execution.graph import Graph, Task
 from milpipe.engine.execution.workers import Failure
 from milpipe.engine.planning import capacity
 from milpipe.engine.planning.capacity import Capacity, Demand
 from milpipe.engine.store import tile_pieces as pieces
-from milpipe.engine.store.tables import StoredGeometry, View
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
 from milpipe.kernels.tables.transport import TransportTable
+from milpipe.memory import IDLE_BYTES
+from milpipe.solvers.kernel_rows import CACHE_BYTES
 
 TABLES = [MeanTable(), MeanTable(graph_weighted=True), TransportTable(), NearestTable(), MeanSimilarityTable()]
 
@@ -55,16 +57,41 @@ def test_a_fold_holds_only_the_layers_that_fit(lab):
     lab.study(["NSK"], scale="dataset")
     job = next(task for task in lab.plan().work.tasks if task.cells).call.args[0]
     lab.run()
-    ((table, gammas),), view = job.tables, View(job.prepared, job.prepared.folds[0].view)
-    roomy, tight = (StoredGeometry(view, np.arange(36), 3.0, job.tables, n) for n in (10**9, 2 * 8 * 36**2))
+    ((table, gammas),), roomy = job.tables, job.geometry(np.arange(36))
+    with using(cache := Cache(IDLE_BYTES + 6 * table.array.layer_bytes)):
+        tight = job.geometry(np.arange(36))
     for gamma in gammas:
         layer = Layer(MeanTable(), gamma)
         assert np.array_equal(tight.values(layer), roomy.values(layer))
-        assert (
-            sum(values.nbytes for values in tight._read.values())
-            <= 2 * table.array.layer_bytes
-            < 8 * 36**2 * len(gammas)
-        )
+        assert 0 < cache.n_bytes <= 3 * table.array.layer_bytes < 8 * 36**2 * len(gammas)
+
+
+@pytest.mark.parametrize(("scale", "n_passes"), [("dataset", 1), ("train", 6)])
+def test_a_worker_shares_a_table_between_folds_and_labellings_that_see_the_same_bags(lab, monkeypatch, scale, n_passes):
+    (lab.root / "toy.csv").rename(lab.root / "first.csv")
+    lab.y = np.arange(36) // 18
+    lab.save()
+    datasets = [{"path": name, "features": ["a", "b", "c"]} for name in ("first.csv", "toy.csv")]
+    lab.study(
+        [{"name": "YARDS", "params": {"gamma": 0.5}, "trials": 2, "repetitions": 2}], datasets=datasets, scale=scale
+    )
+    calls, compute = [], MeanSimilarityTable.compute
+    monkeypatch.setattr(MeanSimilarityTable, "compute", lambda *args: calls.append(1) or compute(*args))
+    with using(Cache(10**10)):
+        results = {}
+        for task in lab.plan().work.tasks:
+            results[task] = task.call(*(results[needed] for needed in task.needs))
+    assert (len(results), len(calls)) == (12, n_passes)
+
+
+def test_the_plan_counts_what_a_learner_holds_beside_its_tables(lab):
+    lab.bags = [np.random.default_rng(seed).normal(size=(400, 3)) for seed in range(36)]
+    lab.save()
+    lab.study(["NSK"])
+    assert lab.plan().work.demand.n_bytes < CACHE_BYTES / 10
+    for name in ("MI-SVM", "MI-SVM+Bagging2"):
+        lab.study([name])
+        assert CACHE_BYTES < lab.plan().work.demand.n_bytes < 1.5 * CACHE_BYTES
 
 
 def test_the_longest_chain_goes_first_and_a_failure_spreads():
@@ -102,7 +129,7 @@ def test_work_that_cannot_fit_is_refused_with_what_would():
 
 
 def test_workers_that_share_a_computer_take_only_the_large_tasks_that_fit_together(monkeypatch):
-    monkeypatch.setattr(capacity, "MEMORY_LIMIT", 10 * 10**9)
+    monkeypatch.setattr(capacity, "process_limit", lambda: 10 * 10**9)
     shared = Capacity(threads=4, per_task=None)
     assert shared.admits(4 * 10**9, [4 * 10**9, 100]) and not shared.admits(4 * 10**9, [4 * 10**9] * 2)
     assert shared.admits(10**9, [10**9] * 20), "only four of them run at once"
@@ -116,7 +143,6 @@ def test_repetitions_are_tasks_and_raising_them_computes_only_the_new_ones(lab, 
     lab.study([method | {"repetitions": 4}])
     tasks = lab.plan().work.tasks
     assert sorted(task.cells[0]["repetition"] for task in tasks) == [2, 2, 2, 3, 3, 3]
-    monkeypatch.setattr(fold_task, "own_memory", lambda: 10**9)
     monkeypatch.setattr(fold_task, "search_fold", None)
     assert len(tasks[0].call().rows) == 2, "the search is taken from the catalog"
     after = lab.run()

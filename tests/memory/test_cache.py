@@ -36,12 +36,17 @@ def test_it_holds_the_most_recently_used_entries_that_fit(requests):
         assert cache.n_bytes == sum(size for _, size in expected)
 
 
-def test_values_made_together_go_together():
+def test_layers_are_made_and_dropped_in_groups_that_fit():
     section = cache_of(10).section()
-    section.get_with_others("a", lambda: dict(zip("ab", block(8).reshape(2, 4), strict=True)))
-    section.get("b", None)
-    section.get("c", lambda: block(4))
-    assert [key in section for key in "abc"] == [False, False, True]
+    passes = []
+
+    def make(gammas):
+        passes.append(gammas)
+        return np.repeat(np.array(gammas, np.uint8)[:, None], 3, axis=1)
+
+    for gamma in (1, 2, 4, 3, 5, 9, 2):
+        assert section.get_layer("table", gamma, [1, 2, 3, 4, 5], 3, make).tolist() == [gamma] * 3
+    assert passes == [[1, 2], [3, 4], [5], [9], [1, 2]]
 
 
 def test_only_the_latest_of_a_kind_stay():
@@ -65,8 +70,9 @@ def test_a_running_fold_takes_its_room_from_the_cache():
     section = cache.section()
     for key in range(10):
         section.get(key, lambda: block(10))
-    with cache.reserving(FoldMemory(working=150, cached=10)):
-        assert cache.capacity == cache.n_bytes == 30
+    cache.reserve(FoldMemory(working=150, cached=10))
+    assert cache.capacity == cache.n_bytes == 30
+    cache.reserve(FoldMemory(working=0, cached=0))
     assert cache.capacity == 100
 
 

@@ -1,31 +1,30 @@
 """The tasks that evaluate one method on one outer fold, and return catalog rows."""
 
 import json
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from platform import python_version
+from threading import get_ident
 
 import numpy as np
 
+from milpipe.cache import Section, current_cache
 from milpipe.catalog.storage.files import Row
 from milpipe.engine.execution.fold_rows import fold_context, held_out_columns, result_row
-from milpipe.engine.execution.workers import Failure, own_memory
+from milpipe.engine.execution.workers import Failure
 from milpipe.engine.planning.prepared import Prepared
 from milpipe.engine.store.snapshots import stored_bags
-from milpipe.engine.store.tables import Needed, StoredGeometry, View
+from milpipe.engine.store.tables import Needed, View, stored_layers
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, Search, refit_fold, search_fold
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
+from milpipe.memory import FoldMemory
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import Split, outer_split
-
-_SHARE_FOR_TABLES = 0.3
-_last = threading.local()
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class FoldJob:
     method: StudyMethod
     protocol: Protocol
     tables: tuple[Needed, ...]
+    memory: FoldMemory
 
     def seed(self, purpose: str) -> int:
         fold = self.prepared.folds[self.position]
@@ -60,21 +60,33 @@ class FoldJob:
     def geometry(self, train: np.ndarray) -> Geometry:
         if self.method.learner().wants_raw_features and not self.tables:
             return Geometry(stored_bags(self.prepared.bags_path), train)
-        fold, n_bytes = self.prepared.folds[self.position], int(_SHARE_FOR_TABLES * own_memory())
-        return StoredGeometry(View(self.prepared, fold.view), train, fold.spread, self.tables, n_bytes)
+        fold = self.prepared.folds[self.position]
+        bags, origin = View(self.prepared, fold.view).open()
+        geometry = Geometry.of_fold(bags, train, origin, self._shared_section(), stored_layers(self.tables))
+        geometry.spread = fold.spread
+        return geometry
 
     def open(self) -> OpenFold:
-        """A worker keeps its last fold, since the next repetition often lands on it."""
-        key = (self.prepared, self.position, self.method.key, [(table.array, gammas) for table, gammas in self.tables])
-        if getattr(_last, "key", None) != key:
-            _last.key = _last.fold = None
+        """Return the fold, and leave it room beside the cache. A worker keeps its last one for the next repetition."""
+
+        def opened() -> OpenFold:
             (inner,) = self.prepared.arrays(f"inner.{self.position}")
             split = outer_split(inner)
             columns = held_out_columns(self.prepared, split.test) | {"versions": versions()}
-            _last.fold = OpenFold(fold_context(self.prepared, self.geometry(split.train)), inner, split, columns)
-            _last.key = key
-        fold: OpenFold = _last.fold
-        return fold
+            return OpenFold(fold_context(self.prepared, self.geometry(split.train)), inner, split, columns)
+
+        cache, layers = current_cache(), tuple((table.array.path, gammas) for table, gammas in self.tables)
+        cache.reserve(self.memory)
+        key = (self.prepared, self.position, self.method.key, layers)
+        of_this_thread = ("fold", get_ident())
+        return cache.inputs.get((of_this_thread, key), opened, kind=of_this_thread)
+
+    def _shared_section(self) -> Section:
+        """Return what the worker's last fold left in the cache, if it had the same scaled bags, tables and code."""
+        cache, code = current_cache(), self.method.code
+        paths = tuple(table.array.path for table, _ in self.tables)
+        key = (self.prepared.folds[self.position].view, paths, code and code.fingerprint)
+        return cache.inputs.get(key, cache.section, kind="shared section")
 
 
 @dataclass(frozen=True)

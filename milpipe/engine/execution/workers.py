@@ -3,6 +3,8 @@
 import pickle
 import socket
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -12,14 +14,16 @@ from typing import Any, Literal, Self
 from uuid import uuid4
 
 from dask.system import CPU_COUNT
-from distributed import get_worker
-from distributed.system import MEMORY_LIMIT
+from distributed import Worker, get_worker
 
+from milpipe.cache import Cache, using
 from milpipe.errors import InputError
 from milpipe.keys import digest
 from milpipe.locations import StorageError, replacing, storage
+from milpipe.memory import limited_to, process_limit
 
 STARTED = "milpipe-started"
+_CACHE = "milpipe-cache"
 _PACKAGE = Path(__file__).parents[2]
 _UNPICKLING = Lock()  # it imports scikit-learn, whose circular imports are unsafe on two threads
 
@@ -111,13 +115,24 @@ def run_task(ticket: Ticket, pickled: bytes, timed_key: str | None) -> Any:
             call = pickle.loads(pickled)
         if timed_key:
             get_worker().log_event(STARTED, {"key": timed_key, "address": get_worker().address})
-        with blas().limit(limits=1):  # the last bits of a product depend on BLAS's thread count
+        # The last bits of a product depend on BLAS's thread count.
+        with blas().limit(limits=1), _within_memory_of(get_worker()):
             return call()
     except (Exception, SystemExit) as error:  # a failure is a result, and must not stop the other cells
         return Failure.of(error)
 
 
-def own_memory() -> int:
-    """The bytes that a task on this worker may use."""
-    worker = get_worker()
-    return int((worker.memory_manager.memory_limit or 0) // worker.state.nthreads or MEMORY_LIMIT // CPU_COUNT)
+@contextmanager
+def _within_memory_of(worker: Worker) -> Iterator[None]:
+    """Use the worker's cache, and a thread's share of its memory. Workers without a limit share their computer's."""
+    limit, n_threads = worker.memory_manager.memory_limit, worker.state.nthreads
+    share = limit or process_limit() * min(n_threads, CPU_COUNT) // CPU_COUNT
+    worker_cache = worker.extensions.setdefault(_CACHE, Cache(min(share, process_limit())))
+    with using(worker_cache), limited_to(limit // n_threads if limit else process_limit()):
+        yield
+
+
+def release_cache(dask_worker: Worker) -> None:
+    """Free all that this worker holds of users' data. The driver calls it on every worker when a run ends."""
+    if worker_cache := dask_worker.extensions.pop(_CACHE, None):
+        worker_cache.inputs.clear()

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from distributed.system import MEMORY_LIMIT
 from rich.filesize import decimal
 
 from milpipe.errors import InputError
+from milpipe.memory import IDLE_BYTES, process_limit
 
-IDLE_WORKER_BYTES = 300 * 10**6  # Python, with the libraries loaded
+IDLE_WORKER_BYTES = IDLE_BYTES
 
 
 class Demand(NamedTuple):
@@ -37,7 +37,7 @@ class Capacity:
     def check(self, demand: Demand) -> None:
         if demand.gpu and not self.has_gpu:
             raise InputError("No worker has a GPU. Start one for each GPU with `dask worker --resources GPU=1`.")
-        needed, available = demand.n_bytes + IDLE_WORKER_BYTES, self.per_task or MEMORY_LIMIT
+        needed, available = demand.n_bytes + IDLE_BYTES, self.per_task or process_limit()
         if self.threads and needed > available:
             holder = "each worker thread has" if self.per_task else "this computer has"
             raise InputError(
@@ -51,4 +51,4 @@ class Capacity:
         if self.per_task or not submitted:
             return True
         at_once = sorted([n_bytes, *submitted], reverse=True)[: self.threads]
-        return sum(at_once) + self.threads * IDLE_WORKER_BYTES <= MEMORY_LIMIT
+        return sum(at_once) + self.threads * IDLE_BYTES <= process_limit()

@@ -14,7 +14,7 @@ from milpipe.engine.execution.fold_task import FoldJob, fold_task, repetition_ta
 from milpipe.engine.execution.graph import Task
 from milpipe.engine.execution.shuffling_tasks import active_task, mmd_task
 from milpipe.engine.planning.capacity import Demand
-from milpipe.engine.planning.fold_memory import fold_bytes
+from milpipe.engine.planning.fold_memory import fold_memory
 from milpipe.engine.planning.preparation import prepare
 from milpipe.engine.planning.prepared import FoldFacts
 from milpipe.engine.store.snapshots import sound_snapshot
@@ -31,6 +31,7 @@ from milpipe.keys import digest
 from milpipe.learners.base import Learner
 from milpipe.learners.meta.one_vs_rest import OneVsRest
 from milpipe.locations import entries, storage
+from milpipe.memory import FoldMemory
 from milpipe.parameters import bandwidth_for
 from milpipe.selection.protocol import Protocol
 
@@ -68,13 +69,14 @@ class Work:
 
 
 class _Needs(NamedTuple):
-    """What a pair asks of the tables, by the position of the fold, and what its search and one refit cost."""
+    """What a pair asks of the tables, by the position of the fold, and what its search and one refit take."""
 
     method: StudyMethod
     layers: list[dict[Table, tuple[float, ...]]]
     pickles: dict[Table, bytes]
     search_seconds: float
     fit_seconds: float
+    memory: FoldMemory
 
 
 class _Search:
@@ -155,7 +157,8 @@ class _DatasetWork:
                 table.check(self.sizes, self.sizes)
             except InputError as error:
                 raise InputError(f"Dataset {self.title}: {error}") from error
-        return _Needs(method, by_table, pickles, search_seconds, seconds)
+        memory = fold_memory(learner, pickles, self.sizes, self.shape.stored_features)
+        return _Needs(method, by_table, pickles, search_seconds, seconds, memory)
 
     def _search(self, method: StudyMethod, pair: "Pair") -> _Search:
         key = (method.key, pair.target)
@@ -173,13 +176,12 @@ class _DatasetWork:
             for table, gammas in layers.items()
             if table.stored
         )
-        job = FoldJob(self.title, self.prepared, position, needs.method, pair.protocol, needed)
+        job = FoldJob(self.title, self.prepared, position, needs.method, pair.protocol, needed, needs.memory)
         tiles = [done for table, _ in needed if (done := self.work.tables[table.array.path])]
-        n_instances = int(self.shape.offsets[-1])
         task = partial(
             Task,
             "evaluate",
-            n_bytes=fold_bytes(layers, len(self.sizes), n_instances, n_instances * self.shape.stored_features),
+            n_bytes=needs.memory.total,
             gpu=any(table.device == "cuda" and not table.stored for table in layers),
             time_limit=pair.entry.time_limit,
         )

@@ -18,7 +18,7 @@ from milpipe.engine.store.tile_pieces import Piece, joined, pieces_of
 from milpipe.engine.store.tiles import Place, TileArray
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.tables.base import Layer, Table
-from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.geometry import Geometry, LayerSource, computed_layer
 
 TASK_SECONDS = 0.02  # scheduling, and opening the store
 _COPIES_OF_FEATURES = 4  # as read, scaled, centred and merged
@@ -152,27 +152,14 @@ class Needed(NamedTuple):
     gammas: tuple[float, ...]
 
 
-class StoredGeometry(Geometry):
-    """One fold's geometry, which reads its tables from the store, as many layers at a time as `n_bytes` holds."""
+def stored_layers(needed: Sequence[Needed]) -> LayerSource:
+    """Return a source that reads these layers from the store. It computes any that a learner did not declare."""
+    by_identity = {table.identity: Needed(table, gammas) for table, gammas in needed}
 
-    def __init__(self, view: View, train: np.ndarray, spread: float, needed: Sequence[Needed], n_bytes: int) -> None:
-        bags, origin = view.open()
-        super().__init__(bags, train)
-        self.origin, self.spread, self._n_bytes = origin, spread, n_bytes
-        self._needed = {table.identity: Needed(table, gammas) for table, gammas in needed}
-        self._read: dict[tuple[str, float], np.ndarray] = {}
+    def source(geometry: Geometry, layer: Layer) -> np.ndarray:
+        table, gammas = by_identity.get(layer.table.identity(), (None, ()))
+        if table is None or layer.gamma not in gammas:
+            return computed_layer(geometry, layer)
+        return geometry.shared.get_layer(table.array.path, layer.gamma, gammas, table.array.layer_bytes, table.read)
 
-    def values(self, layer: Layer) -> np.ndarray:
-        identity = layer.table.identity()
-        if identity not in self._needed or layer.gamma not in self._needed[identity].gammas:
-            return super().values(layer)  # a user's learner that did not declare it
-        if (identity, layer.gamma) not in self._read:
-            table, gammas = self._needed[identity]
-            room = max(1, self._n_bytes // table.array.layer_bytes)
-            start = gammas.index(layer.gamma) // room * room
-            window = gammas[start : start + room]
-            held = sum(values.nbytes for values in self._read.values())
-            if held + len(window) * table.array.layer_bytes > self._n_bytes:
-                self._read.clear()
-            self._read.update(zip(((identity, gamma) for gamma in window), table.read(window), strict=True))
-        return self._read[identity, layer.gamma]
+    return source

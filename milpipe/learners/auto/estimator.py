@@ -68,6 +68,10 @@ class AutoLearner(BaseLearner):
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return plan_for(Shape(sizes, n_features), self.budget).seconds
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        shape = Shape(sizes, n_features)
+        return max(shape.n_bytes(step) for step in plan_for(shape, self.budget).steps)
+
     def _combined(self, context: Context, train: np.ndarray, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
         """The model of the bags at `train`, and their out-of-fold scores. It looks at no other bag."""
         self.check_params()

@@ -107,6 +107,18 @@ class Shape:
         too_long = step.source == TRANSPORT and self.sizes.max() > MAX_BAG_SIZE
         return max(largest, n_instances * self.n_features) <= LARGEST_ARRAY and not too_long
 
+    def n_bytes(self, step: Step) -> float:
+        """Return roughly the most memory that a step holds at once."""
+        n_bags, n_instances = len(self.sizes), float(self.sizes.sum())
+        support = max(support_size(view, n_bags) for view in step.views)
+        fitting = 8 * n_bags * support  # a view's kernel, and the copies that ridge regression makes
+        if step.source in STREAMED:
+            blocks = 4 * n_bags * (step.width or 3 * self.n_features)
+        else:
+            own = {PAIRS: n_bags * (n_instances + 10 * n_bags), LANDMARKS: 2 * n_instances * step.width}
+            blocks = own.get(step.source, n_bags**2) + 2 * n_instances * self.n_features
+        return 8 * (blocks + fitting)
+
     def seconds(self, step: Step) -> float:
         return self._source_seconds(step) + sum(self._view_seconds(step, view) for view in step.views)
 

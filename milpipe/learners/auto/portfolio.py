@@ -21,8 +21,8 @@ from milpipe.learners.auto.stacking import combine, stack
 from milpipe.learners.auto.task import Task
 from milpipe.learners.auto.views import Member, fit_kernel_member
 from milpipe.learners.auto.witnesses import fit_witnesses
+from milpipe.memory import BLOCK_VALUES
 
-_BATCH_ENTRIES = 2**22
 _SPARSE_ENTRIES = 64  # a guess at one sparse instance's
 _LANDMARK_POOL = 4096
 _FITTERS = {"trees": fit_forest, "witnesses": fit_witnesses}
@@ -119,4 +119,4 @@ def _entries(scaling: Scaling, source: Source, bags: Bags) -> np.ndarray:
 
 
 def _batches(bags: Bags, entries: np.ndarray) -> Iterator[Bags]:
-    return (bags[start:stop] for start, stop in bag_runs(offsets_from_sizes(entries), _BATCH_ENTRIES))
+    return (bags[start:stop] for start, stop in bag_runs(offsets_from_sizes(entries), BLOCK_VALUES))

@@ -12,10 +12,11 @@ from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.points import Points, as_dense
 from milpipe.learners.classics.trees.searches import first_reaching
+from milpipe.memory import rows_per_block
 
 RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "rank"
 
-_SAMPLED_VALUES, _SAMPLED_ROWS = 2**22, 2**15
+_SAMPLED_ROWS = 2**15
 _LEAST_UNIT = 1e-150
 _RAW_REACH = 3.0
 _N_QUANTILES = 128
@@ -107,7 +108,7 @@ def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 
 def sample_of(bags: Bags) -> Points:
     """The instances that scalings and cost estimates are read from: all of them, unless they are many."""
-    at_most = _SAMPLED_ROWS if bags.is_sparse else min(_SAMPLED_ROWS, max(1024, _SAMPLED_VALUES // bags.n_features))
+    at_most = _SAMPLED_ROWS if bags.is_sparse else min(_SAMPLED_ROWS, max(1024, rows_per_block(bags.n_features)))
     return Points.of(bags.read_at(spread_rows(bags.offsets, at_most)), None)
 
 

@@ -15,8 +15,9 @@ from milpipe.kernels.compute.points import Points, as_dense
 from milpipe.learners.auto.ridge import ridge
 from milpipe.learners.auto.sources import Blocks
 from milpipe.learners.auto.task import Task
+from milpipe.memory import rows_per_block
 
-_MOST_SUPPORT, _LEAST_SUPPORT, _KERNEL_ENTRIES = 768, 64, 2**22
+_MOST_SUPPORT, _LEAST_SUPPORT = 768, 64
 _WIDEST_DENSE = 2048
 _FEATURES_IN_CACHE = 512
 _LEAST_DISTANCE = 1e-10  # scaled features have a spread of 1, so less is rounding
@@ -59,7 +60,7 @@ class KernelMember:
 
 def support_size(view: View, n_bags: int) -> int:
     """How many training bags the view's kernel is expanded on. Vectors can do with some, in time linear in the bags."""
-    return min(n_bags, _MOST_SUPPORT, max(_LEAST_SUPPORT, _KERNEL_ENTRIES // n_bags)) if view.has_vectors else n_bags
+    return min(n_bags, _MOST_SUPPORT, max(_LEAST_SUPPORT, rows_per_block(n_bags))) if view.has_vectors else n_bags
 
 
 def fit_kernel_member(view: View, blocks: Blocks, task: Task) -> tuple[Member, np.ndarray]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.cache import Section
 from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.boxes import BoxCounter, GridBag
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.kernels.tables.lasting import lasting
 from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import EmbeddingSVC, Rows, VectorExpansion
 from milpipe.parameters import check_positive, check_whole_number
@@ -142,11 +142,12 @@ class BoxSVC(EmbeddingSVC):
 
     def _counted(self, geometry: Geometry, train: np.ndarray) -> Counted:
         if self.grid == "train":
-            return self._on_grid_of(geometry, train)
-        counter, placed, log_ratios, is_known = self._on_grid_of(lasting(geometry), np.arange(len(geometry.bags)))
+            return self._on_grid_of(geometry, train, geometry.own)
+        everything = np.arange(len(geometry.bags))
+        counter, placed, log_ratios, is_known = self._on_grid_of(geometry, everything, geometry.shared)
         return Counted(counter, [placed[position] for position in train], log_ratios.take(train, axis=1), is_known)
 
-    def _on_grid_of(self, geometry: Geometry, spanned: np.ndarray) -> Counted:
+    def _on_grid_of(self, geometry: Geometry, spanned: np.ndarray, cache: Section) -> Counted:
         def count() -> Counted:
             bags = geometry.bags[spanned]
             counter = BoxCounter.spanning(bags, *self._counting)
@@ -154,4 +155,4 @@ class BoxSVC(EmbeddingSVC):
             log_ratios[spanned] = counter.log_ratios(prototypes, prototypes)
             return Counted(counter, prototypes, log_ratios, np.isin(np.arange(len(geometry.bags)), spanned))
 
-        return geometry.remembered((BoxCounter, self._counting, spanned.tobytes()), count)
+        return cache.get((BoxCounter, self._counting, spanned.tobytes()), count)

@@ -50,7 +50,7 @@ class KernelRegressor(OnBagKernel, Regressor):
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         resolved = list(candidates)
-        deviation = _deviation(context.truth[context.geometry.reference])
+        deviation = _deviation(context.truth[context.geometry.train])
         for others, positions in chains(candidates, self.along):
             learner = self.configured(others)
             learner.check_params()

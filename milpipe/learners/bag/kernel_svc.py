@@ -17,12 +17,11 @@ from milpipe.learners.context import Context
 from milpipe.learners.meta.one_vs_rest import OneVsRest, unanimous_sign
 from milpipe.learners.registry import METHODS, method_class
 from milpipe.learners.svm import SOLVERS, SVMLearner
+from milpipe.memory import rows_per_block
 from milpipe.selection.candidates import Candidate, chains
 from milpipe.selection.split import Decisions, Split
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import Solution, support_of, svm_problem
-
-_ENTRIES_PER_BATCH = 2**23
 
 
 def solve_for_bags(
@@ -53,7 +52,7 @@ class BagExpansion:
         return cls(kernel, kernel.retained(geometry, train[used]), coef[..., used], bias, geometry.origin, converged)
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        step = max(1, _ENTRIES_PER_BATCH // len(self.support))
+        step = rows_per_block(len(self.support))
         batches = (bags.select(slice(start, start + step)) for start in range(0, len(bags), step))
         products = [self.kernel.between(batch, self.support, self.origin) @ self.coef.T for batch in batches]
         return (np.concatenate(products) + self.bias).T
@@ -107,7 +106,7 @@ class OnBagKernel(BaseLearner):
 
     def kernel_variance(self, context: Context) -> float:
         """Of the training bags in the kernel's feature space; zero if it is lost in rounding."""
-        training = context.geometry.reference
+        training = context.geometry.train
         gram = self._kernel.gram(context.geometry)
         shares = np.bincount(training, minlength=len(gram)) / len(training)
         own, shared = gram.diagonal() @ shares, shares @ (gram @ shares)

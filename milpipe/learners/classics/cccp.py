@@ -1,6 +1,7 @@
 """The CCCP SVM: one function scores bags and instances, and a bag should score as its best instance."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,14 +16,14 @@ from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable
 from milpipe.learners.bag.kernel_svc import solve_for_bags
 from milpipe.learners.classics.kernel_machine import KernelMachine
-from milpipe.learners.classics.staged import Fits, check_not_negative
+from milpipe.learners.classics.staged import Fits, check_not_negative, runs_of
 from milpipe.learners.context import Context
 from milpipe.learners.instance.pool import InstanceExpansion, pooled
 from milpipe.learners.svm import SOLVERS
 from milpipe.parameters import auto_window, check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
-from milpipe.solvers.kernel_rows import RowCache
+from milpipe.solvers.kernel_rows import RowCache, row_cache_bytes
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution, support_of, svm_problem
 from milpipe.solvers.smo.solver import carried_over
 
@@ -31,10 +32,13 @@ _ROWS_PER_TILE = 64
 
 
 class Space:
-    """The kernel among N bags ν = μ/‖μ‖, then each of their instances less its bag, φ(x) − ν, and then zero."""
+    """The kernel among N bags ν = μ/‖μ‖, then each of their instances less its bag, φ(x) − ν, and then zero.
+
+    It is not cached, since the last bits of a row depend on which other rows were computed with it.
+    """
 
     def __init__(self, geometry: Geometry, gamma: float) -> None:
-        self.bags = bags = geometry.remembered("bags in memory", geometry.bags.load)
+        self.bags = bags = geometry.loaded_bags()
         self.gamma, self.kernel, self.owners = gamma, InstanceKernel("rbf", gamma), bags.owners
         self.points = Points.of(bags.instances, geometry.origin)
         self._pairs = Pairwise(self.points, self.points)
@@ -46,7 +50,7 @@ class Space:
         self._with_differences = np.negative(self.gram).repeat(bags.sizes, axis=1)
         self._with_differences += self._with_instances
         self.zero = len(bags) + bags.n_instances
-        self.rows = RowCache(self._fill, self.zero + 1)
+        self.rows = RowCache(RowCache.weak_fill(self._fill), self.zero + 1)
 
     def _fill(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
         n = len(self.bags)
@@ -122,17 +126,23 @@ class CCCPSVM(KernelMachine):
         return {"C": [10.0, 100.0], "agreement": [0.01, 0.1], "gamma": auto_window(range(-2, 1, 2))}
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        gammas = sorted({float(candidate.get("gamma", self.gamma)) for candidate in candidates})
-        context.geometry.hold(MeanSimilarityTable(), gammas)
-        return super().cross_validate(context, candidates, splits)
+        runs = [(self.configured(candidates[run[0]]), run) for run in runs_of(candidates, self.staged)]
+        runs.sort(key=lambda run: run[0].gamma)
+        context.geometry.prefetch(MeanSimilarityTable(), sorted({float(first.gamma) for first, _ in runs}))
+        scores = np.zeros((len(candidates), len(context.signs)))
+        for first, positions in runs:
+            space = Space(context.geometry, float(first.gamma))
+            for (train, test), position in product(splits, positions):
+                scores[position, test] = (
+                    self.configured(candidates[position])._descend(context, space, train).scores[test]
+                )
+            del space  # before the next is made
+        return Decisions.at_zero(scores)
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        latest: list[Space] = context.geometry.remembered("CCCP", list)  # only one, since it holds a row cache
-        if not latest or latest[0].gamma != self.gamma:
-            latest.clear()
-            latest.append(Space(context.geometry, float(self.gamma)))
+        space = Space(context.geometry, float(self.gamma))
         for variant in variants:
-            fit = variant._descend(context, latest[0], split.train)
+            fit = variant._descend(context, space, split.train)
             yield fit, fit.scores[split.test]
 
     def model_of(self, learnt: Fit, context: Context, train: np.ndarray) -> NormalisedExpansion:
@@ -148,6 +158,10 @@ class CCCPSVM(KernelMachine):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 5e-3 + 1e-5 * float(sizes.sum()) + 3e-9 * float(sizes.sum()) ** 2
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        n_points = int(sizes.sum()) + len(sizes)
+        return row_cache_bytes(n_points) + 8 * 4 * len(sizes) * n_points  # a table, and what `Space` makes of it
 
     def _descend(self, context: Context, space: Space, train: np.ndarray) -> Fit:
         n, cost = len(space.bags), float(self.C)

@@ -138,6 +138,6 @@ class CCE(LearntVectorSVC):
             touched = Touched(clusters_of(geometry, self._counts, self.random_state))
             return touched, as_singletons(embedded(touched, geometry.bags))
 
-        touched, bits = geometry.remembered(("CCE", *self._counts, self.random_state), make)
+        touched, bits = geometry.own.get(("CCE", *self._counts, self.random_state), make)
         spans = (Span(*ends) for ends in pairwise(touched.clusters.offsets.tolist()))
         return touched, [_Member(span=span, bits=bits, **self.svm_parameters()) for span in spans]

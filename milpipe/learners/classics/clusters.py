@@ -45,7 +45,7 @@ def clusters_of(geometry: Geometry, counts: Sequence[int], seed: int | None) -> 
 
     All clusterings start from one run of k-means++, each from as many of its first centres as it needs.
     """
-    frame = Frame.of(sampled_instances(geometry.bags, geometry.reference, MOST_INSTANCES))
+    frame = Frame.of(sampled_instances(geometry.bags, geometry.train, MOST_INSTANCES))
     matrix, norms = frame.matrix, Points(frame.matrix).squared_norms
     sizes = np.minimum(counts, len(norms))
     with config_context(assume_finite=True):

@@ -79,7 +79,7 @@ class PPMM(LearntVectorSVC):
             plain = Posteriors(clusters_of(geometry, [self.n_components], self.random_state))
             return plain, embedded(plain, geometry.bags)
 
-        plain, means = geometry.remembered(("PPMM", self.n_components, self.random_state), make)
+        plain, means = geometry.own.get(("PPMM", self.n_components, self.random_state), make)
         powers = POWERS if self.p == "auto" else np.array([float(self.p)])
         signs, weights = context.signs[train], context.weights(train, self.class_weight)
         with np.errstate(divide="ignore"):

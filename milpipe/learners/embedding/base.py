@@ -16,6 +16,7 @@ from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.learners.bag.kernel_svc import solve_for_bags
 from milpipe.learners.context import Context
 from milpipe.learners.svm import SVMLearner
+from milpipe.memory import BLOCK_BYTES, BLOCK_VALUES, rows_per_block
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -23,7 +24,6 @@ from milpipe.solvers.problem import support_of
 
 ALL = slice(None)
 Rows = slice | np.ndarray
-_ENTRIES_PER_BLOCK = 2**22
 _KERNELS = ("rbf", "linear")
 
 
@@ -37,7 +37,7 @@ class Embedding(Protocol):
 
 
 def in_batches(embedding: Embedding, bags: Bags) -> Iterator[Bags]:
-    runs = bag_runs(offsets_from_sizes(embedding.entries(bags.sizes)), 4 * _ENTRIES_PER_BLOCK)
+    runs = bag_runs(offsets_from_sizes(embedding.entries(bags.sizes)), 4 * BLOCK_VALUES)
     return (bags[start:stop] for start, stop in runs)
 
 
@@ -92,11 +92,11 @@ class EmbeddingLearner(SVMLearner):
     def parts(self, geometry: Geometry, train: np.ndarray) -> list[np.ndarray]:
         """`train` in pieces whose vectors, side by side, are those of the whole; so that they fit in memory."""
         offsets = offsets_from_sizes(geometry.bags.sizes[train])
-        return [train[start:stop] for start, stop in bag_runs(offsets, _ENTRIES_PER_BLOCK // len(geometry.bags))]
+        return [train[start:stop] for start, stop in bag_runs(offsets, rows_per_block(len(geometry.bags)))]
 
     def centre(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
         """A point to measure from. No SVM with a bias depends on it, but rounding does."""
-        sample = self.vectors(geometry, geometry.reference[evenly_spaced(len(geometry.reference), 5)], train)
+        sample = self.vectors(geometry, geometry.train[evenly_spaced(len(geometry.train), 5)], train)
         return np.sort(sample, axis=0)[len(sample) // 2]
 
     def centred(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ class EmbeddingLearner(SVMLearner):
 
     def spread(self, geometry: Geometry) -> float:
         """Half the mean squared distance between the training bags' vectors."""
-        train = geometry.reference
+        train = geometry.train
 
         def measured() -> float:
             total = 0.0
@@ -116,7 +116,7 @@ class EmbeddingLearner(SVMLearner):
                 total += np.vdot(vectors, vectors) / len(vectors) - mean @ mean
             return max(float(total), 0.0)
 
-        return geometry.remembered((type(self).__name__, self.embedding_key()), measured)
+        return geometry.own.get((type(self).__name__, self.embedding_key()), measured)
 
 
 @dataclass(eq=False, repr=False)
@@ -210,6 +210,10 @@ class EmbeddingSVC(EmbeddingLearner):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 1e-4 + 1e-8 * len(sizes) ** 2
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        n_matrices = 10  # products of five inner splits, their sum, distances, a kernel and the solver's copies
+        return 8 * n_matrices * len(sizes) ** 2 + 2 * BLOCK_BYTES
 
     def _gram(self, compared: _Compared) -> np.ndarray:
         return compared.products if self.kernel == "linear" else gaussian(compared.distances, float(self.gamma2))

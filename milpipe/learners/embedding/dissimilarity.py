@@ -15,7 +15,7 @@ from milpipe.learners.embedding.base import EmbeddingSVC, Rows
 from milpipe.selection.candidates import Candidate
 
 _REDUCTIONS: dict[str, np.ufunc] = {"meanmin": np.add, "minmin": np.minimum, "hausdorff": np.maximum}
-_ENTRIES_IN_CACHE = 2**15
+_ENTRIES_IN_CACHE = 2**15  # the processor's
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class MInD(EmbeddingSVC):
         return self._measure
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
-        return geometry.remembered(self._measure, lambda: self._measure.among(geometry))[rows].take(train, axis=1)
+        return geometry.shared.get(self._measure, lambda: self._measure.among(geometry))[rows].take(train, axis=1)
 
     def embedding(self, geometry: Geometry, train: np.ndarray) -> Dissimilarities:
         return Dissimilarities(geometry.bags[train].copy(), geometry.origin, self._measure)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from milpipe.bags import Bags
+from milpipe.bags import HELD_VALUES, Bags
 from milpipe.errors import InputError
 from milpipe.kernels.compute.points import evenly_spaced
 from milpipe.kernels.directions import check_seed
@@ -25,8 +26,6 @@ from milpipe.solvers.primal_newton import Plane
 
 MAX_COMPONENTS = 2**13
 _GRAM_BAGS = 3000  # more are solved in the primal, with no bag × bag matrix
-_HELD_ENTRIES = 2**26  # of the bandwidths that share a pass
-_LINEAR_ENTRIES = 2**25  # bags × features
 _SAMPLED_BAGS, _SAMPLED_COMPONENTS = 16, 128
 
 
@@ -128,6 +127,11 @@ class MeanEmbeddingSVC(SVMLearner):
         multiply_adds = n * self.n_components * (n / 8 if n <= _GRAM_BAGS else 6 * self.n_components)
         return 5e-4 + reading + multiply_adds * SECONDS_PER_MULTIPLY_ADD
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        n, width = len(sizes), self.n_components
+        grams = 3 * n**2 if n <= _GRAM_BAGS else 0
+        return 8 * (5 * n * width + 4 * width**2 + width * n_features + grams)
+
     def _drawn(self, bags: Bags, train: np.ndarray) -> FeatureMap:
         return self.map_class.drawn(bags, train, self.n_components, self.random_state)
 
@@ -135,16 +139,11 @@ class MeanEmbeddingSVC(SVMLearner):
         self, geometry: Geometry, train: np.ndarray, gammas: list[float]
     ) -> Iterator[tuple[FeatureMap, float, np.ndarray]]:
         """The map, and all bags' means at each bandwidth. The last pass is kept, for a refit or the next class."""
-        kept: dict[str, Any] = geometry.remembered("mean features", dict)
         key = (self.map_class, self.n_components, self.random_state, train.tobytes())
-        if kept.get("key") != key:
-            kept.update(key=key, map=self._drawn(geometry.bags, train), layers={})
-        step = max(1, _HELD_ENTRIES // (len(geometry.bags) * kept["map"].width))
-        for some in (gammas[start : start + step] for start in range(0, len(gammas), step)):
-            if not kept["layers"].keys() >= set(some):
-                kept["layers"].clear()
-                kept["layers"].update(zip(some, kept["map"].means(geometry.bags, some), strict=True))
-            yield from ((kept["map"], gamma, kept["layers"][gamma]) for gamma in some)
+        drawn = geometry.own.get(key, lambda: self._drawn(geometry.bags, train), kind="feature map")
+        n_bytes, means = 8 * len(geometry.bags) * drawn.width, partial(drawn.means, geometry.bags)
+        for gamma in gammas:
+            yield drawn, gamma, geometry.own.get_layer(drawn, gamma, gammas, n_bytes, means, kind="mean features")
 
     def _planes(
         self,
@@ -168,12 +167,14 @@ class MeanEmbeddingSVC(SVMLearner):
 
     def _variances(self, geometry: Geometry, gammas: set[float]) -> dict[float, float]:
         """Of the training bags in feature space, by bandwidth. A few bags and a small map give the scale for C."""
-        known: dict[float, float] = geometry.remembered(("variances", self.map_class.__name__), dict)
-        if missing := sorted(gammas - known.keys()):
-            sample = geometry.bags.select(geometry.reference[evenly_spaced(len(geometry.reference), _SAMPLED_BAGS)])
+
+        def measure(some: list[float]) -> list[float]:
+            sample = geometry.bags.select(geometry.train[evenly_spaced(len(geometry.train), _SAMPLED_BAGS)])
             small = self.map_class.drawn(sample, np.arange(len(sample)), _SAMPLED_COMPONENTS, 0)
-            known.update(zip(missing, small.embed(sample, missing).var(axis=1).sum(axis=1).tolist(), strict=True))
-        return known
+            return list(small.embed(sample, some).var(axis=1).sum(axis=1).tolist())
+
+        name, planned = ("variance", self.map_class), sorted(gammas)
+        return {gamma: geometry.own.get_layer(name, gamma, planned, 8, measure) for gamma in planned}
 
 
 class NystroemSVC(MeanEmbeddingSVC):
@@ -213,7 +214,7 @@ class RandomFeatureSVC(MeanEmbeddingSVC):
     map_class = FourierMap
 
     def _drawn(self, bags: Bags, train: np.ndarray) -> FourierMap:
-        has_room = len(bags) <= _GRAM_BAGS and len(bags) * bags.n_features <= _LINEAR_ENTRIES
+        has_room = len(bags) <= _GRAM_BAGS and len(bags) * bags.n_features <= HELD_VALUES
         draw = (
             FourierMap.with_linear_term if has_room and bags.n_features > self.n_components // 2 else FourierMap.drawn
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -50,7 +49,8 @@ def _pooled_bags(bags: Bags, statistics: Sequence[str]) -> Bags:
 
 
 def _pooled_geometry(geometry: Geometry, statistics: Sequence[str]) -> Geometry:
-    return Geometry(_pooled_bags(geometry.bags, statistics), geometry.reference)
+    vectors = geometry.shared.get(("pooled bags", *statistics), lambda: _pooled_bags(geometry.bags, statistics))
+    return Geometry(vectors, geometry.train)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +113,9 @@ class PooledClassifier(SIL):
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return super().seconds_per_fit(np.ones_like(sizes), 3 * n_features)
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return super().bytes_per_fit(np.ones_like(sizes), 3 * n_features) + 8 * 3 * len(sizes) * n_features
+
     def _plain(self) -> SIL:
         return SIL(**{name: getattr(self, name) for name in SIL._get_param_names()})
 
@@ -120,5 +123,5 @@ class PooledClassifier(SIL):
         """The positions of the candidates that share their statistics, and a context of those vectors."""
         wanted = [tuple(statistic_names(candidate.get("statistics", self.statistics))) for candidate in candidates]
         for statistics in dict.fromkeys(wanted):
-            vectors = context.geometry.remembered(statistics, partial(_pooled_geometry, context.geometry, statistics))
+            vectors = _pooled_geometry(context.geometry, statistics)
             yield [at for at, own in enumerate(wanted) if own == statistics], replace(context, geometry=vectors)

@@ -1,6 +1,6 @@
 """MILES and YARDS: every training instance is a prototype, and a bag's vector is its similarity to each."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +10,14 @@ from milpipe.bags import Bags
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.gaussian import NEGLIGIBLE, exponentials, gaussian
 from milpipe.kernels.cuda.device import check_device
-from milpipe.kernels.tables.base import Layer
+from milpipe.kernels.tables.base import Layer, gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
-from milpipe.kernels.tables.lasting import lasting
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
 from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import EmbeddingLearner, EmbeddingSVC, Rows
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
-
-_HELD_ENTRIES = 150_000_000  # of YARDS's layers at one time: 1.2 GB
 
 
 @compiled
@@ -61,9 +58,6 @@ class PrototypeLearner(EmbeddingLearner):
     def layer(self, gamma: float) -> Layer:
         return Layer(NearestTable(device=self.device))
 
-    def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
-        return geometry.values(layer)
-
     def gamma_for(self, geometry: HasSpread, candidate: Candidate) -> float:
         gamma = candidate.get("gamma", self.gamma)
         multiple = auto_multiple("gamma", gamma)
@@ -74,7 +68,7 @@ class PrototypeLearner(EmbeddingLearner):
 
     def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         layer = self.layer(float(self.gamma))
-        values, chosen = self.values(geometry, layer), np.arange(len(geometry.bags))[rows]
+        values, chosen = geometry.values(layer), np.arange(len(geometry.bags))[rows]
         columns = geometry.bags.rows_of(train)
         vectors = np.empty((len(chosen), len(columns)))
         _gather(values, chosen, columns, 0.0 if layer.gamma else float(self.gamma), vectors)
@@ -130,34 +124,19 @@ class YARDS(MILES):
     def layer(self, gamma: float) -> Layer:
         return Layer(MeanSimilarityTable(device=self.device), gamma)
 
-    def values(self, geometry: Geometry, layer: Layer) -> np.ndarray:
-        return lasting(geometry).values(layer)
-
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        resolved: dict[int, Candidate] = {}
-        for positions, some in self._held_together(context.geometry, candidates):
-            resolved.update(zip(positions, super().resolve(context, some), strict=True))
-        return [resolved[position] for position in range(len(candidates))]
+        self._prefetch(context.geometry, candidates)
+        return super().resolve(context, candidates)
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for positions, some in self._held_together(context.geometry, candidates):
-            scores[positions] = super().cross_validate(context, some, splits).scores
-        return Decisions.at_zero(scores)
+        self._prefetch(context.geometry, candidates)
+        return super().cross_validate(context, candidates, splits)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         fits_per_layer = 120  # in the default search
         share = MeanSimilarityTable(device=self.device).seconds(sizes, sizes, n_features, 5) / (5 * fits_per_layer)
         return super().seconds_per_fit(sizes, n_features) + share
 
-    def _held_together(
-        self, geometry: Geometry, candidates: list[Candidate]
-    ) -> Iterator[tuple[list[int], list[Candidate]]]:
-        """Compute as many layers in one pass as memory allows, and give the candidates that use them."""
-        wanted = [self.gamma_for(geometry, candidate) for candidate in candidates]
-        gammas = sorted(set(wanted))
-        step = max(1, _HELD_ENTRIES // (len(geometry.bags) * geometry.bags.n_instances))
-        for held in (gammas[start : start + step] for start in range(0, len(gammas), step)):
-            lasting(geometry).hold(MeanSimilarityTable(device=self.device), held)
-            positions = [position for position, gamma in enumerate(wanted) if gamma in held]
-            yield positions, [candidates[position] for position in positions]
+    def _prefetch(self, geometry: Geometry, candidates: list[Candidate]) -> None:
+        for table, gammas in gammas_by_table(self.layers(geometry, candidates)).items():
+            geometry.prefetch(table, gammas)

@@ -77,8 +77,8 @@ class SparseMILES(PrototypeLearner):
 
     def default_cost(self, context: Context) -> float:
         geometry = context.geometry
-        variance = self.spread(geometry) / geometry.bags.sizes[geometry.reference].sum()
-        return 4 / math.sqrt(len(geometry.reference) * variance) if variance > 1e-18 else 1.0
+        variance = self.spread(geometry) / geometry.bags.sizes[geometry.train].sum()
+        return 4 / math.sqrt(len(geometry.train) * variance) if variance > 1e-18 else 1.0
 
     def train(self, context: Context, split: Split) -> tuple[PrototypeSum, Decisions]:
         ((solution, scores),) = self._path(context, split, [float(self.C)])

@@ -15,8 +15,10 @@ from milpipe.learners.svm import SOLVERS, InstanceKernelSVM
 from milpipe.parameters import auto_multiple, auto_window
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
-from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.kernel_rows import KernelRows, row_cache_bytes, rows_in_cache
 from milpipe.solvers.problem import Problem, Solution
+
+_COPIES_OF_POINTS = 2  # the pool's, and the support vectors
 
 
 def fit_of(problem: Problem, solution: Solution) -> Fit:
@@ -108,7 +110,7 @@ class InstanceSVM(InstanceKernelSVM):
 
     def default_cost(self, context: Context) -> float:
         geometry = context.geometry
-        sizes, signs = geometry.bags.sizes[geometry.reference], context.signs[geometry.reference]
+        sizes, signs = geometry.bags.sizes[geometry.train], context.signs[geometry.train]
         kernel_scale = (geometry.spread or 1.0) if self.kernel == "linear" else 1.0
         return float(self.suitable_cost(sizes[signs < 0], sizes[signs > 0])) / kernel_scale
 
@@ -143,6 +145,11 @@ class InstanceSVM(InstanceKernelSVM):
         n = float(sizes.sum())
         recomputing = 1.0 if n < 10_000 else 4 + n_features / 20  # once the rows outgrow the cache
         return self.solves_per_fit * (2e-4 + 1e-6 * n + 1e-9 * n * n * recomputing)
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        n_points = int(sizes.sum()) + len(sizes)
+        n_caches = 2 if rows_in_cache(n_points) == n_points else 1  # a search then keeps the distances too
+        return n_caches * row_cache_bytes(n_points) + 8 * _COPIES_OF_POINTS * n_points * n_features
 
     def _pool_kind(self) -> tuple[bool, str]:
         return self.instance_kernel().uses_distances, str(self.summary())

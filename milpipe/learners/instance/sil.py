@@ -119,6 +119,11 @@ class SIL(BagLabelSVM):
             return super().seconds_per_fit(sizes, n_features)
         return 0.02 + 1e-6 * float(sizes.sum()) * n_features
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        if self.estimator is None:
+            return super().bytes_per_fit(sizes, n_features)
+        return 8 * 3 * float(sizes.sum()) * n_features  # the training instances, our copy and the estimator's
+
     def _wraps(self, candidates: list[Candidate]) -> bool:
         return any(candidate.get("estimator", self.estimator) is not None for candidate in candidates)
 

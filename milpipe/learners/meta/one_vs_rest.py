@@ -84,6 +84,9 @@ class OneVsRest(BaseLearner):
         """For one output."""
         return self.member().seconds_per_fit(sizes, n_features)
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return self.member().bytes_per_fit(sizes, n_features)
+
     def member(self, output: int = 0) -> Any:
         """The binary learner of one output."""
         return self.learner.configured(_of_output(self.params, output)) if self.params else self.learner
@@ -92,7 +95,7 @@ class OneVsRest(BaseLearner):
         resolved = {}
         for output in range(len(context.outputs)):
             binary = context.output(output)
-            if unanimous_sign(binary, context.geometry.reference) is None:
+            if unanimous_sign(binary, context.geometry.train) is None:
                 resolved[output] = self.member(output).resolve(binary, candidates)
         stand_in = next(iter(resolved.values()), candidates)  # for outputs that are never trained
         by_output = (resolved.get(output, stand_in) for output in range(len(context.outputs)))

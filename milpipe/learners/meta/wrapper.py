@@ -114,6 +114,9 @@ class Wrapper(Learner):
             found.scores[sharing], found.predicted[sharing] = self.configured(own).search(context, of_base, splits)
         return found
 
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return self.learner.bytes_per_fit(sizes, n_features)
+
     def _flat(self, of_base: dict[str, Any]) -> dict[str, Any]:
         """The base's parameters under the names that reach it."""
         own = self.own_parameters()

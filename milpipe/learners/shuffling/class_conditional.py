@@ -98,7 +98,7 @@ class CCNSK(SVMLearner):
         return {"gamma": self._kernel.resolved(context.geometry).gamma} if isinstance(self.gamma, str) else {}
 
     def default_cost(self, context: Context) -> float:
-        means = self.configured({"class_weight": None})._means(context, context.geometry.reference)
+        means = self.configured({"class_weight": None})._means(context, context.geometry.train)
         return 20 / (means.distance * means.costs.min()) if means.distance else 1.0
 
     def train(self, context: Context, split: Split) -> tuple[BagExpansion, Decisions]:

@@ -1,14 +1,13 @@
 """A context with further training bags, made of its own instances. Any learner can train on one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from milpipe.kernels.tables.base import Layer, Table
+from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.kernels.tables.lasting import lasting
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
 from milpipe.learners.instance.base import InstanceSVM
@@ -24,63 +23,37 @@ The columns are the original instances, or else the original bags followed by th
 """
 
 
-class DerivedGeometry(Geometry):
-    """Shares the tables of `parent`, and the defaults that those were planned with."""
+def extended_geometry(parent: Geometry, added: AddedBags, shortcut: Shortcut | None) -> Geometry:
+    """Return the parent's bags followed by `added`. Only the added bags' part of a table is ever computed."""
+    originals = parent.loaded_bags()
+    positions = len(originals) + np.arange(len(added.sizes))
+    rows = np.concatenate([np.arange(originals.n_instances), added.rows])
+    bags = IndexedBags(originals.instances, rows, np.concatenate([originals.sizes, added.sizes]))
 
-    parent: Geometry
+    def computed_rows(layer: Layer) -> np.ndarray:
+        new = bags[positions]
+        others = [originals] if layer.table.per_instance else [originals, new]
+        return np.hstack([layer.table.between(new, other, parent.origin, [layer.gamma])[0] for other in others])
 
-    @cached_property
-    def spread(self) -> float:
-        return self.parent.spread
-
-    @cached_property
-    def origin(self) -> np.ndarray | None:
-        return self.parent.origin
-
-    def values(self, layer: Layer) -> np.ndarray:
-        return self.parent.values(layer)
-
-    def hold(self, table: Table, gammas: Sequence[float]) -> None:
-        self.parent.hold(table, gammas)
-
-
-class ExtendedGeometry(DerivedGeometry):
-    """The parent's bags, followed by `added`. Only the added bags' part of a table is ever computed."""
-
-    def __init__(self, parent: Geometry, added: AddedBags, shortcut: Shortcut | None) -> None:
-        kept = lasting(parent)
-        self.parent, self._originals = parent, kept.remembered("loaded bags", kept.bags.load)
-        self.added = len(parent.bags) + np.arange(len(added.sizes))
-        self._rows, self._shortcut = added.rows, shortcut
-        self._latest: dict[Table, tuple[float, np.ndarray]] = {}
-        rows = np.concatenate([np.arange(parent.bags.n_instances), added.rows])
-        bags = IndexedBags(self._originals.instances, rows, np.concatenate([parent.bags.sizes, added.sizes]))
-        super().__init__(bags, np.concatenate([parent.reference, self.added]))
-
-    def values(self, layer: Layer) -> np.ndarray:
-        if not len(self.added):
-            return self.parent.values(layer)
-        if layer.table not in self._latest or self._latest[layer.table][0] != layer.gamma:
-            self._latest[layer.table] = layer.gamma, self._extended(layer)
-        return self._latest[layer.table][1]
-
-    def _extended(self, layer: Layer) -> np.ndarray:
-        known = self.parent.values(layer)
-        fresh = self._shortcut(layer) if self._shortcut else None
-        fresh = self._computed(layer) if fresh is None else fresh
+    def extend(layer: Layer) -> np.ndarray:
+        known = parent.values(layer)
+        fresh = shortcut(layer) if shortcut else None
+        fresh = computed_rows(layer) if fresh is None else fresh
         n, width = known.shape
-        values = np.empty((len(self.bags), self.bags.n_instances if layer.table.per_instance else len(self.bags)))
+        values = np.empty((len(bags), bags.n_instances if layer.table.per_instance else len(bags)))
         values[:n, :width], values[n:, : fresh.shape[1]] = known, fresh
         if layer.table.per_instance:
-            values[:, width:] = values[:, self._rows]
+            values[:, width:] = values[:, added.rows]
         else:
             values[:n, n:] = fresh[:, :n].T
         return values
 
-    def _computed(self, layer: Layer) -> np.ndarray:
-        added = self.bags[self.added]
-        others = [self._originals] if layer.table.per_instance else [self._originals, added]
-        return np.hstack([layer.table.between(added, other, self.origin, [layer.gamma])[0] for other in others])
+    def source(geometry: Geometry, layer: Layer) -> np.ndarray:
+        if not len(positions):
+            return parent.values(layer)
+        return geometry.shared.get(layer, partial(extend, layer), kind=layer.table)
+
+    return Geometry(bags, np.concatenate([parent.train, positions]), source, parent=parent)
 
 
 def extended(context: Context, added: AddedBags, shortcut: Shortcut | None = None) -> Context:
@@ -89,7 +62,7 @@ def extended(context: Context, added: AddedBags, shortcut: Shortcut | None = Non
     groups = context.groups
     if groups is not None:
         groups = np.append(groups, groups[context.geometry.bags.owners[added.rows[added.offsets[:-1]]]])
-    geometry = ExtendedGeometry(context.geometry, added, shortcut)
+    geometry = extended_geometry(context.geometry, added, shortcut)
     return replace(context, geometry=geometry, signs=signs, sample_weight=weights, groups=groups)
 
 

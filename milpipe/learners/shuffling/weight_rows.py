@@ -1,7 +1,7 @@
 """Shuffled bags under NSK, level-2 and miGraph: rows of weights over the distinct instances, in tables and models."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -14,16 +14,16 @@ from milpipe.kernels.compute.points import Cloud, Points, bag_runs
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import Layer, gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry, Tile
-from milpipe.kernels.tables.lasting import lasting
 from milpipe.kernels.tables.means import MeanTable, Weighted
 from milpipe.learners.instance.pool import distinct_instances, point_counts
 from milpipe.learners.shuffling.draws import AddedBags
 from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
+from milpipe.memory import BLOCK_VALUES, rows_per_block
 from milpipe.solvers.problem import support_of
 
-_MOST_KEPT = 2**24  # entries of an instance × bag table
+# These choose between ways of summing, whose last bits differ. So they are fixed, and no shares of the budget.
+_LARGEST_TABLE = 4 * BLOCK_VALUES  # entries of the points × bags table
 _MOST_POINTS_KEPT = 3584  # their distances take 50 MiB
-_ENTRIES_PER_BATCH = 2**22
 
 
 def is_weighted_sum(layer: Layer) -> bool:
@@ -37,14 +37,13 @@ class Basis:
         matrix, self._point_of = distinct_instances(bags, origin)
         self.points, self._graph_weighted = Points(matrix), graph_weighted
         self.plain = self.weights(np.arange(bags.n_instances), bags.offsets)
-        self._kept: tuple[float, np.ndarray] | None = None
 
     @classmethod
     def of(cls, geometry: Geometry, layer: Layer) -> "Basis":
-        """Made once in a process, for all folds and repetitions on the same bags."""
+        """Return the basis that all folds and repetitions on these bags share."""
         assert isinstance(layer.table, MeanTable)
-        kept, graph_weighted = lasting(geometry), layer.table.graph_weighted
-        return kept.remembered(("basis", graph_weighted), lambda: cls(kept.bags, kept.origin, graph_weighted))
+        weighted = layer.table.graph_weighted
+        return geometry.shared.get(("basis", weighted), lambda: cls(geometry.bags, geometry.origin, weighted))
 
     def weights(self, rows: np.ndarray, offsets: np.ndarray) -> sparse.csr_array:
         """For each bag of the instances `rows`, weights that sum to 1."""
@@ -55,17 +54,10 @@ class Basis:
         weights.data /= np.repeat(np.add.reduceat(weights.data, weights.indptr[:-1]), np.diff(weights.indptr))
         return weights
 
-    @cached_property
-    def distances(self) -> Distances:
-        return Distances.among_all(self.points)
-
     def against_bags(self, gamma: float) -> np.ndarray:
-        """Each point against each bag. The latest such table is kept."""
-        kept = self._kept
-        if kept is None or kept[0] != gamma:
-            table = InstanceKernel("rbf", gamma).expansion(self.points, self.points, self.plain.T.tocsr())
-            kept = self._kept = gamma, np.ascontiguousarray(table)
-        return kept[1]
+        """Return the kernel between each point and each bag."""
+        table = InstanceKernel("rbf", gamma).expansion(self.points, self.points, self.plain.T.tocsr())
+        return np.ascontiguousarray(table)
 
 
 class DrawnRows:
@@ -111,15 +103,18 @@ class DrawnRows:
         return WeightedExpansion(kernel, points, weights[held], *sides, coef, bias, geometry.origin, done)
 
     def _computed(self, layer: Layer, gammas: tuple[float, ...]) -> list[np.ndarray]:
-        basis = Basis.of(self._geometry, layer)
+        geometry, basis = self._geometry, Basis.of(self._geometry, layer)
         draws = self._weights[layer.table] = [basis.weights(draw.rows, draw.offsets) for draw in self._draws]
-        if self._many_fits and len(gammas) == 1 and np.prod(basis.plain.shape) <= _MOST_KEPT:
+        if self._many_fits and len(gammas) == 1 and np.prod(basis.plain.shape) <= _LARGEST_TABLE:
             within = weighted_sums(Distances.for_draws(basis.points, draws, to_all=False), None, draws, gammas)
-            table = basis.against_bags(layer.gamma)
+            key, make = ("points against bags", layer), partial(basis.against_bags, layer.gamma)
+            table = geometry.shared.get(key, make, kind="points against bags")
             return [np.hstack([draw @ table, own[0]])[None] for draw, own in zip(draws, within, strict=True)]
-        # Which way is taken depends on the data alone, never on what this process did before.
-        is_kept = lasting(self._geometry) is not self._geometry and len(basis.points) <= _MOST_POINTS_KEPT
-        distances = basis.distances if is_kept else Distances.for_draws(basis.points, draws, to_all=True)
+        # Held-out bags mean that other folds will follow. The choice never depends on what the cache holds.
+        if len(geometry.train) < len(geometry.bags) and len(basis.points) <= _MOST_POINTS_KEPT:
+            distances = geometry.shared.get("distances of points", partial(Distances.among_all, basis.points))
+        else:
+            distances = Distances.for_draws(basis.points, draws, to_all=True)
         return weighted_sums(distances, basis.plain, draws, gammas)
 
 
@@ -146,7 +141,7 @@ class WeightedExpansion:
     converged: bool
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        runs = bag_runs(bags.offsets, _ENTRIES_PER_BATCH // max(len(self.coef), bags.n_features))
+        runs = bag_runs(bags.offsets, rows_per_block(max(len(self.coef), bags.n_features)))
         return np.concatenate([self._scores(bags[start:stop]) for start, stop in runs]) + self.bias
 
     def instance_scores(self, bags: Bags) -> np.ndarray:

@@ -16,7 +16,6 @@ from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners import BagPooler
 from milpipe.learners.context import Context
 from milpipe.learners.embedding import base as embedding
-from milpipe.learners.embedding import prototypes
 from milpipe.selection.candidates import candidates_from
 from milpipe.selection.split import Split, inner_splits
 from milpipe.solvers.one_norm import one_norm_path
@@ -44,7 +43,8 @@ def test_worked_examples(name, vector):
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize(("name", "pool"), [("MILES", np.max), ("YARDS", np.mean)])
 def test_prototype_methods_are_svms_on_similarities(random_bags, monkeypatch, name, pool, kernel):
-    monkeypatch.setattr(embedding, "_ENTRIES_PER_BLOCK", 200)
+    monkeypatch.setattr("milpipe.memory.BLOCK_VALUES", 200)
+    monkeypatch.setattr(embedding, "BLOCK_VALUES", 200)
     (bags, y), (new, _) = random_bags(0, 24), random_bags(1, 20)
     by_hand = SVC(C=3, kernel=kernel, gamma=0.1, tol=1e-8).fit(similarities(bags, bags, 0.4, pool), y)
     model = make_method(name, C=3, kernel=kernel, gamma=0.4, gamma2=0.1, tol=1e-8).fit(bags, y)
@@ -136,8 +136,7 @@ def test_held_out_bags_never_influence_the_model(random_bags, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_inner_split_sees_its_own_training_bags_alone(random_bags, monkeypatch, name):
-    monkeypatch.setattr(prototypes, "_HELD_ENTRIES", 1)
+def test_each_inner_split_sees_its_own_training_bags_alone(random_bags, name):
     bags, y = random_bags(2, 24)
     context, splits = context_of(bags, y, np.arange(21)), inner_splits(np.append(np.arange(21) % 3, [-1] * 3))
     learner = make_method(name, **({} if name == "MILES-L1" else {"tol": 1e-9}))

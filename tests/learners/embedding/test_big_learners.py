@@ -31,7 +31,7 @@ def test_nystroem_with_every_landmark_is_the_exact_svm(task):
 
 @pytest.mark.parametrize("name", [*MEANS, "Sliced-EMD"])
 def test_bags_on_disk_are_never_read_whole_and_the_model_is_small(task, on_disk, monkeypatch, name):
-    monkeypatch.setattr(feature_maps, "_FULLY_MEASURED_VALUES", 0)
+    monkeypatch.setattr(feature_maps, "HELD_VALUES", 0)
     (bags, y), (new, truth) = task([1500] * 12, 16), task([1100] * 6, 16, seed=1)
     disk, new = on_disk(bags), on_disk(new)
     model = make_method(name).fit(disk, y)

@@ -51,7 +51,7 @@ def test_the_learner_sees_only_the_labels_that_were_asked_for(name, task, contex
 
         def spy(learner, context, other, real=unwatched):
             assert (context.sample_weight[context.signs == 0] == 1).all()
-            assert_array_equal(context.geometry.reference, np.flatnonzero(context.signs))
+            assert_array_equal(context.geometry.train, np.flatnonzero(context.signs))
             seen.append(np.flatnonzero(context.signs).tolist())
             return real(learner, context, other)
 
@@ -72,7 +72,7 @@ def test_methods_share_their_start_and_their_random_queries(task, context_of):
 
 def test_steps_reuse_the_folds_table_and_keep_the_methods_own_values(task, context_of, monkeypatch):
     context = context_of(*task(n_bags=40), SPLIT.train)
-    context.geometry.hold(MeanTable(), [0.25])
+    context.geometry.prefetch(MeanTable(), [0.25])
     monkeypatch.setattr(MeanTable, "compute", None)
     last = steps_of("NSK+SMILe100%", context, params=FIXED | {"random_state": 1})[-1]
     assert last.params["random_state"] != 1

@@ -12,12 +12,12 @@ from milpipe.kernels.compute.points import as_dense
 from milpipe.learners.classics.density.loss import DensityLoss
 from milpipe.learners.classics.frame import Frame, columns_of
 from milpipe.learners.classics.staged import Labelled
+from milpipe.memory import BLOCK_VALUES
 from milpipe.parameters import check_positive, check_whole_number
 from milpipe.solvers.quasi_newton import Minima, minimise
 
 TOL = 1e-4  # of the loss, per step: above the noise of single precision
 SETTLED = 0.01  # EM stops once a round gains less than this share of the loss
-_ENTRIES_PER_BATCH = 2**23
 
 Ascent = Callable[[DensityLoss, np.ndarray], Minima]
 
@@ -111,7 +111,7 @@ class ConceptSearch:
         n_instances, width = frame.matrix.shape
         loss = DensityLoss(frame.matrix, training.bags.offsets, training.is_positive, training.weights)
         rows, found = start_rows(training, self.n_starts), []
-        batch = max(1, _ENTRIES_PER_BATCH // max(n_instances, 40 * width))
+        batch = max(1, 2 * BLOCK_VALUES // max(n_instances, 40 * width))
         for first in range(0, len(rows), batch):
             targets = as_dense(frame.matrix[rows[first : first + batch]])
             scales = np.full_like(targets, self.scale / np.sqrt(width))

@@ -16,11 +16,10 @@ from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch
 from milpipe.learners.classics.kernel_machine import KernelMachine
 from milpipe.learners.classics.staged import Fits, Labelled
 from milpipe.learners.context import Context
+from milpipe.memory import BLOCK_VALUES
 from milpipe.parameters import auto_window
 from milpipe.selection.split import Split
 from milpipe.solvers.problem import support_of
-
-_ENTRIES_PER_BATCH = 2**23
 
 
 class Agreement(NamedTuple):
@@ -62,7 +61,7 @@ class AgreementExpansion:
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
         entries = offsets_from_sizes(len(self.support) + bags.sizes * len(self.kernel.concepts.losses))
-        batches = (bags[start:stop] for start, stop in bag_runs(entries, _ENTRIES_PER_BATCH))
+        batches = (bags[start:stop] for start, stop in bag_runs(entries, 2 * BLOCK_VALUES))
         sums = np.concatenate(
             [self.kernel.between(batch, self.support, [self.gamma])[0] @ self.coef for batch in batches]
         )

@@ -93,11 +93,11 @@ class BinnedLearner(StagedLearner):
         check_whole_number("max_bins", self.max_bins, least=2)
 
     def binned(self, geometry: Geometry) -> Binned:
-        """All instances. Bins use no labels, so the inner splits share those of the reference bags."""
+        """All instances. Bins use no labels, so the inner splits share those of the fold's training bags."""
         bags = geometry.bags
-        return geometry.remembered(
+        return geometry.own.get(
             ("instance bins", self.max_bins),
-            lambda: Binned.of(bags.load().instances, bags.rows_of(geometry.reference), self.max_bins),
+            lambda: Binned.of(bags.load().instances, bags.rows_of(geometry.train), self.max_bins),
         )
 
     def bag_weights(self, context: Context, train: np.ndarray) -> np.ndarray:

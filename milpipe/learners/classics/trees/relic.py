@@ -86,9 +86,9 @@ class RELIC(ReadableLearner):
 
     def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
         geometry, train = context.geometry, split.train
-        extremes = geometry.remembered("extremes", lambda: pooled(geometry.bags, _EXTREMES))
-        binned = geometry.remembered(
-            ("bins of extremes", self.max_bins), lambda: Binned.of(extremes, geometry.reference, self.max_bins)
+        extremes = geometry.shared.get("extremes", lambda: pooled(geometry.bags, _EXTREMES))
+        binned = geometry.own.get(
+            ("bins of extremes", self.max_bins), lambda: Binned.of(extremes, geometry.train, self.max_bins)
         )
         weights = self.bag_weights(context, train)
         deepest = max(variant.max_depth for variant in variants)
