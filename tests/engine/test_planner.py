@@ -88,7 +88,7 @@ def test_the_plan_counts_what_a_learner_holds_beside_its_tables(lab):
     lab.bags = [np.random.default_rng(seed).normal(size=(400, 3)) for seed in range(36)]
     lab.save()
     lab.study(["NSK"])
-    assert lab.plan().work.demand.n_bytes < CACHE_BYTES / 10
+    assert lab.plan().work.demand.n_bytes < CACHE_BYTES / 4
     for name in ("MI-SVM", "MI-SVM+Bagging2"):
         lab.study([name])
         assert CACHE_BYTES < lab.plan().work.demand.n_bytes < 1.5 * CACHE_BYTES

@@ -82,10 +82,9 @@ class FoldJob:
         return cache.inputs.get((of_this_thread, key), opened, kind=of_this_thread)
 
     def _shared_section(self) -> Section:
-        """Return what the worker's last fold left in the cache, if it had the same scaled bags, tables and code."""
-        cache, code = current_cache(), self.method.code
-        paths = tuple(table.array.path for table, _ in self.tables)
-        key = (self.prepared.folds[self.position].view, paths, code and code.fingerprint)
+        """Return what the worker's last fold left in the cache, if it had the same scaled bags and stored tables."""
+        cache, paths = current_cache(), tuple(table.array.path for table, _ in self.tables)
+        key = (self.prepared.folds[self.position].view, paths)
         return cache.inputs.get(key, cache.section, kind="shared section")
 
 

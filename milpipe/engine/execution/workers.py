@@ -116,23 +116,26 @@ def run_task(ticket: Ticket, pickled: bytes, timed_key: str | None) -> Any:
         if timed_key:
             get_worker().log_event(STARTED, {"key": timed_key, "address": get_worker().address})
         # The last bits of a product depend on BLAS's thread count.
-        with blas().limit(limits=1), _within_memory_of(get_worker()):
+        with blas().limit(limits=1), _within_memory_of(get_worker(), ticket.run):
             return call()
     except (Exception, SystemExit) as error:  # a failure is a result, and must not stop the other cells
         return Failure.of(error)
 
 
 @contextmanager
-def _within_memory_of(worker: Worker) -> Iterator[None]:
+def _within_memory_of(worker: Worker, run: str) -> Iterator[None]:
     """Use the worker's cache, and a thread's share of its memory. Workers without a limit share their computer's."""
     limit, n_threads = worker.memory_manager.memory_limit, worker.state.nthreads
     share = limit or process_limit() * min(n_threads, CPU_COUNT) // CPU_COUNT
-    worker_cache = worker.extensions.setdefault(_CACHE, Cache(min(share, process_limit())))
+    if worker.extensions.get(_CACHE, (run,))[0] != run:  # the store, or the user's code, may have changed since
+        release_cache(worker)
+    _, worker_cache = worker.extensions.setdefault(_CACHE, (run, Cache(min(share, process_limit()))))
     with using(worker_cache), limited_to(limit // n_threads if limit else process_limit()):
         yield
 
 
 def release_cache(dask_worker: Worker) -> None:
     """Free all that this worker holds of users' data. The driver calls it on every worker when a run ends."""
-    if worker_cache := dask_worker.extensions.pop(_CACHE, None):
+    _, worker_cache = dask_worker.extensions.pop(_CACHE, (None, None))
+    if worker_cache:
         worker_cache.inputs.clear()

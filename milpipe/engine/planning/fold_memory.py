@@ -10,7 +10,7 @@ from milpipe.kernels.tables.geometry import layer_bytes
 from milpipe.learners.base import BaseLearner
 from milpipe.memory import BLOCK_BYTES, FoldMemory
 
-_WORKING_MATRICES = 3  # beside a layer: the kernel made from it, and the solver's copies
+_KERNEL_MATRICES = 2  # the kernel that is made from a layer, and the solver's copy
 _COPIES_OF_FEATURES = 3  # as read, scaled, and made ready for distances
 
 
@@ -19,8 +19,10 @@ def fold_memory(learner: BaseLearner, tables: Iterable[Table], sizes: np.ndarray
 
     `n_features` counts the numbers that one instance takes in memory.
     """
-    n_instances = int(sizes.sum())
-    layer = max((layer_bytes(table, len(sizes), n_instances) for table in tables), default=0)
+    n_bags, n_instances = len(sizes), int(sizes.sum())
+    layer = max((layer_bytes(table, n_bags, n_instances) for table in tables), default=0)
+    matrices = layer + 8 * _KERNEL_MATRICES * n_bags**2 if layer else 0  # the last layer is in use as the next is made
     features = 8 * _COPIES_OF_FEATURES * min(n_instances * n_features, HELD_VALUES)
-    working = features + _WORKING_MATRICES * layer + learner.bytes_per_fit(sizes, n_features)
-    return FoldMemory(int(working), layer + BLOCK_BYTES)
+    block = min(BLOCK_BYTES, 8 * n_instances**2)  # two for temporary work, and one for what learners cache
+    working = features + matrices + 2 * block + learner.bytes_per_fit(sizes, n_features)
+    return FoldMemory(int(working), layer + block)

@@ -115,7 +115,7 @@ class Shape:
         if step.source in STREAMED:
             blocks = 4 * n_bags * (step.width or 3 * self.n_features)
         else:
-            own = {PAIRS: n_bags * (n_instances + 10 * n_bags), LANDMARKS: 2 * n_instances * step.width}
+            own = {PAIRS: n_bags * (2 * n_instances + 10 * n_bags), LANDMARKS: 2 * n_instances * step.width}
             blocks = own.get(step.source, n_bags**2) + 2 * n_instances * self.n_features
         return 8 * (blocks + fitting)
 

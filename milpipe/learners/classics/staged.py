@@ -112,3 +112,6 @@ class StagedLearner(Learner):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 1e-3 + self.seconds_per_value * float(sizes.sum()) * n_features
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return 8 * 2 * float(sizes.sum()) * n_features  # the training instances, and the method's own form of them

@@ -16,7 +16,7 @@ from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.learners.bag.kernel_svc import solve_for_bags
 from milpipe.learners.context import Context
 from milpipe.learners.svm import SVMLearner
-from milpipe.memory import BLOCK_BYTES, BLOCK_VALUES, rows_per_block
+from milpipe.memory import BLOCK_VALUES, rows_per_block
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -213,7 +213,7 @@ class EmbeddingSVC(EmbeddingLearner):
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         n_matrices = 10  # products of five inner splits, their sum, distances, a kernel and the solver's copies
-        return 8 * n_matrices * len(sizes) ** 2 + 2 * BLOCK_BYTES
+        return 8 * n_matrices * len(sizes) ** 2
 
     def _gram(self, compared: _Compared) -> np.ndarray:
         return compared.products if self.kernel == "linear" else gaussian(compared.distances, float(self.gamma2))

@@ -130,7 +130,7 @@ class MeanEmbeddingSVC(SVMLearner):
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         n, width = len(sizes), self.n_components
         grams = 3 * n**2 if n <= _GRAM_BAGS else 0
-        return 8 * (5 * n * width + 4 * width**2 + width * n_features + grams)
+        return 8 * (6 * n * width + 4 * width**2 + width * n_features + grams)
 
     def _drawn(self, bags: Bags, train: np.ndarray) -> FeatureMap:
         return self.map_class.drawn(bags, train, self.n_components, self.random_state)

@@ -14,7 +14,7 @@ from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Fit, Side, Summary, Training
 from milpipe.learners.svm import SOLVERS
 from milpipe.parameters import auto_multiple, check_whole_number
-from milpipe.solvers.kernel_rows import KernelRows
+from milpipe.solvers.kernel_rows import KernelRows, row_cache_bytes
 from milpipe.solvers.multiple_kernels import SelectionMixer
 
 _FEWEST_ROUNDS = 5
@@ -65,6 +65,11 @@ class KeyInstanceSVM(InstanceSVM):
 
     def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return 1 / self.examples_per_bag(negative_sizes)
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        n_examples = int(len(sizes) * (1 + self.examples_per_bag(sizes)) / 2)
+        mixing = 1.5 * row_cache_bytes(n_examples, share=0.5)  # the mixture's rows, and those of single selections
+        return super().bytes_per_fit(sizes, n_features) + mixing
 
     def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
         side, (negatives, weights) = training.positive, self.negative_points(training.negative)
