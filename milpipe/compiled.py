@@ -1,7 +1,8 @@
-"""What the hot loops share: the numba decorator, and a vector of four doubles.
+"""The numba decorator, and explicit SIMD vectors for the loops that need them.
 
-LLVM vectorises plain element-wise loops by itself, but not searches for the place of a minimum, nor loops as short
-as one bag. `Lanes` spells those out. LLVM maps it to whatever vector registers the processor has.
+LLVM vectorises plain element-wise loops by itself. It does not vectorise a search for the place of a minimum, nor keep
+the sums of a loop as short as one bag in registers. Such loops use the vectors defined here, which support `+ - * /`
+with each other and with numbers. LLVM maps them to whatever registers the processor has.
 """
 
 import hashlib
@@ -17,8 +18,12 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Any = numba.extending.intrinsic  # its own annotations keep the typing context as an argument
 
-WIDTH = 4
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+VECTOR_SIZE = 4
+"""Doubles in the vector that `load` and `broadcast` return."""
+
+WIDE_VECTOR_SIZE = 16
+"""Doubles in the vector that `load_wide` returns. It takes several registers, whose operations overlap in time."""
+
 _INT32 = ir.IntType(32)
 
 
@@ -28,10 +33,11 @@ def _source_hash(file: str) -> str:
 
 
 def _stamp_of_imports(function: Callable[..., Any]) -> str:
-    """numba's cache watches a function's own file alone, yet holds copies of the functions and constants it imports.
+    """Return a hash of the function's source file, and of the compiled functions and the constants that it imports.
 
-    The cache's files are named after the function, so a stamp in the name keeps an update from running stale code.
-    It covers the function's own file too: numba unpickles an old index before it checks it, and fails on a moved class.
+    numba's cache holds copies of those imports, but does not notice when they change. Its files are named after the
+    function, so a hash in the name keeps an update from running stale code. The function's own file is included because
+    numba unpickles an old index before it checks it, and fails on a class that has moved.
     """
     parts = [_source_hash(__file__), _source_hash(function.__code__.co_filename)]
     for name in function.__code__.co_names:
@@ -44,7 +50,7 @@ def _stamp_of_imports(function: Callable[..., Any]) -> str:
 
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """`numba.njit` that releases the GIL (Dask's heartbeats need it) and keeps its machine code on disk."""
+    """Compile a function with numba. It releases the GIL, and its machine code is kept on disk."""
     if function is None:
         return partial(compiled, **options)
     function.__qualname__ += "_" + _stamp_of_imports(function)
@@ -57,121 +63,118 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 @compiled(inline="always")
 def padded(length: int) -> int:
-    """`length`, rounded up to whole vectors."""
-    return (length + WIDTH - 1) // WIDTH * WIDTH
+    """Return `length` rounded up to a multiple of `VECTOR_SIZE`."""
+    return (length + VECTOR_SIZE - 1) // VECTOR_SIZE * VECTOR_SIZE
 
 
-class _LanesType(numba.types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+class _Vector(numba.types.Type):
+    """The numba type of a vector of `size` doubles."""
+
+    def __init__(self, size: int = VECTOR_SIZE) -> None:
+        self.size = size
+        super().__init__(name=f"Vector{size}")
 
 
-Lanes = _LanesType()
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.size))
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector: _Vector) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+
+
+def _loader(vector: _Vector) -> Any:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        """Read a vector from a C-ordered array of doubles, at the flat position `index`. Bounds are not checked."""
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, array, args[0], args[1], vector), align=8)
+
+        return vector(array, numba.intp), emit
+
+    return load
+
+
+load, load_wide = _loader(_Vector()), _loader(_Vector(WIDE_VECTOR_SIZE))
 
 
 @intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """Four doubles of a C-ordered array, from flat position `index`. Nothing checks the bounds."""
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector to a C-ordered array of doubles, at the flat position `index`. Bounds are not checked."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=8)
-
-    return Lanes(array, numba.intp), emit
-
-
-@intrinsic
-def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=8)
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], vector), align=8)
 
-    return numba.void(array, numba.intp, Lanes), emit
+    return numba.void(array, numba.intp, vector), emit
 
 
-@intrinsic
-def splat(typing: Any, value: Any) -> Any:
-    """`value` in every lane."""
+def _elementwise(kinds: tuple[Any, ...], operation: Callable[..., Any]) -> Any:
+    """Return the signature and the code of an operation on vectors of one size. A number fills a whole vector."""
+    vector = next((kind for kind in kinds if isinstance(kind, _Vector)), _Vector())
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, WIDTH)([0] * WIDTH))
+        def filled(number: Any) -> Any:
+            first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), number, _INT32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.size)(None))
 
-    return Lanes(numba.float64), emit
+        return operation(builder, *(arg if isinstance(arg.type, ir.VectorType) else filled(arg) for arg in args))
+
+    return vector(*(vector if isinstance(kind, _Vector) else numba.float64 for kind in kinds)), emit
 
 
 @intrinsic
-def lane_numbers(typing: Any) -> Any:
-    """0, 1, 2, 3."""
-    return Lanes(), lambda context, builder, signature, args: _VECTOR([float(lane) for lane in range(WIDTH)])
+def broadcast(typing: Any, value: Any) -> Any:
+    """Return a vector with `value` in every element."""
+    return _elementwise((value,), lambda builder, vector: vector)
 
 
 @intrinsic
 def where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Lane by lane, `then if a > b else otherwise`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
-
-    return Lanes(Lanes, Lanes, Lanes, Lanes), emit
-
-
-def _lane_reduction(comparison: str) -> Any:
-    @intrinsic
-    def reduce(typing: Any, lanes: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            def better(a: Any, b: Any) -> Any:
-                return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
-
-            a, b, c, d = (builder.extract_element(args[0], _INT32(lane)) for lane in range(WIDTH))
-            return better(better(a, c), better(b, d))
-
-        return numba.float64(Lanes), emit
-
-    return reduce
-
-
-largest_lane = _lane_reduction(">")
-smallest_lane = _lane_reduction("<")
+    """Return `then if a > b else otherwise`, element by element."""
+    return _elementwise(
+        (a, b, then, otherwise),
+        lambda builder, x, y, *choices: builder.select(builder.fcmp_ordered(">", x, y), *choices),
+    )
 
 
 def _define_operator(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=["contract"])  # lets a multiply and an add fuse
+        # "contract" lets a multiplication and an addition become one instruction.
+        return _elementwise((a, b), lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
 
-        return Lanes(Lanes, Lanes), emit
-
-    overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == Lanes else None)
+    overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if _Vector in (type(a), type(b)) else None)
 
 
 _define_operator(operator.add, "fadd")
+_define_operator(operator.iadd, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
-def reinterpret_as_float(typing: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.DoubleType())
-
-    return numba.float64(numba.int64), emit
+def element_numbers(typing: Any) -> Any:
+    """Return the vector (0, 1, 2, 3)."""
+    return _Vector()(), lambda *_: ir.VectorType(ir.DoubleType(), VECTOR_SIZE)(list(map(float, range(VECTOR_SIZE))))
 
 
-@intrinsic
-def reinterpret_as_int(typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.IntType(64))
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduce(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            a, b, c, d = (builder.extract_element(args[0], _INT32(place)) for place in range(VECTOR_SIZE))
+            return combine(builder, combine(builder, a, c), combine(builder, b, d))
 
-    return numba.int64(numba.float64), emit
+        return numba.float64(_Vector()), emit
+
+    return reduce
+
+
+largest_element = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smallest_element = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+sum_of_elements = _reduction(lambda builder, a, b: builder.fadd(a, b))

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.compute.expansions import expansion, gaussian_expansion, suits_extended_products
 from milpipe.kernels.compute.gaussian import gaussian
-from milpipe.kernels.compute.gaussian_sums import gaussian_sums, suits_plain_products
-from milpipe.kernels.compute.pairwise import TILE, Pairwise, Rows
+from milpipe.kernels.compute.pairwise import Pairwise, Rows
 from milpipe.kernels.compute.points import Points
 from milpipe.parameters import auto_window, check_whole_number
-from milpipe.threads import map_tiles
 
 KINDS = ("rbf", "linear", "poly")
-_MOST_FUSED = 256  # features. With more, the products are all the work, and extended copies only add to it
 
 
 @dataclass(frozen=True)
@@ -67,14 +65,6 @@ class InstanceKernel:
         """Σ coefᵢ k(supportᵢ, x) for each of `points`, and each column of `coef`, to within about `slack`."""
         if self.kind == "linear":
             return np.asarray(points.matrix @ (support.matrix.T @ coef))
-        fuses = self.kind == "rbf" and coef.ndim == 1 and (slack > 0 or points.matrix.shape[1] <= _MOST_FUSED)
-        if fuses and all(suits_plain_products(side, self.gamma) for side in (points, support)):
-            return gaussian_sums(points, support, coef, self.gamma, slack)
-        pairs = Pairwise(points, support)
-        spans = [slice(left, left + 4 * TILE) for left in range(0, len(support), 4 * TILE)]
-
-        def strip(top: int) -> np.ndarray:
-            rows = slice(top, top + TILE)
-            return np.sum([self.tile(pairs, rows, span) @ coef[span] for span in spans], axis=0)
-
-        return np.concatenate(list(map_tiles(strip, range(0, len(points), TILE))))
+        if self.kind == "rbf" and coef.ndim == 1 and suits_extended_products(points, support, self.gamma, slack):
+            return gaussian_expansion(points, support, coef, self.gamma, slack)
+        return expansion(self.tile, points, support, coef)

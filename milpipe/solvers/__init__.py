@@ -1,1 +1,4 @@
-"""Optimisation on plain arrays. Nothing here knows of bags."""
+"""Numerical solvers on plain arrays. They know nothing of bags.
+
+When a change alters their results beyond their tolerances, raise `SOLVERS_VERSION` in `milpipe.versions`.
+"""

@@ -18,7 +18,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from milpipe.compiled import compiled, intrinsic, reinterpret_as_float, reinterpret_as_int
+from milpipe.compiled import compiled, intrinsic
 
 LARGEST_COORDINATE = 32_766  # points are int16, so that sixteen boxes are tested at once
 _BATCH = 64
@@ -185,13 +185,13 @@ def _family_sizes(a: np.ndarray, b: np.ndarray, top: np.ndarray) -> tuple[np.nda
                 size[k] *= (min(x, by_feature[j, k]) + 1) * (end - max(x, by_feature[j, k]))
             if (j + 1) % _FEATURES_PER_PRODUCT == 0 or j + 1 == len(top):
                 for k in range(width):
-                    bits = reinterpret_as_int(size[k])
+                    bits = np.float64(size[k]).view(np.int64)
                     two[k] += (bits - _ONE) >> 52
-                    size[k] = reinterpret_as_float(bits & (2**52 - 1) | _ONE)
+                    size[k] = np.int64(bits & (2**52 - 1) | _ONE).view(np.float64)
     most, total = 0, 0.0
     for k in range(len(twos)):
         most = max(most, twos[k])
     for k in range(len(sizes)):
-        total += sizes[k] * reinterpret_as_float(_ONE + (max(twos[k] - most, -1000) << 52))
+        total += sizes[k] * np.int64(_ONE + (max(twos[k] - most, -1000) << 52)).view(np.float64)
         sizes[k] = total
     return sizes, math.log(total) + most * math.log(2)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.compiled import (
-    WIDTH,
+    VECTOR_SIZE,
+    broadcast,
     compiled,
-    lane_numbers,
+    element_numbers,
     load,
     padded,
-    smallest_lane,
-    splat,
+    smallest_element,
     store,
     where_greater,
 )
@@ -39,8 +39,8 @@ class Workspace(NamedTuple):
 
 def workspace(largest_m: int, largest_n: int) -> Workspace:
     """Room for problems of up to `largest_m` × `largest_n`, either way round."""
-    entries = (largest_m + WIDTH) * (largest_n + WIDTH)
-    nodes = largest_m + largest_n + 2 * WIDTH
+    entries = (largest_m + VECTOR_SIZE) * (largest_n + VECTOR_SIZE)
+    nodes = largest_m + largest_n + 2 * VECTOR_SIZE
     return Workspace(np.empty(entries), np.empty(entries), np.empty((7, nodes), np.int64), np.empty((5, nodes)))
 
 
@@ -71,7 +71,7 @@ def transport_costs(
                 supply, demand, down, across = demand, supply, 1, stride
             largest = 0.0
             for i in range(len(supply)):
-                store(cost, (i + 1) * stride - WIDTH, splat(np.inf))
+                store(cost, (i + 1) * stride - VECTOR_SIZE, broadcast(np.inf))
             for i in range(height):
                 source = squared[top + i, left : left + width]
                 for j in range(width):
@@ -83,14 +83,14 @@ def transport_costs(
 
 @compiled(inline="always")
 def _cheapest_column(cost: np.ndarray, row: int, price: np.ndarray, stride: int) -> tuple[float, int]:
-    best, where, place = splat(np.inf), splat(0.0), lane_numbers()
-    for j in range(0, stride, WIDTH):
+    best, where, place = broadcast(np.inf), broadcast(0.0), element_numbers()
+    for j in range(0, stride, VECTOR_SIZE):
         net = load(cost, row * stride + j) - load(price, j)
         where = where_greater(best, net, place, where)
         best = where_greater(best, net, net, best)
-        place = place + splat(WIDTH)
-    least = smallest_lane(best)
-    return least, int(smallest_lane(where_greater(best, splat(least), splat(np.inf), where)))
+        place = place + broadcast(VECTOR_SIZE)
+    least = smallest_element(best)
+    return least, int(smallest_element(where_greater(best, broadcast(least), broadcast(np.inf), where)))
 
 
 @compiled
@@ -110,8 +110,8 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
     )
     price[:stride] = 0.0
     for i in range(m):
-        for j in range(0, stride, WIDTH):
-            store(price, j, load(price, j) + load(cost, i * stride + j) * splat(1 / m))
+        for j in range(0, stride, VECTOR_SIZE):
+            store(price, j, load(price, j) + load(cost, i * stride + j) * broadcast(1 / m))
     price[n:stride] = 0.0
     saving = 0.0
     for i in range(m):
@@ -119,9 +119,11 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
         saving -= row_value[i] / m
     temperature = max(_SMOOTHING * saving, 1e-200)
     for i in range(m):
-        for j in range(0, stride, WIDTH):
-            excess = load(cost, i * stride + j) - load(price, j) - splat(row_value[i])
-            x = splat(1.0) / (splat(1.0) + excess * splat(1 / (16 * temperature)))  # x^16 is about exp(-excess / T)
+        for j in range(0, stride, VECTOR_SIZE):
+            excess = load(cost, i * stride + j) - load(price, j) - broadcast(row_value[i])
+            x = broadcast(1.0) / (
+                broadcast(1.0) + excess * broadcast(1 / (16 * temperature))
+            )  # x^16 is about exp(-excess / T)
             x = x * x
             x = x * x
             x = x * x
@@ -131,14 +133,14 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
     for sweep in range(_BALANCING_ROUNDS):
         received[:stride] = 0.0
         for i in range(m):
-            total = splat(0.0)
-            for j in range(0, stride, WIDTH):
+            total = broadcast(0.0)
+            for j in range(0, stride, VECTOR_SIZE):
                 total = total + load(affinity, i * stride + j) * load(scaling, j)
             store(lanes, 0, total)
             row_value[i] = 1 / (lanes[0] + lanes[1] + lanes[2] + lanes[3])
         for i in range(m):
-            sent = splat(supply[i] * row_value[i])
-            for j in range(0, stride, WIDTH):
+            sent = broadcast(supply[i] * row_value[i])
+            for j in range(0, stride, VECTOR_SIZE):
                 store(received, j, load(received, j) + load(affinity, i * stride + j) * sent)
         for j in range(n):
             shortfall = min(mass_ratio * demand[j] / (received[j] * scaling[j]), 1e9)
@@ -226,12 +228,12 @@ def _pivot_to_optimum(m: int, n: int, tolerance: float, work: Workspace) -> bool
             if scanned >= m:
                 return True
             for _ in range(block):
-                best = splat(np.inf)
-                for j in range(0, stride, WIDTH):
+                best = broadcast(np.inf)
+                for j in range(0, stride, VECTOR_SIZE):
                     net = load(cost, i * stride + j) - load(price, j)
                     best = where_greater(best, net, net, best)
                 home = parent[at(n + i)]
-                candidate = smallest_lane(best) - (cost[at(i * stride + home)] - price[at(home)])
+                candidate = smallest_element(best) - (cost[at(i * stride + home)] - price[at(home)])
                 row = i if candidate < reduced_cost else row
                 reduced_cost = min(reduced_cost, candidate)
                 i = i + 1 if i + 1 < m else 0

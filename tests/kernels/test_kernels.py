@@ -113,7 +113,7 @@ def test_emd_matches_pot_on_the_most_uneven_musk_bags():
 
 
 @given(bag_lists(), st.integers(-30, 0), st.integers(0, 23))
-def test_a_rung_is_exact_whatever_its_window(bags, lowest, place):
+def test_a_bandwidths_values_do_not_depend_on_the_others(bags, lowest, place):
     joined, window = Bags.from_list(bags), [2.0**power for power in range(lowest, lowest + 24)]
     table = MeanTable().between(joined, joined, None, window)
     assert_array_equal(table[place], MeanTable().between(joined, joined, None, [0.3, window[place]])[1])

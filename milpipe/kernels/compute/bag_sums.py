@@ -1,132 +1,208 @@
-"""Weighted sums of exp(−γ·d) over the bags of a tile, for a whole ladder of bandwidths in one pass."""
+"""Reducers that sum an instance kernel over the members of bags."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import float64
 
-from milpipe.compiled import WIDTH, Lanes, compiled, intrinsic, load, splat, store
-from milpipe.kernels.compute.gaussian import CHAIN, Ladder, exponentials
+from milpipe.compiled import (
+    VECTOR_SIZE,
+    WIDE_VECTOR_SIZE,
+    broadcast,
+    compiled,
+    load,
+    load_wide,
+    store,
+    sum_of_elements,
+)
+from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, ladder_for, take_step
+from milpipe.kernels.compute.points import Weighted
+from milpipe.kernels.compute.tiles import Reducer, Strip
 
-_FLOOR = 1e-150  # squares stop falling here, and so never turn subnormal
-_STEP = 4 * WIDTH
+_BLOCK = 2048  # Entries of a tile whose Gaussians stay in the L1 cache from one bandwidth to the next.
+
+Side = tuple[np.ndarray, np.ndarray]
+"""The weight of each row of a tile and the number of its bag, or the same of each column. The numbers ascend."""
+
+
+class BagSums(Reducer):
+    """Adds Σᵢ Σⱼ uᵢ vⱼ f(tileᵢⱼ), over the members of each pair of bags, to a layer of `sums` for each function f.
+
+    If `columns is rows`, the strips must cover the upper triangle, and `finished` adds the lower.
+    """
+
+    def __init__(
+        self, rows: Weighted, columns: Weighted, functions: Sequence[Callable], sums: np.ndarray | None = None
+    ) -> None:
+        self.rows, self.columns, self.functions = rows, columns, functions
+        self.sums = np.zeros((len(functions), len(rows.cloud), len(columns.cloud))) if sums is None else sums
+
+    def start(self, strip: Strip) -> Any:
+        return np.zeros(self._region(strip).shape)
+
+    def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Any) -> None:
+        for function, sums in zip(self.functions, partial, strict=True):
+            _add_bag_sums(function(tile), *self._sides(strip, columns), sums)
+
+    def merge(self, strip: Strip, partial: Any) -> None:
+        self._region(strip)[...] += partial
+
+    def finished(self) -> np.ndarray:
+        """Return the sums, of shape (layers, row bags, column bags)."""
+        for layer in self.sums if self.columns is self.rows else ():
+            layer += layer.T.copy()
+        return self.sums
+
+    def _region(self, strip: Strip) -> np.ndarray:
+        return self.sums[:, self.rows.cloud.bags_at(strip.rows), self.columns.cloud.bags_at(strip.columns)]
+
+    def _sides(self, strip: Strip, columns: slice) -> tuple[Side, Side]:
+        """Bags are numbered from the strip's first. A tile on the diagonal counts half, since it is its own mirror."""
+        share = 0.5 if self.columns is self.rows and columns == strip.rows else 1.0
+        row_bags, column_bags = self.rows.cloud.owners[strip.rows], self.columns.cloud.owners
+        return (
+            (share * self.rows.weights[strip.rows], row_bags - row_bags[0]),
+            (self.columns.weights[columns], column_bags[columns] - column_bags[strip.columns.start]),
+        )
+
+
+class GaussianSums(BagSums):
+    """`BagSums` of exp(−γd) over tiles of squared distances d, with a layer for each of `gammas`: the set kernel."""
+
+    def __init__(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> None:
+        super().__init__(rows, columns, (), np.zeros((len(gammas), len(rows.cloud), len(columns.cloud))))
+        self.ladder = ladder_for(gammas)
+
+    def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Any) -> None:
+        _add_gaussian_sums(tile, self.ladder, *self._sides(strip, columns), partial, None, None)
+
+    def finished(self) -> np.ndarray:
+        for layer in super().finished():
+            layer[layer < NEGLIGIBLE] = 0.0
+        return self.sums
+
+
+class OwnInstanceSums(GaussianSums):
+    """Σᵢ uᵢ exp(−γ dᵢⱼ) over each bag's members i, for each instance j of the same bags, from the upper triangle."""
+
+    def __init__(self, bags: Weighted, gammas: Sequence[float]) -> None:
+        super().__init__(bags, Weighted.singly(bags.cloud.points), gammas)
+
+    def start(self, strip: Strip) -> Any:
+        n_layers, n_bags, n_rows = self._mirrored_region(strip).shape
+        return super().start(strip), np.zeros((n_layers, n_rows, n_bags))
+
+    def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Any) -> None:
+        weights, owners, share = self.rows.weights, self.rows.cloud.owners, 0.5 if columns == strip.rows else 1.0
+        (row_weights, row_bags), instances = self._sides(strip, columns)
+        mirrored = share * weights[columns], owners[columns] - owners[strip.rows.start]
+        _add_gaussian_sums(
+            tile, self.ladder, (share * row_weights, row_bags), instances, partial[0], mirrored, partial[1]
+        )
+
+    def merge(self, strip: Strip, partial: Any) -> None:
+        super().merge(strip, partial[0])
+        self._mirrored_region(strip)[...] += partial[1].transpose(0, 2, 1)
+
+    def _mirrored_region(self, strip: Strip) -> np.ndarray:
+        return self.sums[:, self.rows.cloud.bags_at(strip.columns), strip.rows]
 
 
 @compiled
-def run_ends(bags: np.ndarray) -> np.ndarray:
-    """Where each run of equal numbers ends."""
-    ends, n_runs = np.empty(len(bags), np.int64), 0
+def bag_ends(bags: np.ndarray) -> np.ndarray:
+    """Return where each run of equal bag numbers ends."""
+    ends, n_bags = np.empty(len(bags), np.int64), 0
     for j in range(len(bags)):
-        ends[n_runs] = j + 1
-        n_runs += j + 1 == len(bags) or bags[j + 1] != bags[j]
-    return ends[:n_runs]
+        ends[n_bags] = j + 1
+        n_bags += j + 1 == len(bags) or bags[j + 1] != bags[j]
+    return ends[:n_bags]
 
 
 @compiled(fastmath={"contract"})
-def add_bag_sums(
+def _add_bag_sums(values: np.ndarray, rows: Side, columns: Side, out: np.ndarray) -> None:
+    pending = np.zeros(values.shape[1])
+    _add_rows(values.ravel(), 0, len(values), rows, columns, bag_ends(columns[1]), pending, out)
+
+
+@compiled(fastmath={"contract"})
+def _add_gaussian_sums(
     squared: np.ndarray,
-    row_weights: np.ndarray,
-    row_bags: np.ndarray,
-    column_weights: np.ndarray,
-    column_bags: np.ndarray,
     ladder: Ladder,
+    rows: Side,
+    columns: Side,
+    out: np.ndarray,
+    mirrored_columns: Side | None,
+    mirrored_out: Any,
+) -> None:
+    """Add a tile's bag sums to each layer of `out`, and each row's sums over `mirrored_columns` to `mirrored_out`."""
+    height, width = squared.shape
+    block_rows, ends = max(1, _BLOCK // width), bag_ends(columns[1])
+    values, pending = np.empty(block_rows * width), np.zeros((len(out), width))
+    mirrored_ends = ends if mirrored_columns is None else bag_ends(mirrored_columns[1])
+    for top in range(0, height, block_rows):
+        bottom = min(top + block_rows, height)
+        distances = squared[top:bottom].ravel()
+        for step, layer in enumerate(ladder.layers):
+            take_step(ladder, step, distances, values)
+            _add_rows(values, top, bottom, rows, columns, ends, pending[layer], out[layer])
+            if mirrored_columns is not None:
+                for i in range(top, bottom):
+                    _add_columns(values[(i - top) * width :], mirrored_columns, mirrored_ends, mirrored_out[layer, i])
+
+
+@compiled(inline="always")
+def _add_rows(
+    values: np.ndarray,
+    top: int,
+    bottom: int,
+    rows: Side,
+    columns: Side,
+    column_ends: np.ndarray,
+    pending: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add wᵢ wⱼ exp(−γ squared[i, j]) to `out[layer, row_bags[i], column_bags[j]]`, for every layer's γ.
+    """Add the bag sums of a tile's rows `top:bottom`, which `values` holds one after another, to `out`.
 
-    Each side's bag numbers rise in steps of 0 or 1.
+    A bag's rows are summed first, since that vectorises whatever the sizes of the column bags. `pending` holds that sum
+    until the bag's last row in the tile has come.
     """
-    height, width = squared.shape
-    covered = (width + _STEP - 1) // _STEP * _STEP
-    stride = covered + 2 * WIDTH  # rows a power of two apart would contend for the same places in the cache
-    values, sums = np.zeros(covered), np.zeros((CHAIN, stride))
-    ends, layers = run_ends(column_bags), np.empty(CHAIN, np.int64)
-    for chain in range(len(ladder.seeds)):
-        layer_of, depth, n_layers = ladder.layer_of[chain], 0, 0
-        for rung in range(CHAIN):
-            if layer_of[rung] >= 0:
-                layers[n_layers], depth, n_layers = layer_of[rung], rung + 1, n_layers + 1
-        for i in range(height):
-            # Sum down the rows of one bag first: that vectorises whatever the sizes of the column bags.
-            exponentials(squared[i], ladder.seeds[chain], 0.0, values)
-            weight, floor = splat(row_weights[i]), splat(_FLOOR)
-            for j in range(0, covered, _STEP):
-                a, b = load(values, j), load(values, j + WIDTH)
-                c, d = load(values, j + 2 * WIDTH), load(values, j + 3 * WIDTH)
-                at = j
-                for rung in range(depth):
-                    if layer_of[rung] >= 0:
-                        store(sums, at, load(sums, at) + weight * a)
-                        store(sums, at + WIDTH, load(sums, at + WIDTH) + weight * b)
-                        store(sums, at + 2 * WIDTH, load(sums, at + 2 * WIDTH) + weight * c)
-                        store(sums, at + 3 * WIDTH, load(sums, at + 3 * WIDTH) + weight * d)
-                        at += stride
-                    a, b, c, d = a * a + floor, b * b + floor, c * c + floor, d * d + floor
-            if i + 1 == height or row_bags[i + 1] != row_bags[i]:
-                for k in range(n_layers):
-                    _add_runs(sums[k], column_weights, ends, out[layers[k], row_bags[i], column_bags[0] :])
-                for at in range(0, n_layers * stride, WIDTH):
-                    store(sums, at, splat(0.0))
+    (weights, bags), width, first = rows, len(pending), top
+    whole = width - width % WIDE_VECTOR_SIZE
+    for end in range(top + 1, bottom + 1):
+        is_last = end == len(bags) or bags[end] != bags[first]
+        if is_last or end == bottom:
+            kept = 1.0 if first > 0 and bags[first - 1] == bags[first] else 0.0
+            for j in range(0, whole, WIDE_VECTOR_SIZE):
+                total = kept * load_wide(pending, j)
+                for i in range(first, end):
+                    total += weights[np.uintp(i)] * load_wide(values, (i - top) * width + j)
+                store(pending, j, total)
+            for j in range(whole, width):
+                rest = kept * pending[j]
+                for i in range(first, end):
+                    rest += weights[np.uintp(i)] * values[np.uintp((i - top) * width + j)]
+                pending[j] = rest
+        if is_last:
+            _add_columns(pending, columns, column_ends, out[bags[first]])
+            first = end
 
 
-@compiled(fastmath={"contract"})
-def add_similarities(
-    squared: np.ndarray,
-    row_weights: np.ndarray,
-    row_bags: np.ndarray,
-    column_weights: np.ndarray,
-    column_bags: np.ndarray,
-    left: int,
-    ladder: Ladder,
-    down: np.ndarray,
-    across: np.ndarray,
-) -> None:
-    """Both sides' bags against the other side's points, from one exponential k of each entry.
-
-    Adds wᵢ k to `down[layer, row_bags[i], left + j]`, and wⱼ k to `across[layer, i, column_bags[j]]`.
-    """
-    values, ends = np.empty(squared.shape[1]), run_ends(column_bags)
-    for chain in range(len(ladder.seeds)):
-        for i in range(len(squared)):
-            exponentials(squared[i], ladder.seeds[chain], 0.0, values)
-            reached, weight = 0, row_weights[i]
-            for rung in range(CHAIN):
-                layer = ladder.layer_of[chain, rung]
-                if layer < 0:
-                    continue
-                for _ in range(rung - reached):
-                    for j in range(len(values)):
-                        values[j] = values[j] * values[j] + _FLOOR
-                reached, sums = rung, down[layer, row_bags[i], left:]
-                for j in range(len(values)):
-                    sums[j] += weight * values[j]
-                _add_runs(values, column_weights, ends, across[layer, i, column_bags[0] :])
-
-
-@compiled(fastmath={"contract"})
-def _add_runs(values: np.ndarray, weights: np.ndarray, ends: np.ndarray, out: np.ndarray) -> None:
-    """Add the weighted sum of each run of values to its place in `out`."""
-    if len(ends) == len(weights):
+@compiled(fastmath={"contract"}, forceinline=True)
+def _add_columns(values: np.ndarray, columns: Side, ends: np.ndarray, out: np.ndarray) -> None:
+    """Add the weighted sum of `values` over each column bag to that bag's place in `out`."""
+    weights, bags = columns
+    if len(ends) == len(bags) == bags[-1] - bags[0] + 1:  # Consecutive bags of one point each.
+        own = out[bags[0] :]
         for j in range(len(weights)):
-            out[j] += weights[j] * values[j]
+            own[j] += weights[j] * values[j]
         return
     at = 0
-    for run in range(len(ends)):
-        end, lanes, total = ends[run], splat(0.0), 0.0
-        while at + WIDTH <= end:
-            lanes = lanes + load(weights, at) * load(values, at)
-            at += WIDTH
+    for end in ends:
+        vector, total = broadcast(0.0), 0.0
+        while at + VECTOR_SIZE <= end:
+            vector += load(weights, at) * load(values, at)
+            at += VECTOR_SIZE
         while at < end:
             total += weights[np.uintp(at)] * values[np.uintp(at)]
             at += 1
-        out[run] += total + _lane_sum(lanes)
-
-
-@intrinsic
-def _lane_sum(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c, d = (builder.extract_element(args[0], ir.IntType(32)(lane)) for lane in range(WIDTH))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
-
-    return float64(Lanes), emit
+        out[np.uintp(bags[np.uintp(end - 1)])] += total + sum_of_elements(vector)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milpipe.compiled import WIDTH, compiled, load, splat, store
+from milpipe.compiled import WIDE_VECTOR_SIZE, compiled, load_wide, store
 from milpipe.kernels.compute.gaussian import exponentials
 from milpipe.kernels.compute.graph_edges import Edges
 from milpipe.threads import map_tiles
@@ -19,7 +19,6 @@ from milpipe.threads import map_tiles
 _LAST_EXPONENT = 30.0  # smaller terms are below 1e-13, where a bag's sum with itself is at least its edges
 _LAST_TERM = 1e-12
 _MOST_TERMS = 20
-_STEP = 4 * WIDTH
 _BAGS_PER_CALL = 16
 
 
@@ -39,7 +38,7 @@ class Cells(NamedTuple):
         keys = (owners * by_bag * base + degrees[0]) * base + degrees[1]
         order = np.lexsort((owners, keys))
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
-        x, y = np.concatenate([shares[:, order] - 0.5, np.zeros((2, _STEP))], axis=1).copy()
+        x, y = np.concatenate([shares[:, order] - 0.5, np.zeros((2, WIDE_VECTOR_SIZE))], axis=1).copy()
         return cls(degrees[:, order[starts[:-1]]].T.copy(), starts, x, y, owners[order])
 
 
@@ -103,7 +102,7 @@ def _add_bag(
         np.empty(n_terms**2),
         np.empty(longest),
         np.empty(longest),
-        np.empty(longest + _STEP),
+        np.empty(longest + WIDE_VECTOR_SIZE),
     )
     low = first
     for cell in range(len(targets.degrees)):
@@ -162,17 +161,12 @@ def _moments(cells: Cells, first: int, end: int, gamma: float, n_terms: int) -> 
 @compiled
 def _evaluate(polynomial: np.ndarray, n_terms: int, x: np.ndarray, y: np.ndarray, n: int, out: np.ndarray) -> None:
     """Horner's rule in both variables, at `n` points and the padding after them."""
-    for at in range(0, n, _STEP):
-        y0, y1, y2, y3 = load(y, at), load(y, at + WIDTH), load(y, at + 2 * WIDTH), load(y, at + 3 * WIDTH)
-        s0 = s1 = s2 = s3 = splat(0.0)
+    for at in range(0, n, WIDE_VECTOR_SIZE):
+        xs, ys = load_wide(x, at), load_wide(y, at)
+        total = zero = 0.0 * xs
         for a in range(n_terms - 1, -1, -1):
-            t0 = t1 = t2 = t3 = splat(0.0)
+            in_y = zero
             for b in range(n_terms - 1, -1, -1):
-                c = splat(polynomial[np.uintp(a * n_terms + b)])
-                t0, t1, t2, t3 = t0 * y0 + c, t1 * y1 + c, t2 * y2 + c, t3 * y3 + c
-            s0, s1 = s0 * load(x, at) + t0, s1 * load(x, at + WIDTH) + t1
-            s2, s3 = s2 * load(x, at + 2 * WIDTH) + t2, s3 * load(x, at + 3 * WIDTH) + t3
-        store(out, at, s0)
-        store(out, at + WIDTH, s1)
-        store(out, at + 2 * WIDTH, s2)
-        store(out, at + 3 * WIDTH, s3)
+                in_y = in_y * ys + polynomial[np.uintp(a * n_terms + b)]
+            total = total * xs + in_y
+        store(out, at, total)

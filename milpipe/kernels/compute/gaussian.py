@@ -1,104 +1,131 @@
-"""exp(−γ·d), vectorised, and the ladders that give it at many bandwidths.
+"""The Gaussian exp(−γd) of squared distances d, at one bandwidth γ or at many.
 
-exp(−2γd) = exp(−γd)², so bandwidths that are powers of two ("rungs") cost a multiplication each. Squaring doubles
-the rounding error, so a chain restarts from a true exponential at every exponent divisible by `CHAIN`. These restarts
-are at fixed places, so a rung's value does not depend on which others are asked for.
+Since exp(−2γd) = exp(−γd)², a bandwidth that is twice another costs one multiplication. A `Ladder` is the order in
+which to compute several bandwidths so as to use that.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
-from llvmlite import ir
+from numba.extending import overload
 
-from milpipe.compiled import WIDTH, Lanes, compiled, intrinsic, load, splat, store, where_greater
+from milpipe.compiled import compiled
 
-CHAIN = 8
-NEGLIGIBLE = 1e-130  # results below this become zero
+NEGLIGIBLE = 1e-130
+"""Kernel values below this become zero."""
 
-_LOWEST_EXPONENT = -340.0  # values stop falling near 1e-148, so that their squares are never subnormal, which is slow
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
-_STEP = 4 * WIDTH
+RESTART_EVERY = CHAIN = 8
+"""Squaring doubles the rounding error, so γ = 2ᵏ is a true exponential wherever this divides k.
+
+These places are fixed, so the values at one bandwidth do not depend on which others are computed with it.
+"""
+
+LOG2_E = 1 / math.log(2)
+
+_FLOOR = 1e-150  # Added to each square, so that none is subnormal, which is slow.
+_LOWEST_EXPONENT = -340.0  # exp gives about 1e-148 there, whose square is not subnormal.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # ln 2 in two parts, for an exact range reduction.
+_SERIES = tuple(1 / math.factorial(power) for power in range(13))  # Good to 2e-16.
 
 
 class Ladder(NamedTuple):
-    """Chain `c` starts at bandwidth `seeds[c]`; after `r` squarings it gives layer `layer_of[c, r]`, or -1 for none."""
+    """The steps that give the Gaussian at several bandwidths.
 
-    seeds: np.ndarray
-    layer_of: np.ndarray
+    Step s gives the layer `layers[s]`, as exp(−`starts[s]` · d) squared `squarings[s]` times. Steps with the same start
+    are adjacent and ascending, so each continues from the one before.
+    """
+
+    starts: np.ndarray
+    squarings: np.ndarray
+    layers: np.ndarray
 
 
 def ladder_for(gammas: Sequence[float]) -> Ladder:
-    """Chains for distinct bandwidths. One that is no power of two has its own, and is computed directly."""
-    chains: dict[float, list[int]] = {}
+    """Return the steps whose layer k has the bandwidth `gammas[k]`. Only powers of two come from squaring."""
+    steps = []
     for layer, gamma in enumerate(gammas):
         mantissa, exponent = math.frexp(gamma)
-        squarings = (exponent - 1) % CHAIN if mantissa == 0.5 else 0
-        chains.setdefault(gamma / 2**squarings, [-1] * CHAIN)[squarings] = layer
-    return Ladder(np.array(list(chains)), np.array(list(chains.values())))
+        squarings = (exponent - 1) % RESTART_EVERY if mantissa == 0.5 else 0
+        steps.append((gamma / 2**squarings, squarings, layer))
+    return Ladder(*map(np.array, zip(*sorted(steps), strict=True)))
 
 
 def gaussian(distances: np.ndarray, gamma: float, negligible: float = NEGLIGIBLE) -> np.ndarray:
-    """exp(−gamma · distances), for distances that are not negative."""
+    """Return exp(−gamma · distances), for distances that are not negative. Values below `negligible` become zero."""
     out = np.empty(distances.shape)
     exponentials(np.require(distances, np.float64, ["C", "W"]).ravel(), float(gamma), negligible, out.ravel())
     return out
 
 
-@compiled
-def exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np.ndarray) -> None:
-    """exp(−gamma · distances), between two separate, contiguous float64 vectors.
+def _exponential(series: tuple, r: Any, n: Any) -> Any:
+    """Return series(r) × 2ⁿ in the precision of r, for a whole n. Only compiled code can call it.
 
-    The C library's exp is a call per element. This one takes 16 at a time, and is good to about 2e-16.
+    This is our one exponential: callers split their exponent into n and a small rest r, for which `series` holds the
+    coefficients. A loop over it vectorises, whereas the C library's exponential is a call per element.
     """
-    n, source, target = len(distances), distances, out
-    if n > 1 and (distances.strides[0] != 8 or out.strides[0] != 8):
-        raise TypeError("exponentials takes contiguous float64.")
-    if n < _STEP:
-        source = target = np.zeros(_STEP)
-        for j in range(n):
-            source[j] = distances[j]
-    rate, least, zero = splat(-gamma), splat(negligible), splat(0.0)
-    for next_at in range(0, n, _STEP):
-        at = min(next_at, len(source) - _STEP)  # the last step overlaps the one before
-        (r0, n0), (r1, n1) = _reduced(rate * load(source, at)), _reduced(rate * load(source, at + WIDTH))
-        (r2, n2), (r3, n3) = (
-            _reduced(rate * load(source, at + 2 * WIDTH)),
-            _reduced(rate * load(source, at + 3 * WIDTH)),
-        )
-        s0 = s1 = s2 = s3 = splat(_TAYLOR[-1])
-        for power in range(len(_TAYLOR) - 2, -1, -1):  # four series at once hide the latency of each
-            c = splat(_TAYLOR[power])
-            s0, s1, s2, s3 = s0 * r0 + c, s1 * r1 + c, s2 * r2 + c, s3 * r3 + c
-        s0, s1, s2, s3 = _doubled(s0, n0), _doubled(s1, n1), _doubled(s2, n2), _doubled(s3, n3)
-        store(target, at, where_greater(least, s0, zero, s0))
-        store(target, at + WIDTH, where_greater(least, s1, zero, s1))
-        store(target, at + 2 * WIDTH, where_greater(least, s2, zero, s2))
-        store(target, at + 3 * WIDTH, where_greater(least, s3, zero, s3))
-    if n < _STEP:
-        for j in range(n):
-            out[j] = target[j]
+    raise NotImplementedError
 
 
-@compiled
-def _reduced(x: Any) -> tuple[Any, Any]:
-    """r and n + `_ROUNDER`, where x = r + n ln 2 and n is the nearest whole number."""
-    x = where_greater(splat(_LOWEST_EXPONENT), x, splat(_LOWEST_EXPONENT), x)
-    shifted = x * splat(1 / math.log(2)) + splat(_ROUNDER)
-    twos = shifted - splat(_ROUNDER)
-    return x - twos * splat(_LN2_HIGH) - twos * splat(_LN2_LOW), shifted
+@overload(_exponential, jit_options={"fastmath": {"contract"}, "forceinline": True})
+def _exponential_for(series: tuple, r: Any, n: Any) -> Callable[..., Any]:
+    real: Any = np.float32 if r == numba.float32 else np.float64
+    integer, bits = np.int32 if r == numba.float32 else np.int64, int(np.finfo(real).nmant)
+    rounder = real(1.5 * 2**bits)  # Adding it leaves n in the low bits, from where a shift moves it to the exponent.
+
+    def exponential(series: tuple, r: Any, n: Any) -> Any:
+        value = series[-1]
+        for coefficient in series[-2::-1]:
+            value = value * r + coefficient
+        return integer(real(value).view(integer) + (real(n + rounder).view(integer) << bits)).view(real)
+
+    return exponential
 
 
-@intrinsic
-def _doubled(typing: Any, lanes: Any, shifted: Any) -> Any:
-    """lanes × 2ⁿ, for the n in the low bits of `shifted`."""
+@compiled(fastmath={"contract"})
+def exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np.ndarray) -> None:
+    """Write `gaussian` of a vector of distances to the start of `out`, which must be another vector."""
+    for j in range(len(distances)):
+        x = max(-gamma * distances[j], _LOWEST_EXPONENT)
+        n = np.rint(x * LOG2_E)
+        value = _exponential(_SERIES, x - n * _LN2_HIGH - n * _LN2_LOW, n)
+        out[j] = 0.0 if value < negligible else value
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), WIDTH)
-        bits, n = (builder.bitcast(value, integers) for value in args)
-        return builder.bitcast(builder.add(bits, builder.shl(n, integers([52] * WIDTH))), args[0].type)
 
-    return Lanes(Lanes, Lanes), emit
+@compiled(inline="always")
+def take_step(ladder: Ladder, step: int, distances: np.ndarray, values: np.ndarray) -> None:
+    """Bring `values` from the Gaussians of `distances` at the step before, if there is one, to those at `step`."""
+    done = 0
+    if step > 0 and ladder.starts[step] == ladder.starts[step - 1]:
+        done = ladder.squarings[step - 1]
+    else:
+        exponentials(distances, ladder.starts[step], 0.0, values)
+    for _ in range(done, ladder.squarings[step]):
+        for j in range(len(distances)):
+            values[j] = values[j] * values[j] + _FLOOR
+
+
+@cache
+def adder_of_powers(dtype: np.dtype) -> Callable[[np.ndarray, np.ndarray, np.ndarray], None]:
+    """Return a function of (exponents, weights, out) that adds 2 ** exponents @ weights to out, in one pass.
+
+    It computes in `dtype`, with a short series that is good to 3e-7 in float32 and 3e-14 in float64.
+    """
+    degree, lowest = (5, -60) if dtype == np.float32 else (9, -430)  # Lower powers count as zero.
+    series = np.polynomial.Chebyshev.interpolate(np.exp2, degree, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial)
+    return partial(_add_powers, tuple(series.coef.astype(dtype)), dtype.type(lowest))
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _add_powers(series: tuple, lowest: float, exponents: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    zero = exponents.dtype.type(0)
+    for i in range(len(exponents)):
+        row, total = exponents[i], zero
+        for j in range(len(row)):
+            n = np.rint(row[j])
+            value = _exponential(series, row[j] - n, n)
+            total += weights[j] * (value if n > lowest else zero)
+        out[i] += total

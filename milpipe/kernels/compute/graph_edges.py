@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.kernels.compute.graph_weights import RUN, TIE
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.tiles import TILE
 
 
 class Edges(NamedTuple):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from milpipe.compiled import compiled
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.tiles import TILE
 from milpipe.threads import map_tiles
 
 RUN = 64  # small bags share a tile of this many rows

@@ -1,32 +1,45 @@
-"""Rows of an instance kernel, made on demand and tile by tile, within a bounded cache."""
+"""The rows of an instance kernel that the SVM solver asks for, computed on demand and kept in a bounded cache.
+
+Besides the instances, the kernel may have a point for each *mixture*: a weighted sum of instances in feature space,
+such as a bag's mean. A mixture's row is that weighted sum of its members' rows.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from milpipe.compiled import compiled
-from milpipe.kernels.compute.gaussian_sums import suits_plain_products
 from milpipe.kernels.compute.mirrored_rows import MirroredFill
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
 from milpipe.kernels.compute.streamed_rows import StreamedRows
+from milpipe.kernels.compute.tiles import TILE, spans
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.memory import BLOCK_VALUES
 from milpipe.solvers.kernel_rows import Fill, KernelRows, RowCache, add_rows, rows_in_cache
 from milpipe.threads import map_tiles
 
 _TILE_ENTRIES = TILE * TILE
-_MOST_TABULATED = 2**22  # entries in the rows of all mixtures
-_MOST_AT_ONCE = 256  # points. All their rows take less time than a few requests for some
-_FEWEST_MIRRORED = 32  # features. With fewer, computing an entry is as fast as fetching it from another row
+_MOST_AT_ONCE = 256  # With so few points, computing all rows is faster than a few requests for some of them.
+_FEWEST_MIRRORED = 32  # With fewer features, computing an entry is as fast as copying it from another row.
 
 
 class InstanceRows:
-    """Kernel rows among `points`, followed by one more point for each row of `mixtures`: that mix in feature space.
+    """The source of the rows of any instance kernel among the same points.
 
-    `reused` says that several bandwidths will be asked for. Distances are then kept, if a cache can hold them all.
-    `all_mixtures` says that every mixture's row will be. If few, they are then made at once, however much they overlap.
+    Parameters
+    ----------
+    points : Points
+    mixtures : sparse array of shape (n_mixtures, n_points), optional
+        Each row adds a point to the kernel, after `points`.
+    reused : bool, default False
+        Whether several bandwidths will be asked for. The distances are then kept, if a cache can hold them all.
+    all_mixtures : bool, default False
+        Whether the row of every mixture will be asked for. If they are few, they are then computed together, from rows
+        of their members that stay in the cache.
     """
 
     def __init__(
@@ -40,13 +53,12 @@ class InstanceRows:
         self._latest: tuple[InstanceKernel, RowCache] | None = None
 
     def of(self, kernel: InstanceKernel) -> KernelRows:
-        """The rows of `kernel`. They take over the memory of those handed out before."""
+        """Return the rows of `kernel`. They take over the memory of the rows that were returned before."""
         before, cache = self._latest or (None, None)
         if cache is not None and kernel == before:
             return cache
-        n = len(self._points)
         if self._reused and (before is None or before.uses_distances != kernel.uses_distances):
-            self._raw = RowCache(partial(_fill_by_tiles, partial(kernel.raw, self._pairs), n), n)
+            self._raw = RowCache(self._fill_of_all(kernel.raw), len(self._points))
         if 2 * rows_in_cache(self._n_rows) < self._n_rows:
             cache = self._streamed(kernel, cache)
         else:
@@ -69,10 +81,8 @@ class InstanceRows:
 
     def _cached(self, kernel: InstanceKernel, old: RowCache | None) -> RowCache:
         n, mixtures, table = len(self._points), self._mixtures, None
-        fill = (
-            MirroredFill(self._points, kernel.gamma) if self._is_worth_mirroring(kernel) else self._plain_fill(kernel)
-        )
-        if mixtures is not None and self._all_mixtures and self._n_rows * mixtures.shape[0] <= _MOST_TABULATED:
+        fill = self._plain_fill(kernel) if self._reused else self._fill_of_all(kernel.tile)
+        if mixtures is not None and self._all_mixtures and self._n_rows * mixtures.shape[0] <= BLOCK_VALUES:
             table = np.zeros((mixtures.shape[0], self._n_rows))
             fill = partial(_fill_with_table, fill, table)
         elif mixtures is not None:
@@ -90,27 +100,23 @@ class InstanceRows:
             return partial(_fill_from_raw, kernel, self._raw)
         return partial(_fill_by_tiles, partial(kernel.tile, self._pairs), len(self._points))
 
-    def _is_worth_mirroring(self, kernel: InstanceKernel) -> bool:
-        return (
-            kernel.kind == "rbf"
-            and not self._reused
-            and self._is_small
-            and self._points.matrix.shape[1] >= _FEWEST_MIRRORED
-            and suits_plain_products(self._points, kernel.gamma)
-        )
+    def _fill_of_all(self, tile: Callable[..., np.ndarray]) -> Fill:
+        """Return a fill for the points' own rows in a cache, which uses symmetry if no row is ever dropped."""
+        points = self._points
+        if self._is_small and not points.is_sparse and np.count_nonzero(points.used_features) >= _FEWEST_MIRRORED:
+            return MirroredFill(points, tile)
+        return partial(_fill_by_tiles, partial(tile, self._pairs), len(points))
 
 
 def _fill_by_tiles(
     tile: Callable[[np.ndarray, slice], np.ndarray], n: int, points: np.ndarray, rows: np.ndarray, slots: np.ndarray
 ) -> None:
-    height = min(len(points), TILE)
-    width = _TILE_ENTRIES // height
+    def write(place: tuple[slice, slice]) -> None:
+        some, columns = place
+        rows[slots[some], columns] = tile(points[some], columns)
 
-    def write(corner: tuple[int, int]) -> None:
-        part, columns = slice(corner[0], corner[0] + height), slice(corner[1], min(corner[1] + width, n))
-        rows[slots[part], columns] = tile(points[part], columns)
-
-    list(map_tiles(write, [(top, left) for top in range(0, len(points), height) for left in range(0, n, width)]))
+    width = _TILE_ENTRIES // min(len(points), TILE)
+    list(map_tiles(write, list(product(spans(0, len(points), TILE), spans(0, n, width)))))
 
 
 def _fill_from_raw(
@@ -118,9 +124,8 @@ def _fill_from_raw(
 ) -> None:
     raw.require(points)
     n = len(raw.slot)
-    height = max(1, _TILE_ENTRIES // 2 // n)
-    for top in range(0, len(points), height):
-        rows[slots[top : top + height], :n] = kernel.from_raw(raw.rows[raw.slot[points[top : top + height]]])
+    for some in spans(0, len(points), max(1, _TILE_ENTRIES // 2 // n)):
+        rows[slots[some], :n] = kernel.from_raw(raw.rows[raw.slot[points[some]]])
 
 
 def _fill_with_mixtures(
@@ -131,23 +136,23 @@ def _fill_with_mixtures(
     if is_plain.any():
         fill(points[is_plain], rows, slots[is_plain])
     if not is_plain.all():
-        shares, targets = mixtures[points[~is_plain] - n].tocoo(), slots[~is_plain]
-        scratch = np.empty((min(shares.nnz, TILE // 2, len(rows)), n))
+        wanted, targets = mixtures[points[~is_plain] - n], slots[~is_plain]
+        scratch = np.empty((min(wanted.nnz, TILE // 2, len(rows)), n))
         rows[targets] = 0.0
-        for start in range(0, shares.nnz, len(scratch)):
-            part = slice(start, start + len(scratch))
-            members = shares.col[part].astype(np.int64)
-            fill_scratch(members, scratch, np.arange(len(members)))
-            _add_shares(scratch, shares.data[part], targets[shares.row[part]], rows)
+        for part in spans(0, wanted.nnz, len(scratch)):
+            members = wanted.indices[part].astype(np.int64)
+            places, starts = np.arange(len(members)), np.clip(wanted.indptr - part.start, 0, len(members))
+            fill_scratch(members, scratch, places)
+            _add_member_rows(scratch, wanted.data[part], places, starts.astype(np.int64), rows, targets)
     _mix_columns(rows, slots, *_parts(mixtures), n)
 
 
 def _tabulate(cache: RowCache, mixtures: sparse.csr_array, table: np.ndarray) -> None:
-    """Write the rows of all mixtures to `table`, from which the cache is filled. Their members' rows stay there."""
+    """Write the rows of all mixtures to `table`, and their columns to the rows in the cache."""
     n, members = mixtures.shape[1], np.flatnonzero(np.bincount(mixtures.indices))
     cache.require(members)
     shares, _, starts = _parts(mixtures)
-    _add_mixed(cache.rows, shares, cache.slot[mixtures.indices], starts, table)
+    _add_member_rows(cache.rows, shares, cache.slot[mixtures.indices], starts, table, np.arange(len(table)))
     _mix_columns(table, np.flatnonzero(np.diff(starts)), *_parts(mixtures), n)
     cache.revise(n, table)
 
@@ -166,26 +171,20 @@ def _parts(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 @compiled
-def _add_mixed(
-    source: np.ndarray, shares: np.ndarray, members: np.ndarray, starts: np.ndarray, out: np.ndarray
+def _add_member_rows(
+    source: np.ndarray, shares: np.ndarray, members: np.ndarray, starts: np.ndarray, out: np.ndarray, slots: np.ndarray
 ) -> None:
-    for k in range(len(out)):
+    """Add to `out[slots[k]]` the weighted sum of rows of `source` that is row k of a CSR matrix."""
+    for k in range(len(slots)):
         own = slice(starts[k], starts[k + 1])
-        add_rows(out[k], source, members[own], shares[own])
-
-
-@compiled(fastmath={"contract"})
-def _add_shares(source: np.ndarray, shares: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> None:
-    for k in range(len(shares)):
-        row, member, share = rows[slots[k]], source[k], shares[k]
-        for j in range(len(member)):
-            row[j] += share * member[j]
+        add_rows(out[slots[k], : source.shape[1]], source, members[own], shares[own])
 
 
 @compiled(fastmath={"contract"})
 def _mix_columns(
     rows: np.ndarray, slots: np.ndarray, shares: np.ndarray, members: np.ndarray, starts: np.ndarray, n: int
 ) -> None:
+    """Fill the mixtures' columns of the rows at `slots`, from their first `n` columns."""
     for slot in slots:
         row = rows[slot]
         for mixture in range(len(starts) - 1):

@@ -1,40 +1,40 @@
 """Filling a cache that can hold the whole kernel, with each pair of points computed once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from milpipe.compiled import compiled
-from milpipe.kernels.compute.gaussian import NEGLIGIBLE, exponentials
-from milpipe.kernels.compute.pairwise import TILE
+from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
+from milpipe.kernels.compute.tiles import TILE, spans
 from milpipe.threads import map_tiles
 
 
 class MirroredFill:
-    """A `Fill` of Gaussian rows that are never dropped. Entries at the points filled before come from their rows.
+    """A `Fill` of rows that are never dropped. Entries at the points filled before are copied from their rows.
 
-    It keeps a copy of the points with those first, so that the others are one matrix. See `suits_plain_products`.
+    It reorders a copy of the dense points so that those come first, and the others are one matrix.
     """
 
-    def __init__(self, points: Points, gamma: float) -> None:
-        self._matrix = points.matrix.compress(points.used_features, axis=1)
-        self._norms, self._gamma = points.squared_norms.copy(), gamma
+    def __init__(self, points: Points, tile: Callable[[Pairwise, slice, slice], np.ndarray]) -> None:
+        self._points, self._tile = Points(points.matrix.compress(points.used_features, axis=1)), tile
+        self._pairs = Pairwise(self._points, self._points)  # With no unused feature, it reads these very arrays.
         self._order, self._slot = np.arange(len(points)), np.full(len(points), -1)
         self._n_filled = 0
 
     def __call__(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
-        for top in range(0, len(points), TILE // 2):
-            self._fill(points[top : top + TILE // 2], rows, slots[top : top + TILE // 2])
+        for part in spans(0, len(points), TILE // 2):
+            self._fill(points[part], rows, slots[part])
 
     def _fill(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
-        own, width = slice(self._n_filled, self._n_filled + len(points)), TILE * TILE // len(points)
-        _bring_forward(points, own.start, self._order, self._matrix, self._norms)
+        own = slice(self._n_filled, self._n_filled + len(points))
+        _bring_forward(points, own.start, self._order, self._points.matrix, self._points.squared_norms)
 
-        def write(left: int) -> None:
-            span = slice(left, left + width)
-            products = self._matrix[own] @ self._matrix[span].T
-            _write_gaussians(products, self._norms[own], self._norms[span], self._gamma, rows, slots, self._order[span])
+        def write(columns: slice) -> None:
+            _scatter(self._tile(self._pairs, own, columns), slots, self._order[columns], rows)
 
-        list(map_tiles(write, range(own.start, len(self._order), width)))
+        list(map_tiles(write, spans(own.start, len(self._order), TILE * TILE // len(points))))
         _mirror(rows, self._slot, points, slots)
         self._slot[points], self._n_filled = slots, own.stop
 
@@ -55,29 +55,21 @@ def _bring_forward(points: np.ndarray, first: int, order: np.ndarray, matrix: np
 
 
 @compiled
-def _write_gaussians(
-    products: np.ndarray,
-    norms: np.ndarray,
-    column_norms: np.ndarray,
-    gamma: float,
-    rows: np.ndarray,
-    slots: np.ndarray,
-    columns: np.ndarray,
-) -> None:
-    values = np.empty(len(columns))
+def _scatter(tile: np.ndarray, slots: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> None:
+    """Set `rows[np.ix_(slots, columns)] = tile`, several times faster."""
     for i in range(len(slots)):
-        distances, norm, row = products[i], norms[i], rows[slots[i]]
-        for j in range(len(columns)):
-            distances[j] = max(norm + column_norms[j] - 2 * distances[j], 0.0)
-        exponentials(distances, gamma, NEGLIGIBLE, values)
+        values, row = tile[i], rows[slots[i]]
         for j in range(len(columns)):
             row[np.uintp(columns[j])] = values[j]
 
 
 @compiled
 def _mirror(rows: np.ndarray, slot: np.ndarray, points: np.ndarray, slots: np.ndarray) -> None:
-    for filled in range(len(slot)):
-        if slot[filled] >= 0:
-            source = rows[slot[filled]]
-            for k in range(len(points)):
-                rows[np.uintp(slots[k]), filled] = source[np.uintp(points[k])]
+    """Copy the entries between `points` and the points filled before from the rows of the latter."""
+    filled = np.flatnonzero(slot >= 0)
+    for first in range(0, len(filled), 16):  # So few rows stay in the cache while they are read.
+        some = filled[first : first + 16]
+        for k in range(len(points)):
+            row, point = rows[slots[k]], np.uintp(points[k])
+            for other in some:
+                row[np.uintp(other)] = rows[np.uintp(slot[np.uintp(other)]), point]

@@ -1,4 +1,4 @@
-"""Inner products and squared distances between two sets of points, a tile at a time."""
+"""Inner products and squared distances between two sets of points: the one path from instances to a tile."""
 
 import numpy as np
 from scipy import sparse
@@ -6,23 +6,26 @@ from scipy import sparse
 from milpipe.bags import Matrix
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.points import Points
+from milpipe.kernels.compute.tiles import TILE, Strip, strips_of
 
-TILE = 256  # a tile of doubles fits the L2 cache
-CANCELLED = 1e-4  # a squared distance below this share of the squared norms is recomputed from the differences
+CANCELLED = 1e-4
+"""A squared distance below this share of ‖x‖² + ‖y‖² has lost digits, and is recomputed from the differences."""
+
 _CANCELLED_IN_FLOAT32 = 2e-2
-_WORTH_DROPPING = 0.9  # all-zero columns cost less than a copy without them, if this share of the columns is in use
+_WORTH_DROPPING = 0.9  # If more than this share of the features is in use, a copy without the others does not pay.
 
 Rows = slice | np.ndarray
 
 
 class Pairwise:
-    """Tiles of `a` × `b`. Squared distances are 0 for equal points.
+    """Computes tiles of the matrix between the points `a` and the points `b`.
 
-    Their relative error is below about 1e-10, or 1e-5 if `a` allows float32.
+    A squared distance is ‖x‖² + ‖y‖² − 2x·y, with the products from BLAS or, for sparse points, from an inverted index.
+    It is exactly 0 for equal points. Its relative error is below about 1e-10, or 1e-5 if `a` allows float32.
     """
 
     def __init__(self, a: Points, b: Points) -> None:
-        if a.matrix.shape[1] != b.matrix.shape[1]:  # compiled code would read past the end of a row
+        if a.matrix.shape[1] != b.matrix.shape[1]:  # Compiled code would read past the end of a row.
             raise ValueError(f"Points with {a.matrix.shape[1]} and {b.matrix.shape[1]} features cannot be compared.")
         self.a_norms, self.b_norms = a.squared_norms, b.squared_norms
         self.is_sparse = a.is_sparse or b.is_sparse
@@ -40,25 +43,21 @@ class Pairwise:
             self._right = self._left if b is a else np.ascontiguousarray(b.matrix[:, features], dtype)
         self._row_numbers = np.arange(len(a))
 
-    def spans(self, top: int, symmetric: bool, width: int | None = None) -> list[tuple[slice, float]]:
-        """The columns of each tile in the strip at row `top`, and its share of a sum that a mirror image completes.
-
-        By default sparse tiles are wide, since each costs a search for every non-zero of the strip.
-        """
-        width = width or (4 * TILE if self.is_sparse else TILE)
-        diagonal = [(slice(top, top + TILE), 0.5)] if symmetric else []
-        lefts = range(top + TILE if symmetric else 0, len(self.b_norms), width)
-        return diagonal + [(slice(left, left + width), 1.0) for left in lefts]
+    def strips(self, upper_only: bool = False) -> list[Strip]:
+        """Return tiles that cover the matrix, or only its upper triangle."""
+        width = 4 * TILE if self.is_sparse else TILE  # Each sparse tile costs a search for every non-zero of its rows.
+        return strips_of(len(self.a_norms), len(self.b_norms), TILE, width, upper_only)
 
     def products(self, rows: Rows, columns: slice) -> np.ndarray:
+        """Return the inner products between `a[rows]` and `b[columns]`."""
         if self.is_sparse:
             start, stop, _ = columns.indices(len(self.b_norms))
-            return _sparse_products(
-                self.a, np.ascontiguousarray(self._row_numbers[rows]), self._b_by_feature, start, stop
-            )
+            numbers = np.ascontiguousarray(self._row_numbers[rows])
+            return _sparse_products(self.a, numbers, self._b_by_feature, start, stop)
         return (self._left[rows] @ self._right[columns].T).astype(np.float64, copy=False)
 
     def squared_distances(self, rows: Rows, columns: slice) -> np.ndarray:
+        """Return the squared distances between `a[rows]` and `b[columns]`."""
         tile = self.products(rows, columns)
         doubtful = _products_to_distances(tile, self.a_norms[rows], self.b_norms[columns], self._cancelled)
         if len(doubtful):

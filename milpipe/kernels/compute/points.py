@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -109,6 +110,15 @@ class Cloud:
     def owners(self) -> np.ndarray:
         return np.arange(len(self)).repeat(self.offsets[1:] - self.offsets[:-1])
 
+    def bags_at(self, points: slice) -> slice:
+        """Return the bags that have a member among `points`."""
+        return slice(self.owners[points.start], self.owners[points.stop - 1] + 1)
+
+    def offsets_at(self, points: slice) -> np.ndarray:
+        """Return the offsets of the whole bags that make up `points`, counted from the first of these."""
+        bags = self.bags_at(points)
+        return self.offsets[bags.start : bags.stop + 1] - points.start
+
     def normalised(self, weights: np.ndarray) -> np.ndarray:
         """Weights of the points, scaled to sum to 1 in each bag."""
         return weights / np.add.reduceat(weights, self.offsets[:-1])[self.owners]
@@ -120,6 +130,24 @@ class Cloud:
     def summing(self, weights: np.ndarray) -> sparse.csr_array:
         """The matrix that turns a row for each point into a weighted sum for each bag."""
         return sparse.csr_array((weights, np.arange(len(weights)), self.offsets), shape=(len(self), len(weights)))
+
+
+class Weighted(NamedTuple):
+    """Bags whose points each have a weight."""
+
+    cloud: Cloud
+    weights: np.ndarray
+
+    @classmethod
+    def evenly(cls, cloud: Cloud) -> "Weighted":
+        """Give all instances of a bag the same weight, so that they sum to 1."""
+        return cls(cloud, cloud.normalised(cloud.counts))
+
+    @classmethod
+    def singly(cls, points: Points) -> "Weighted":
+        """Make each point a bag of its own, with weight 1."""
+        n = len(points)
+        return cls(Cloud(points, np.ones(n, np.int64), np.arange(n + 1)), np.ones(n))
 
 
 def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:

@@ -1,11 +1,15 @@
 """An instance kernel far larger than its cache: blocks and products are computed as they are asked for."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
-from milpipe.compiled import compiled
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
-from milpipe.kernels.compute.points import Points
+from milpipe.bags import offsets_from_sizes
+from milpipe.kernels.compute.bag_sums import BagSums
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Cloud, Points, Weighted
+from milpipe.kernels.compute.tiles import TILE, reduce_tiles
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.solvers.kernel_rows import Fill, RowCache
 
@@ -52,7 +56,7 @@ class StreamedRows(RowCache):
         total[held] += weight * self.rows[np.ix_(self.slot[points[held]], columns)]
         mirrored = self.rows[np.ix_(self.slot[columns[held_columns]], points[missing])]
         total[np.ix_(missing, held_columns)] += weight * mirrored.T
-        self._add_computed(total, points, missing, columns, missing_columns, weight)
+        self._add_computed(total, self._members(points, missing, weight), self._members(columns, missing_columns))
 
     def products(self, points: np.ndarray, columns: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
         columns, weights = columns[weights != 0], weights[weights != 0]
@@ -89,48 +93,18 @@ class StreamedRows(RowCache):
         everything, (held, missing) = np.arange(len(self.slot)), self._by_presence(np.arange(len(self.slot)))
         block = np.zeros((len(points), len(everything)))
         block[:, held] = rows[np.ix_(self.slot[held], points)].T
-        self._add_computed(block, points, np.arange(len(points)), everything, missing, 1.0)
+        self._add_computed(block, self._members(points, np.arange(len(points))), self._members(everything, missing))
         rows[slots] = block
 
-    def _add_computed(
-        self,
-        total: np.ndarray,
-        points: np.ndarray,
-        places: np.ndarray,
-        columns: np.ndarray,
-        column_places: np.ndarray,
-        weight: float,
-    ) -> None:
-        """total += weight × K[points, columns], at those places on each side."""
-        down, across = self._mixes[points[places]].tocoo(), self._mixes[columns[column_places]].tocoo()
-        if not (down.nnz and across.nnz):
-            return
-        pairs = Pairwise(self._some(down.col), self._some(across.col))
-        owners, shares, column_owners = places[down.row], weight * down.data, column_places[across.row]
-        for top in range(0, down.nnz, TILE // 2):
-            for left in range(0, across.nnz, TILE):
-                some, span = slice(top, top + TILE // 2), slice(left, left + TILE)
-                tile = self._kernel.tile(pairs, some, span)
-                _add_pooled(tile, owners[some], shares[some], column_owners[span], across.data[span], total)
+    def _members(self, points: np.ndarray, places: np.ndarray, weight: float = 1.0) -> Weighted:
+        """Return each of `points` as the bag of its members, or as an empty bag if it is not at one of `places`."""
+        mixes, sizes = self._mixes[points[places]], np.zeros(len(points), np.int64)
+        sizes[places] = self._sizes[points[places]]
+        cloud = Cloud(self._some(mixes.indices), np.ones(mixes.nnz, np.int64), offsets_from_sizes(sizes))
+        return Weighted(cloud, weight * mixes.data)
 
-
-@compiled(fastmath={"contract"})
-def _add_pooled(
-    tile: np.ndarray,
-    owners: np.ndarray,
-    shares: np.ndarray,
-    column_owners: np.ndarray,
-    column_shares: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add each entry, times its two shares, to `out` at its two owners. An owner's rows are adjacent."""
-    sums = np.zeros(tile.shape[1])
-    for i in range(len(tile)):
-        row, share = tile[i], shares[i]
-        for j in range(len(sums)):
-            sums[j] += share * row[j]
-        if i + 1 == len(tile) or owners[i + 1] != owners[i]:
-            target = out[owners[i]]
-            for j in range(len(sums)):
-                target[np.uintp(column_owners[j])] += column_shares[j] * sums[j]
-                sums[j] = 0.0
+    def _add_computed(self, total: np.ndarray, rows: Weighted, columns: Weighted) -> None:
+        if len(rows.weights) and len(columns.weights):
+            pairs = Pairwise(rows.cloud.points, columns.cloud.points)
+            sums = BagSums(rows, columns, [self._kernel.from_raw], total[None])
+            reduce_tiles(partial(self._kernel.raw, pairs), pairs.strips(), sums)

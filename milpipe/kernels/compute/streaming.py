@@ -7,8 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.kernels.compute.points import Cloud, Points, bag_runs
-from milpipe.kernels.tables.means import Weighted
+from milpipe.kernels.compute.points import Cloud, Points, Weighted, bag_runs
 from milpipe.threads import map_tiles
 
 BIG_BAG = 1024  # instances

@@ -13,7 +13,7 @@ from scipy import sparse
 from milpipe.bags import Matrix
 from milpipe.kernels.compute.pairwise import CANCELLED, Pairwise
 from milpipe.kernels.compute.points import Points, sampled_instances
-from milpipe.kernels.cuda.device import OnHost
+from milpipe.kernels.cuda.host import OnHost
 
 # Constants, so that neither the order of sums nor the memory taken depends on the card.
 BLOCK_ROWS, BLOCK_VALUES = 2**13, 2**25

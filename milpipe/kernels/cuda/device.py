@@ -3,28 +3,12 @@
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
-from milpipe.bags import Bags
 from milpipe.errors import InputError, unknown_name
 
 DEVICES = ("cpu", "cuda")
-
-
-class OnHost(NamedTuple):
-    """One side of a tile, with a weight for each instance. Its rows are read, centred and sent a block at a time."""
-
-    bags: Bags
-    origin: np.ndarray | None
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, bags: Bags, origin: np.ndarray | None, weights: np.ndarray | None = None) -> "OnHost":
-        """The weights, equal by default, are scaled to sum to 1 in each bag."""
-        weights = np.ones(bags.n_instances) if weights is None else weights
-        return cls(bags, origin, weights / np.repeat(np.add.reduceat(weights, bags.offsets[:-1]), bags.sizes))
 
 
 def check_device(device: str) -> None:
@@ -59,7 +43,7 @@ def has_gpu() -> bool:
 
 
 def on_gpu() -> ModuleType:
-    """`cuda_tables`, or the error of `gpu_count`."""
+    """Return the module that computes tables on the GPU, or raise the error of `gpu_count`."""
     gpu_count()
     return import_module("milpipe.kernels.cuda.tables")
 

@@ -8,11 +8,12 @@ import cupy
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.kernels.compute.gaussian import CHAIN, Ladder, ladder_for
+from milpipe.kernels.compute.gaussian import NEGLIGIBLE, RESTART_EVERY, Ladder, ladder_for
 from milpipe.kernels.compute.graph_weights import TIE, graph_weights
 from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.tiles import spans
 from milpipe.kernels.cuda.blocks import Block, Tiles
-from milpipe.kernels.cuda.device import OnHost
+from milpipe.kernels.cuda.host import OnHost
 
 _THREADS, _GROUP = 128, 256  # as in the CUDA source
 _MOST_CHAINS = 3  # in one launch, with their sums in registers
@@ -25,15 +26,17 @@ _GRAPH_ON_HOST = 128  # smaller bags' weights cost less than the launches would
 def weighted_sums(
     rows: OnHost, columns: OnHost, gammas: Sequence[float], degree: int = 0, coef0: float = 0.0
 ) -> np.ndarray:
-    """Σₐ Σ_b uₐ u_b k(a, b), with the RBF kernel or, given a degree, the polynomial one.
-
-    If `columns is rows`, only pairs of instances from the diagonal up are summed: adding the mirror gives the table.
-    """
+    """Σₐ Σ_b uₐ u_b k(a, b), with the RBF kernel or, given a degree, the polynomial one."""
     table = np.zeros((len(gammas), len(rows.bags), len(columns.bags)))
     tiles = Tiles(rows, columns, may_split=not degree)
     for first in range(0, len(gammas), _LAYERS_PER_PASS):
         some = slice(first, first + _LAYERS_PER_PASS)
         _add_sums(tiles, _unchained(gammas[some]) if degree else ladder_for(gammas[some]), degree, coef0, table[some])
+    for layer in table:
+        if columns is rows:  # only the pairs of instances from the diagonal up were summed
+            layer += layer.T.copy()
+        if not degree:
+            layer[layer < NEGLIGIBLE] = 0.0
     return table
 
 
@@ -81,8 +84,11 @@ def _distances(side: OnHost) -> Iterator[tuple[Block, cupy.ndarray]]:
 
 def _add_sums(tiles: Tiles, ladder: Ladder, degree: int, coef0: float, table: np.ndarray) -> None:
     symmetric, n_layers = tiles.columns is tiles.rows, len(table)
-    groups = [slice(first, first + _MOST_CHAINS) for first in range(0, len(ladder.seeds), _MOST_CHAINS)]
-    chains = [(cupy.asarray(ladder.seeds[some]), cupy.asarray(ladder.layer_of[some], np.int32)) for some in groups]
+    # A chain of the CUDA source is the steps of the ladder that share a start.
+    starts, chain_of = np.unique(ladder.starts, return_inverse=True)
+    layers = np.full((len(starts), RESTART_EVERY), -1, np.int32)
+    layers[chain_of, ladder.squarings] = ladder.layers
+    chains = [(cupy.asarray(starts[some]), cupy.asarray(layers[some])) for some in spans(0, len(starts), _MOST_CHAINS)]
     for panel in tiles.panels():
         first, beyond = panel[0].first_bag, panel[-1].first_bag + panel[-1].n_bags
         per_column = _SUMS_PER_COLUMN * len(panel[0]) // max(len(panel[0]), beyond - first)
@@ -115,12 +121,10 @@ def _launch(name: str, tiles: Tiles, a: Block, b: Block, arguments: tuple, n_cha
 @cache
 def _kernel(name: str, is_split: bool, n_chains: int) -> cupy.RawKernel:
     """CuPy keeps the machine code on disk."""
-    defined = {"PRODUCT": "float" if is_split else "double", "CHAIN": CHAIN, "CHAINS": n_chains}
+    defined = {"PRODUCT": "float" if is_split else "double", "CHAIN": RESTART_EVERY, "CHAINS": n_chains}
     source = files("milpipe.kernels.cuda").joinpath("tiles.cu").read_text()
     return cupy.RawKernel(source, name, options=tuple(f"-D{macro}={value}" for macro, value in defined.items()))
 
 
 def _unchained(gammas: Sequence[float]) -> Ladder:
-    layer_of = np.full((len(gammas), CHAIN), -1)
-    layer_of[:, 0] = np.arange(len(gammas))
-    return Ladder(np.array(gammas, np.float64), layer_of)
+    return Ladder(np.array(gammas, np.float64), np.zeros(len(gammas), np.int64), np.arange(len(gammas)))

@@ -10,6 +10,7 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.kernels.compute.points import bag_runs
 from milpipe.kernels.cuda.device import check_device, has_gpu
+from milpipe.versions import TABLES_VERSION
 
 # Rough single-core costs, for time estimates and tile sizes. They are constants so that tiles depend on the data alone.
 SECONDS_PER_MULTIPLY_ADD = 8e-11
@@ -18,8 +19,8 @@ SECONDS_PER_MULTIPLY_ADD = 8e-11
 class Table(ABC):
     """A table with a layer per bandwidth. Subclasses are frozen dataclasses, equal when their values are."""
 
-    version: ClassVar[int] = 1
-    """Part of every stored table's key. Raise it when the values change."""
+    version: ClassVar[int] = TABLES_VERSION
+    """Part of every stored table's key. When the values of one of ours change, raise it in `milpipe.versions`."""
 
     per_instance: ClassVar[bool] = False
     """Whether there is a column for each instance. Otherwise there is one for each bag, and the table is symmetric."""

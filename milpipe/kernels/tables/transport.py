@@ -7,11 +7,11 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
+from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.tiles import TILE, Reducer, Strip, reduce_tiles
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Table
-from milpipe.solvers.transport import transport_costs, workspace
-from milpipe.threads import map_tiles
+from milpipe.solvers.transport import Workspace, transport_costs, workspace
 
 MAX_BAG_SIZE = 10_000  # a pair of such bags takes 2.4 GB
 
@@ -24,30 +24,11 @@ class TransportTable(Table):
         return Cloud.of(bags, origin)
 
     def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
-        symmetric = columns is rows
-        pairs = Pairwise(rows.points, columns.points)
-        column_runs = bag_runs(columns.offsets, TILE)
-        widest = int(np.diff(columns.offsets).max())
-        table = np.zeros((len(rows), len(columns)))
-
-        def fill(run: tuple[int, int]) -> None:
-            top, bottom = run
-            down = rows.offsets[top : bottom + 1]
-            work = workspace(int(np.diff(down).max()), widest)
-            for left, right in column_runs:
-                on_diagonal = symmetric and left == top
-                if (symmetric and left < top) or (on_diagonal and bottom == top + 1):
-                    continue
-                across = columns.offsets[left : right + 1]
-                squared = pairs.squared_distances(slice(down[0], down[-1]), slice(across[0], across[-1]))
-                row_side = (down - down[0], rows.counts[down[0] :])
-                column_side = (across - across[0], columns.counts[across[0] :])
-                table[top:bottom, left:right] = transport_costs(squared, *row_side, *column_side, on_diagonal, work)
-
-        list(map_tiles(fill, bag_runs(rows.offsets, TILE)))
-        if not np.isfinite(table).all():
+        costs = _TransportCosts(rows, columns)
+        reduce_tiles(Pairwise(rows.points, columns.points).squared_distances, costs.strips(), costs)
+        if not np.isfinite(costs.table).all():
             raise ArithmeticError("The transport solver failed on a pair of bags.")
-        return (table + table.T if symmetric else table)[None]
+        return (costs.table + costs.table.T if columns is rows else costs.table)[None]
 
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
         return float(row_sizes.sum() * column_sizes.sum() * (n_features * SECONDS_PER_MULTIPLY_ADD + 4e-8))
@@ -59,3 +40,34 @@ class TransportTable(Table):
                 f"EMD takes bags of at most {MAX_BAG_SIZE:,} instances, and one has {largest:,}. "
                 "NSK and Level-2 have no such limit."
             )
+
+
+class _TransportCosts(Reducer):
+    """Solves a transport problem for each pair of bags in a tile. If `columns is rows`, only above the diagonal."""
+
+    def __init__(self, rows: Cloud, columns: Cloud) -> None:
+        self.rows, self.columns, self.table = rows, columns, np.zeros((len(rows), len(columns)))
+
+    def strips(self) -> list[Strip]:
+        """Return tiles that hold whole bags."""
+        row_spans, column_spans = (
+            [slice(side.offsets[first], side.offsets[end]) for first, end in bag_runs(side.offsets, TILE)]
+            for side in (self.rows, self.columns)
+        )
+        strips = []
+        for number, rows in enumerate(row_spans):
+            is_one_bag = self.rows.owners[rows.start] == self.rows.owners[rows.stop - 1]  # Its own distance is 0.
+            if tiles := column_spans[number + int(is_one_bag) :] if self.columns is self.rows else column_spans:
+                strips.append(Strip(rows, tiles))
+        return strips
+
+    def start(self, strip: Strip) -> Workspace:
+        row_offsets, column_offsets = self.rows.offsets_at(strip.rows), self.columns.offsets_at(strip.columns)
+        return workspace(int(np.diff(row_offsets).max()), int(np.diff(column_offsets).max()))
+
+    def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Workspace) -> None:
+        row_side = self.rows.offsets_at(strip.rows), self.rows.counts[strip.rows]
+        column_side = self.columns.offsets_at(columns), self.columns.counts[columns]
+        is_diagonal = self.columns is self.rows and columns == strip.rows
+        costs = transport_costs(tile, *row_side, *column_side, is_diagonal, partial)
+        self.table[self.rows.bags_at(strip.rows), self.columns.bags_at(columns)] = costs

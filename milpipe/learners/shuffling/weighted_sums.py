@@ -10,15 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import offsets_from_sizes
-from milpipe.compiled import WIDTH, compiled, load, splat, store
-from milpipe.kernels.compute.gaussian import CHAIN, NEGLIGIBLE, Ladder, exponentials, ladder_for
+from milpipe.compiled import WIDE_VECTOR_SIZE, compiled, load_wide, store
+from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, ladder_for, take_step
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
 
-_PANEL = 4 * WIDTH  # later points, whose sums for one bag fill four registers
+_PANEL = WIDE_VECTOR_SIZE  # later points, whose sums for one bag fill four registers
 _BLOCK = 256  # earlier points, whose values against a panel fit the L1 cache
 _STRIP = 8 * _PANEL
-_FLOOR = 1e-150  # keeps squares from turning subnormal
 
 
 class Distances(NamedTuple):
@@ -147,17 +146,10 @@ def _add_strip(
         n_earlier = min(panels.shape[1] // _PANEL, corner + _PANEL)
         for top in range(0, n_earlier, _BLOCK):
             height, starts = min(_BLOCK, n_earlier - top), members.starts[top // _BLOCK * n_bags :]
-            for chain in range(len(ladder.seeds)):
-                exponentials(panels[k, top * _PANEL : (top + height) * _PANEL], ladder.seeds[chain], 0.0, values)
-                reached = 0
-                for rung in range(CHAIN):
-                    layer = ladder.layer_of[chain, rung]
-                    if layer >= 0:
-                        for _ in range(reached, rung):
-                            for at in range(0, height * _PANEL, WIDTH):
-                                store(values, at, load(values, at) * load(values, at) + splat(_FLOOR))
-                        reached = rung
-                        _sum_down(values, corner - top, height, members, starts, by_bag[layer])
+            distances = panels[k, top * _PANEL : (top + height) * _PANEL]
+            for step, layer in enumerate(ladder.layers):
+                take_step(ladder, step, distances, values)
+                _sum_down(values, corner - top, height, members, starts, by_bag[layer])
         for layer in range(len(out)):
             sums = by_bag[layer]
             for bag in range(np.uintp(n_bags)):
@@ -175,22 +167,15 @@ def _sum_down(
     for bag in range(len(by_bag) // _PANEL):
         if starts[bag] == starts[bag + 1]:
             continue
-        own = bag * _PANEL
-        a, b = load(by_bag, own), load(by_bag, own + WIDTH)
-        c, d = load(by_bag, own + 2 * WIDTH), load(by_bag, own + 3 * WIDTH)
+        total = load_wide(by_bag, bag * _PANEL)
         for entry in range(starts[bag], starts[bag + 1]):
-            point, weight = np.intp(members.places[entry]), splat(members.weights[entry])
+            point, weight = np.intp(members.places[entry]), members.weights[entry]
             if point >= whole:
                 if point >= height:
                     break
-                weight = weight * splat(0.5)
-            at = point * _PANEL
-            a, b = a + weight * load(values, at), b + weight * load(values, at + WIDTH)
-            c, d = c + weight * load(values, at + 2 * WIDTH), d + weight * load(values, at + 3 * WIDTH)
-        store(by_bag, own, a)
-        store(by_bag, own + WIDTH, b)
-        store(by_bag, own + 2 * WIDTH, c)
-        store(by_bag, own + 3 * WIDTH, d)
+                weight /= 2
+            total += weight * load_wide(values, point * _PANEL)
+        store(by_bag, bag * _PANEL, total)
 
 
 @compiled(fastmath={"contract"})

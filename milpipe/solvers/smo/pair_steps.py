@@ -3,14 +3,14 @@
 import numpy as np
 
 from milpipe.compiled import (
-    WIDTH,
+    VECTOR_SIZE,
+    broadcast,
     compiled,
-    lane_numbers,
-    largest_lane,
+    element_numbers,
+    largest_element,
     load,
     padded,
-    smallest_lane,
-    splat,
+    smallest_element,
     store,
     where_greater,
 )
@@ -23,8 +23,8 @@ _FLAT = 1e-12  # stands in, as a share of the diagonal, for the curvature of fla
 
 @compiled(inline="always")
 def _place_of_largest(values: object, places: object) -> tuple[float, int]:
-    top = largest_lane(values)
-    return top, int(smallest_lane(where_greater(splat(top), values, splat(np.inf), places)))
+    top = largest_element(values)
+    return top, int(smallest_element(where_greater(broadcast(top), values, broadcast(np.inf), places)))
 
 
 @compiled
@@ -72,17 +72,17 @@ def improve(
             groups_changed = False
 
         # Apply the last step to the residuals, and find the highest that can rise and the lowest that can fall.
-        high, low, where, place = splat(-np.inf), splat(np.inf), splat(0.0), lane_numbers()
-        for k in range(0, stride, WIDTH):
-            g = load(residual, k) - splat(step) * (load(block, i * stride + k) - load(block, j * stride + k))
+        high, low, where, place = broadcast(-np.inf), broadcast(np.inf), broadcast(0.0), element_numbers()
+        for k in range(0, stride, VECTOR_SIZE):
+            g = load(residual, k) - broadcast(step) * (load(block, i * stride + k) - load(block, j * stride + k))
             store(residual, k, g)
             rising, falling = g - load(no_rise, k), g + load(no_fall, k)
             where = where_greater(rising, high, place, where)
             high = where_greater(rising, high, rising, high)
             low = where_greater(low, falling, falling, low)
-            place = place + splat(WIDTH)
+            place = place + broadcast(VECTOR_SIZE)
         highest, i = _place_of_largest(high, where)
-        gap, j = highest - smallest_lane(low), -1
+        gap, j = highest - smallest_element(low), -1
         for run in range(n_full):
             riser, faller, inner_gap = extreme_pair(residual, beta, lower, upper, full_runs[run, 0], full_runs[run, 1])
             if inner_gap > gap:
@@ -94,16 +94,16 @@ def improve(
         if not copied[i]:
             _copy_row(rows, slot, points, i, block, copied)
         if j < 0:
-            best, where, place = splat(-1.0), splat(0.0), lane_numbers()
-            for k in range(0, stride, WIDTH):
-                slope = splat(highest) - (load(residual, k) + load(no_fall, k))
-                slope = where_greater(slope, splat(0.0), slope, splat(0.0))
+            best, where, place = broadcast(-1.0), broadcast(0.0), element_numbers()
+            for k in range(0, stride, VECTOR_SIZE):
+                slope = broadcast(highest) - (load(residual, k) + load(no_fall, k))
+                slope = where_greater(slope, broadcast(0.0), slope, broadcast(0.0))
                 cross = load(block, i * stride + k)
-                bend = (splat(diagonal[i]) - cross) + (load(diagonal, k) - cross)
-                gain = slope * slope / where_greater(bend, splat(flat), bend, splat(flat))
+                bend = (broadcast(diagonal[i]) - cross) + (load(diagonal, k) - cross)
+                gain = slope * slope / where_greater(bend, broadcast(flat), bend, broadcast(flat))
                 where = where_greater(gain, best, place, where)
                 best = where_greater(gain, best, gain, best)
-                place = place + splat(WIDTH)
+                place = place + broadcast(VECTOR_SIZE)
             j = _place_of_largest(best, where)[1]
         if not copied[j]:
             _copy_row(rows, slot, points, j, block, copied)
@@ -144,7 +144,7 @@ def _copy_row(
     """Rows enter the compact block on first use, since most members never move."""
     stride = padded(len(points))
     source, target = rows[slot[points[k]]], block[k * stride : (k + 1) * stride]
-    store(target, stride - WIDTH, splat(0.0))
+    store(target, stride - VECTOR_SIZE, broadcast(0.0))
     for column in range(len(points)):
         target[column] = source[points[column]]
     copied[k] = True

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milpipe.compiled import WIDTH, compiled
+from milpipe.compiled import VECTOR_SIZE, compiled
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
 from milpipe.solvers.smo.decomposition import SolveBlock, descend
@@ -56,7 +56,7 @@ def _solve_path(
     report, gains = np.zeros((len(scales), 6)), np.empty((3, n))
     report[0, _PATIENCE] = patience
     members = np.empty(min(n, WORKING_SET, len(kernel.rows) if len(kernel.rows) < len(kernel.slot) else n), np.int64)
-    block = np.empty((len(members) + WIDTH) ** 2)
+    block = np.empty((len(members) + VECTOR_SIZE) ** 2)
     stage = size = 0
     while True:
         stage, size = _follow_path(
@@ -165,7 +165,7 @@ def _follow_path(
     """
     for stage in range(first, len(scales)):
         scale, coef, fitted = scales[stage], coefs[stage], fits[stage]
-        lower, upper, cap = _times(base.lower, scale), _times(base.upper, scale), _times(base.cap, scale)
+        lower, upper, cap = base.lower * scale, base.upper * scale, base.cap * scale
         problem = Problem(base.points, base.target, lower, upper, base.group, cap, base.total)
         if stage > first:
             _stretch(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
@@ -207,14 +207,6 @@ def _newton_work(problem: Problem, coef: np.ndarray) -> float:
     for i in range(len(coef)):
         n_free += (problem.lower[i] < coef[i]) & (coef[i] < problem.upper[i])
     return 1e6 + 15 * n_free**2 + n_free**3 / 200
-
-
-@compiled
-def _times(values: np.ndarray, factor: float) -> np.ndarray:
-    out = np.empty_like(values)
-    for i in range(len(values)):
-        out[i] = values[i] * factor
-    return out
 
 
 @compiled

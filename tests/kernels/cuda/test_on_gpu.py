@@ -12,7 +12,7 @@ from milpipe import make_method
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels import Level2Kernel, MiGraphKernel, SetKernel
 from milpipe.kernels.compute.points import origin_of
-from milpipe.kernels.cuda.device import OnHost
+from milpipe.kernels.cuda.host import OnHost
 from milpipe.kernels.tables import base as tables
 from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
