@@ -1,5 +1,6 @@
 """The errors that report a user's mistake, and the wording that their messages share."""
 
+import json
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,10 @@ class Unavailable(InputError):
     """A dataset that the registry knows cannot be had here: it has no known source, or its download failed."""
 
 
+class Question(InputError):
+    """The data can be understood in two ways, and the wrong one would flatter. The message says how to choose."""
+
+
 def option(name: str, value: object = None) -> str:
     """Spell an option for a message, as the user would type it in the interface that is in use.
 
@@ -38,11 +43,17 @@ def option(name: str, value: object = None) -> str:
     """
     if _interfaces[-1] == "python":
         return f"{name}=" if value is None else f"{name}={value!r}"
-    text = "true" if value is True else shlex.quote(str(value))
     if _interfaces[-1] == "study":
+        text = str(value) if str(value).isidentifier() and value is not True else json.dumps(value, default=str)
         return f"`{name}:`" if value is None else f"`{name}: {text}`"
-    flag = "--" + name.replace("_", "-")
-    return flag if value is None or value is True else f"{flag} {text}"
+    if value is None or value is True:
+        return flag(name)
+    return " ".join(f"{flag(name)} {shlex.quote(str(one))}" for one in (value if isinstance(value, list) else [value]))
+
+
+def flag(name: str) -> str:
+    """Return the command-line flag of an option."""
+    return "--" + name.replace("_", "-")
 
 
 @contextmanager

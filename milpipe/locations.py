@@ -12,11 +12,11 @@ from milpipe.errors import InputError
 
 
 class StorageError(OSError):
-    """The disk is full, or S3 does not answer. It is no method's failure, and trying again may help."""
+    """The disk is full, or S3 does not answer. This is not the failure of a method, and trying again may help."""
 
 
 def location(text: str | Path) -> Path:
-    """An absolute path or, for an s3:// URL, an object with the same methods. `str` of either leads back here."""
+    """Return an absolute path or, for an s3:// URL, an object with the same methods. `str` of either parses again."""
     scheme, is_url, rest = str(text).partition("://")
     if not is_url:
         return Path(text).expanduser().absolute()
@@ -24,12 +24,13 @@ def location(text: str | Path) -> Path:
         raise InputError(f"{text} is neither a folder nor of the form s3://bucket/prefix.")
     if not find_spec("s3fs"):
         raise InputError(f"{text} needs milpipe's `s3` extra, which installs s3fs.")
-    from upath import UPath
+    from upath import UPath  # only S3 needs it, and it loads fsspec
 
     return cast(Path, UPath(f"s3://{rest}", use_listings_cache=False))  # other processes write there too
 
 
 def is_remote(path: Path) -> bool:
+    """Return whether a path is on S3."""
     return str(path).startswith("s3://")
 
 
@@ -89,14 +90,14 @@ def _with_parents(path: Path) -> list[object]:
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
-    """Every file below `folder`, by its relative path. On S3 this is one listing."""
+    """Return the size of every file below `folder`, by its relative path. On S3 this is one listing."""
     files, root = _file_system(folder)
     found = files.find(root, detail=True)
     return {name.removeprefix(root).lstrip("/"): about["size"] for name, about in found.items()}
 
 
 def entries(folder: Path) -> list[Path]:
-    """What lies directly in a folder, if it is there."""
+    """Return the files and folders directly in `folder`, or none if it does not exist."""
     try:
         return sorted(folder.iterdir(), key=str)
     except (FileNotFoundError, NotADirectoryError):
@@ -104,7 +105,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def move_files(local: Path, folder: Path) -> None:
-    """Put each file below `local` in its place below `folder`. Nothing there is ever absent or half written."""
+    """Move each file below `local` to the same place below `folder`. No file there is ever absent or half written."""
     if is_remote(folder):
         names = list(file_sizes(local))
         cast(Any, folder).fs.put([str(local / name) for name in names], [str(folder / name) for name in names])
@@ -122,10 +123,9 @@ def remove(path: Path) -> None:
 
 
 def _file_system(path: Path) -> tuple[Any, str]:
-    from fsspec.implementations.local import LocalFileSystem
+    """Return the fsspec file system of a path, and the path within it."""
+    if is_remote(path):
+        return cast(Any, path).fs, cast(Any, path).path
+    from fsspec.implementations.local import LocalFileSystem  # takes 30 ms, and every command imports this module
 
-    return (
-        (cast(Any, path).fs, cast(Any, path).path)
-        if is_remote(path)
-        else (LocalFileSystem(), path.absolute().as_posix())
-    )
+    return LocalFileSystem(), path.absolute().as_posix()

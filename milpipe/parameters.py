@@ -11,7 +11,7 @@ _AUTO = re.compile(r"auto(?:\s*([*/])\s*(\d+\.?\d*(?:e[-+]?\d+)?))?")
 
 
 def auto_multiple(name: str, value: Any) -> float | None:
-    """The multiple of the default that `value` asks for, or None if it is a plain positive number."""
+    """Return the multiple of the default that `value` asks for, or None if it is a plain positive number."""
     if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
         return None
     match = _AUTO.fullmatch(value) if isinstance(value, str) else None
@@ -21,26 +21,28 @@ def auto_multiple(name: str, value: Any) -> float | None:
 
 
 def auto_window(exponents: range, base: int = 2) -> list[str]:
-    """The default times each power of `base`."""
+    """Return the search values that multiply the default by each power of `base`, such as "auto/2" and "auto*4"."""
     return [f"auto*{base**k}" if k > 0 else f"auto/{base**-k}" if k < 0 else "auto" for k in exponents]
 
 
 def nearest_rung(gamma: float) -> float:
-    """The nearest power of two. Such bandwidths are computed together."""
+    """Return the nearest power of two. Bandwidths that are powers of two are computed together."""
     return 2.0 ** round(math.log2(gamma))
 
 
 def bandwidth_for(typical_distance: float) -> float:
-    """The rung nearest to 1 / distance."""
+    """Return the power of two that is nearest to 1 / distance."""
     return nearest_rung(1 / typical_distance) if typical_distance > 1e-280 else 1.0
 
 
 def check_whole_number(name: str, value: Any, least: int) -> None:
+    """Raise `InputError` unless the parameter `name` is an integer of at least `least`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise InputError(f"{name} must be a whole number from {least} up; got {value!r}.")
 
 
 def check_positive(name: str, value: Any, below: float = math.inf) -> None:
+    """Raise `InputError` unless the parameter `name` is a number between 0 and `below`, both excluded."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < below:
         limit = "" if below == math.inf else f" below {below:g}"
         raise InputError(f"{name} must be a positive number{limit}; got {value!r}.")

@@ -8,6 +8,8 @@ from milpipe.errors import InputError, unknown_name
 
 
 class Section(BaseModel):
+    """A mapping with fixed keys, whose mistakes are reported as `InputError`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
     subject: ClassVar[str]
     """What messages call this section."""

@@ -10,7 +10,8 @@ from milpipe.cli.dataset_flags import reads_dataset
 from milpipe.data.named import registry
 from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.source import DataSource
-from milpipe.errors import InputError
+from milpipe.errors import InputError, Question
+from milpipe.locations import protect_inputs
 
 app = typer.Typer(help="List, inspect, download and convert datasets.", no_args_is_help=True)
 
@@ -35,7 +36,11 @@ def info(source: DataSource) -> None:
     """Show how a dataset is understood: bags, classes, columns, constant features, duplicates."""
     from milpipe.data.summary import summarise
 
-    facts = summarise(source.load())
+    dataset = source.read()
+    try:
+        facts = summarise(source.review(dataset))
+    except Question as question:  # this command is how one finds the answer
+        facts = summarise(dataset) | {"Question": str(question)}
     if source.generator is not None:
         generator = configure(source.generator, source.params)
         spelled = " ".join(f"{key}={_brief(value)}" for key, value in generator.in_effect().items())
@@ -71,9 +76,10 @@ def convert(
         from milpipe.data.parquet_table import save_parquet as save
     else:
         raise InputError(f"The output's name must end in .zarr or .parquet; got {output}.")
+    protect_inputs(output, source.inputs())
     if output.exists() and not overwrite:
         raise InputError(f"{output} exists. Pass --overwrite to replace it.")
-    save(source.load(), output)
+    save(source.review(source.read()), output)
     typer.echo(output)
 
 

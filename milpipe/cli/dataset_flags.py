@@ -4,15 +4,12 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
 
-from milpipe.data.named import registry
-from milpipe.data.options import flag
-from milpipe.data.source import DataSource, name_or_path, parse_sources
-from milpipe.errors import InputError
+from milpipe.data.source import DataSource, one_source
+from milpipe.errors import InputError, flag
 
 _NOT_FLAGS = ("name", "path", "generator", "params")
 _FLAGS = {name: field for name, field in DataSource.model_fields.items() if name not in _NOT_FLAGS}
@@ -48,11 +45,8 @@ def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
             if given := [name for name, value in (keys | {"generate": generate}).items() if value]:
                 raise InputError(f"{flag(given[0])} says how to read DATA, and there is none.")
             return command(source=None, **arguments)
-        keys |= name_or_path(source, Path())
-        if "name" in keys:
-            registry.one_dataset(source)
         keys["params"] = assignments("--generate", generate)
-        return command(source=parse_sources(keys, Path())[0], **arguments)
+        return command(source=one_source(source, keys), **arguments)
 
     data = Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a name from `milpipe data list`.")]
     as_data: dict[str, Any] = {"annotation": data} | ({"default": None} if optional else {})
@@ -67,10 +61,10 @@ def reads_dataset(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def assignments(option: str, texts: list[str] | None, lists: bool = False) -> dict[str, Any]:
-    """NAME=VALUE flags, with values as in a study file. With `lists`, 1,10 is a list without its brackets."""
+    """Parse NAME=VALUE flags, with values as in a study file. With `lists`, 1,10 is a list without its brackets."""
     if not texts:
         return {}
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML, YAMLError  # takes 11 ms, and every command imports this module
 
     found = {}
     for text in texts:

@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,10 +13,10 @@ import typer
 
 from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import DEFAULT_CATALOG
-from milpipe.data.readers.files import TABLE_SUFFIXES
+from milpipe.data.formats import TABLE_SUFFIXES
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
-from milpipe.locations import is_remote, location, storage
+from milpipe.locations import is_remote, location, protect_inputs, storage
 
 if TYPE_CHECKING:
     from milpipe.models import FittedModel
@@ -78,7 +79,7 @@ def fit(
         raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
     if study is not None and (method or param or search or trials):
         raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
-    (place,) = _free_places([output], overwrite, source, *[study] if study else [])
+    (place,) = _free_places([output], overwrite, lambda: _fit_inputs(source, method, study, catalog))
     given: dict[str, Any] = {
         "class_weight": _class_weight(class_weight),
         "threshold": threshold,
@@ -111,7 +112,8 @@ def predict(
     model: ModelFile,
     source: DataSource,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv or .parquet file. Default: stdout.")
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file. Default: stdout."),
     ] = None,
     key_instances: Annotated[
         bool, typer.Option("--key-instances", metavar="", help="Add each bag's highest-scoring instance.")
@@ -121,10 +123,13 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a row for each bag: its id, prediction, score and probability."""
-    _free_places([name for name in (output, instances) if name], overwrite, source, model)
-    found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
-    from milpipe.models.writing import write_table
+    from milpipe.models.writing import write_table, writer_for
 
+    outputs = [name for name in (output, instances) if name]
+    _free_places(outputs, overwrite, lambda: [model, *source.inputs()])
+    for name in outputs:
+        writer_for(name)
+    found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
     if instances:
         write_table(found.by_instance(), instances)
     write_table(found.by_bag(key_instances), output)
@@ -169,23 +174,42 @@ def _loaded(path: str, trust: list[str] | None) -> "FittedModel":
     return load_model(path, trust or ())
 
 
-def _free_places(names: list[str], overwrite: bool, source: DataSource | None, *inputs: str) -> list[Path]:
-    """Where the outputs go. Checked first, so that no work is lost to a wrong name, and no input to a slip."""
+def _free_places(names: list[str], overwrite: bool, inputs: Callable[[], Iterable[str | Path]]) -> list[Path]:
+    """Return where the outputs go. They are checked first, so that a wrong name loses neither work nor an input."""
     places = [location(name) for name in names]
-    read: list[str | Path] = [path for path in (source.path, source.labels, source.test) if path] if source else []
-    taken = [location(path).resolve() for path in read + list(inputs)]
+    if len({place.resolve() for place in places}) < len(places):
+        raise InputError(f"{names[0]} is named for two outputs. Give each its own file.")
     for name, place in zip(names, places, strict=True):
         with storage(place):
             is_folder, exists = place.is_dir(), place.exists()
-        if place.resolve() in taken or is_folder:
-            raise InputError(f"{name} is a folder, an input or another output. Choose another name.")
+        if is_folder:
+            raise InputError(f"{name} is a folder. Give the name of a file.")
+        if exists:
+            protect_inputs(name, inputs())
         if exists and not overwrite:
             raise InputError(f"{name} exists. Pass --overwrite to replace it.")
         if not is_remote(place):
             place.parent.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=place.parent).close()
-        taken.append(place.resolve())
     return places
+
+
+def _fit_inputs(source: DataSource | None, method: str | None, study: str | None, catalog: str) -> Iterator[str | Path]:
+    """Yield what `fit` reads: the data, the user's modules and, with --from, the study's files and results."""
+    from milpipe.engine.planning.study import Study
+    from milpipe.experiments.method import StudyMethod
+
+    sources = [source] if source else []
+    if study is None:
+        methods = [StudyMethod.parse(method or "auto", Path.cwd())]
+    else:
+        loaded = Study.load(study)
+        sources, methods = sources + [one for one in loaded.datasets if one.path], list(loaded.methods)
+        yield study
+        yield from location(catalog).glob("*/**/*.parquet")
+    for one in sources:
+        yield from one.inputs()
+    yield from (path for found in methods if found.code for _, path in found.code.modules)
 
 
 def _class_weight(text: str | None) -> str | dict[str, Any] | None:

@@ -1,47 +1,67 @@
 """Bags together with what is known about them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.data.tables.columns import listing
-from milpipe.errors import InputError
+from milpipe.data.roles import ROLES
+from milpipe.errors import InputError, listing, option
 
-BAG_FIELDS = ("y", "groups", "split")
-INSTANCE_FIELDS = ("instance_y", "instance_ids", "coordinates")
+BAG_FIELDS = (*(role.field for role in ROLES.values() if role.field and role.per == "bag"), "unlabelled")
+INSTANCE_FIELDS = tuple(role.field for role in ROLES.values() if role.field and role.per == "instance")
+STORED_SETTINGS = ("positive", "target", "reviewed")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Bags and their labels. Whatever the source lacks is None.
+    """Bags and their labels, as `read_bags` and `load_dataset` return them. Whatever the source lacks is None.
 
-    Attributes
+    Every parameter is also an attribute, which cannot be changed. `dataclasses.replace` makes a changed copy.
+
+    Parameters
     ----------
     bags : Bags
-    y : array of shape (n_bags,) or (n_bags, n_labels)
+    y : array of shape (n_bags,) or (n_bags, n_labels), optional
         Bag labels, as the source spells them.
-    instance_y : array of shape (n_instances,) or (n_instances, n_labels)
-        True instance labels, in the row order of `bags.instances`. Used for scoring only.
-    groups : array of shape (n_bags,)
+    instance_y : array of shape (n_instances,) or (n_instances, n_labels), optional
+        True instance labels, in the row order of `bags.instances`. They are used for scoring only.
+    groups : array of shape (n_bags,), optional
         Bags of one group (a patient, a scaffold) always share a fold.
-    split : array of shape (n_bags,)
+    split : array of shape (n_bags,), optional
         The user's own partition: "train" and "test", or a fold's name for each bag.
-    positive : label
-        The positive class, where it was named.
-    target : {"binary", "multiclass", "multilabel", "regression"}
-        What the labels are, where that was named.
-    feature_names, label_names : tuple of str
+    positive : label, optional
+        The positive class.
+    name : str, optional
+        The name in messages and results.
+    feature_names, label_names : tuple of str, optional
         The names of the features, and of the columns of a 2-D `y`.
-    instance_ids : array of shape (n_instances,)
-        The instances' names; for a folder, the file that each came from.
-    coordinates : array of shape (n_instances, n_axes)
+    instance_ids : array of shape (n_instances,), optional
+        The instances' names. Where a bag joins several files, it is the file that each came from.
+    coordinates : array of shape (n_instances, n_axes), optional
         Where each instance lies, such as a tile's position on its slide.
-    columns : dict
-        The source's columns by the role they were given: "bag", "label", "ignored", "left_out", ….
+    columns : dict, optional
+        The source's columns by the role that they were given: "bag", "label", "group", "ignored", "left_out", ….
+    target : {"binary", "multiclass", "multilabel", "regression"}, optional
+        What the labels are, where they do not tell.
+    bag_columns : dict of arrays of shape (n_bags,), optional
+        The source's unused columns that are constant within bags, as text. "" stands for an empty cell.
+    unlabelled : boolean array of the shape of `y`, optional
+        Set while reading: where the label is missing, and `y` holds a placeholder. `read_bags` leaves those bags out.
+    reviewed : bool, default False
+        Set by reading: whether the columns have been checked for subjects and for restatements of the label.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from milpipe import Bags, Dataset
+    >>> bags = Bags.from_list([np.ones((2, 3)), np.zeros((1, 3)), np.eye(3)])
+    >>> data = Dataset(bags, y=np.array([1, 0, 1]), groups=np.array(["p1", "p2", "p1"]))
+    >>> data
+    Dataset(3 bags, 6 instances, 3 features; y, groups)
+    >>> data.take(np.array([0, 2])).groups.tolist()
+    ['p1', 'p1']
     """
 
     bags: Bags
@@ -57,6 +77,9 @@ class Dataset:
     coordinates: np.ndarray | None = None
     columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
     target: str | None = None
+    bag_columns: dict[str, np.ndarray] = field(default_factory=dict)
+    unlabelled: np.ndarray | None = None
+    reviewed: bool = False
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
@@ -68,28 +91,52 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = f"{len(self.bags):,} bags, {self.bags.n_instances:,} instances, {self.bags.n_features:,} features"
-        known = f"; {', '.join(self.arrays())}" * bool(self.arrays())
-        return f"Dataset({f'{self.name!r}, ' * bool(self.name)}{sizes}{known})"
+        name = f"{self.name!r}, " if self.name else ""
+        known = f"; {', '.join(self.arrays())}" if self.arrays() else ""
+        return f"Dataset({name}{sizes}{known})"
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The per-bag and per-instance fields that are present."""
+        """Return the per-bag and per-instance fields that are present."""
         return {name: getattr(self, name) for name in BAG_FIELDS + INSTANCE_FIELDS if getattr(self, name) is not None}
 
+    def stored_settings(self) -> dict[str, Any]:
+        """Return the fields that a converted dataset records beside its arrays, as JSON values."""
+        return {name: np.asarray(getattr(self, name)).item() for name in STORED_SETTINGS}
+
     def require_labels(self) -> np.ndarray:
-        """`y`, or an error that lists the columns that could hold it."""
+        """Return `y`, or raise an error that lists the columns that could hold it."""
         if self.y is None:
             names = [*(self.feature_names or ()), *self.columns.get("left_out", ())]
             choice = f" The columns are {listing(names, most=30)}." if names else ""
             raise InputError(
-                f"{self.name or 'The dataset'} has no labels.{choice} Pass --label with the column that holds them, or "
-                "--labels with a table of them (in Python and in study files: label, labels)."
+                f"{self.name or 'The dataset'} has no labels.{choice} Pass {option('label')} with the column that "
+                f"holds them, or {option('labels')} with a table of them."
             )
         return self.y
 
-    def take(self, positions: np.ndarray) -> Dataset:
-        """The bags at `positions`, in memory, with all that is known about them."""
+    def labelled_bags(self) -> np.ndarray:
+        """Return the positions of the bags that are not marked in `unlabelled`."""
+        if self.unlabelled is None:
+            return np.arange(len(self.bags))
+        return np.flatnonzero(~self.unlabelled.reshape(len(self.bags), -1).any(axis=1))
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Return the bags at `positions`, in memory, with all that is known about them."""
+        chosen = self.select(positions)
+        return replace(chosen, bags=chosen.bags.load())
+
+    def select(self, positions: np.ndarray) -> Self:
+        """Return the bags at `positions` with all that is known about them. Bags on disk stay there."""
         rows = self.bags.rows_of(positions)
         fields: dict[str, Any] = {
             name: values[positions if name in BAG_FIELDS else rows] for name, values in self.arrays().items()
         }
-        return replace(self, bags=self.bags[positions], **fields)
+        bag_columns = {name: values[positions] for name, values in self.bag_columns.items()}
+        return replace(self, bags=self.bags.select(positions), bag_columns=bag_columns, **fields)
+
+
+def own_group_if_empty(groups: np.ndarray, bag_ids: np.ndarray) -> np.ndarray:
+    """Return group names as text, in which each bag that has the empty name gets a group of its own."""
+    named = groups.astype(object)
+    named[groups == ""] = [f"(bag {name})" for name in bag_ids[groups == ""]]
+    return named.astype(str)

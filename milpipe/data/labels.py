@@ -10,7 +10,7 @@ _NEGATIVE_AND_POSITIVE = (("0", "1"), ("-1", "1"), ("1", "2"), ("false", "true")
 
 
 def one_label_each(y: Any, n_bags: int) -> np.ndarray:
-    """`y` as an array, with none missing."""
+    """Return `y` as an array, which must have a label for each bag."""
     if y is None:
         raise InputError("The bags have no labels.")
     labels = np.asarray(y)
@@ -23,7 +23,7 @@ def one_label_each(y: Any, n_bags: int) -> np.ndarray:
 
 
 def two_classes(y: Any, n_bags: int) -> np.ndarray:
-    """The two labels of `y`, sorted."""
+    """Return the two labels of `y`, sorted."""
     classes = np.unique(one_label_each(y, n_bags))
     if len(classes) == 1:
         raise InputError(f"There is a single class: every bag is labelled {classes.tolist()[0]!r}. Two are needed.")
@@ -34,17 +34,19 @@ def two_classes(y: Any, n_bags: int) -> np.ndarray:
 
 
 def class_position(classes: np.ndarray, label: Any) -> int:
-    """Where `label` stands in `classes`. `1`, `1.0` and `"1"` all name one class, as they do in a file or a flag."""
+    """Return the position of `label` in `classes`. `1`, `1.0` and `"1"` name one class, as in a file or a flag."""
     exact = [position for position, known in enumerate(classes.tolist()) if known == label]
     loose = [position for position, known in enumerate(classes.tolist()) if _spelling(known) == _spelling(label)]
     if len(exact or loose) != 1:
-        *others, last = [*map(repr, classes[:20].tolist()), *["more"] * (len(classes) > 20)]
+        *others, last = map(repr, classes[:20].tolist())
+        if len(classes) > 20:
+            others, last = [*others, last], "more"
         raise InputError(f"There is no class {label!r}: the labels are {', '.join(others)} and {last}.")
     return (exact or loose)[0]
 
 
 def positive_position(classes: np.ndarray, positive: Any, ask_for: str | None) -> int:
-    """Where the positive class stands in `classes`: the one named, or else the obvious one.
+    """Return the position of the positive class in `classes`: the one named, or else the obvious one.
 
     If neither is obvious, the error points to the option `ask_for`; with None, the later class is taken.
     """

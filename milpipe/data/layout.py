@@ -8,23 +8,32 @@ from typing import Any, Self
 
 import numpy as np
 
-from milpipe.bags import Bags, as_bags
+from milpipe.bags import as_bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
-from milpipe.data.stacked import StackedRows
+from milpipe.data.roles import ROLES, Roles
+from milpipe.data.stacked import with_columns
 from milpipe.data.tables.cell_values import Table
-from milpipe.data.tables.columns import Roles, find_roles, listing, same_columns
-from milpipe.errors import InputError
+from milpipe.data.tables.columns import same_columns
+from milpipe.errors import InputError, listing, option
 
 logger = logging.getLogger(__name__)
-
-_NAMING_ROLES = ("bag", "file", "instance", "coordinates")
-_LABEL_ROLES = ("label", "group", "instance_label")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` are used where new data has them and the user names no others. Labels are read if it is `labelled`."""
+    """The features and columns of a model's training data.
+
+    Attributes
+    ----------
+    n_features : int
+    features : tuple of str or None
+        The names of the features, if they had any.
+    columns : dict
+        The training data's columns by role. They apply where new data has them and the user names no others.
+    labelled : bool
+        Whether the labels of new data are read: for scoring they are, and for prediction they are not.
+    """
 
     n_features: int
     features: tuple[str, ...] | None
@@ -33,37 +42,44 @@ class Layout:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        columns = {role: names for role, names in dataset.columns.items() if role in _NAMING_ROLES + _LABEL_ROLES}
+        """Return the layout of a training dataset."""
+        columns = {role: names for role, names in dataset.columns.items() if role in ROLES and role != "split"}
         return cls(dataset.bags.n_features, dataset.feature_names, columns)
 
     def filled(self, options: ReadOptions, names: Sequence[str], but: Collection[str] = ()) -> ReadOptions:
-        """`options` with the roles that they leave open, and that a table with these `names` can fill."""
+        """Add to `options` the roles that they leave open, and that a table with these column `names` can fill."""
         found: dict[str, Any] = {}
         for role, wanted in self.columns.items():
             same = same_columns(wanted, names)
-            if same and None not in same and role not in but and not getattr(options, role):
-                found[role] = tuple(same) if isinstance(getattr(options, role), tuple) else same[0]
+            if same and None not in same and role not in but and getattr(options, role) in (None, ()):
+                found[role] = tuple(same) if ROLES[role].several else same[0]
         return options.model_copy(update=found)
 
     def options_for(self, table: Table, options: ReadOptions, in_label_table: Collection[str]) -> ReadOptions:
-        """How to read a table with a row per instance. Columns that are not needed are not even parsed."""
-        options = self.filled(options, table.names, {"file", *in_label_table} - {"bag"})
-        if table.matrix is None and self.features is None:
+        """Return the options that read a table with a row per instance as the training data was read."""
+        options = self.filled(options, table.names, but={"file", *in_label_table})
+        if table.matrix is not None or self.features is None:
             return options
-        if table.matrix is None:
-            features = tuple(self._features_among(table.names))
-            if needed := [name for pattern in options.ignore for name in features if name == pattern]:
-                raise InputError(f"{listing(needed)} cannot be ignored, since the model was trained on it.")
-            options = options.model_copy(update={"features": features, "ignore": ()})
-        if self.labelled:
-            return options
-        options = options.without(*_LABEL_ROLES, "split")
-        naming = find_roles(table.names, options, ["bag", "instance", "coordinates"], table.defaults)
-        used = {name for names in (*naming.values(), options.features) for name in names}
-        return options.model_copy(update={"ignore": tuple(name for name in table.names if name not in used)})
+        features = tuple(self._features_among(table.names))
+        if needed := [name for name in options.ignore if name in features]:
+            raise InputError(f"{listing(needed)} cannot be ignored, since the model was trained on it.")
+        return options.model_copy(update={"features": features, "ignore": ()})
+
+    def needs_joined_files(self, options: ReadOptions) -> bool:
+        """Return whether the model's bags were made by joining a folder's files, and `options` name no other bags."""
+        return "file" in self.columns and self.columns["file"] != self.columns.get("bag") and options.bag is None
+
+    def files_not_joined(self) -> InputError:
+        """Return the error for a folder that comes without the table which joins its files into bags."""
+        (bag,), (file,) = self.columns["bag"], self.columns["file"]
+        return InputError(
+            f"The model was trained on bags that join all the files of one {bag!r}. Pass {option('labels')} with a "
+            f"table that has the columns {file!r} and {bag!r}; it needs no labels to predict. To treat each file as a "
+            f"bag of its own, pass {option('bag', file)}."
+        )
 
     def lined_up(self, dataset: Dataset) -> Dataset:
-        """With the model's features in its order: by name if both sides have names, and else by position."""
+        """Return the dataset with the model's features in its order: by name if both have names, else by position."""
         bags, positions = dataset.bags, None
         if self.features and dataset.feature_names:
             place = {name: position for position, name in enumerate(dataset.feature_names)}
@@ -76,17 +92,17 @@ class Layout:
             logger.warning("Features past number %s were not in the training data, and are left out.", self.n_features)
             positions = np.arange(self.n_features)
         if positions is not None and not np.array_equal(positions, np.arange(bags.n_features)):
-            instances = StackedRows([bags.instances], positions) if bags.on_disk else bags.instances[:, positions]
-            bags = Bags(instances, bags.offsets, bags.ids)
+            bags = with_columns(bags, positions)
         return replace(dataset, bags=as_bags(bags, self.n_features), feature_names=self.features)
 
     def _features_among(self, names: Sequence[str]) -> list[Any]:
+        """Return the model's features as `names` spells them, or raise an error that lists those it lacks."""
         wanted = self.features or ()
         found = same_columns(wanted, names)
         if missing := [name for name, same in zip(wanted, found, strict=True) if same is None]:
-            spare = [name for name in names if name not in set(found)] if len(names) < 1000 else []
-            raise InputError(
-                f"The model needs the feature{'s' * (len(missing) > 1)} {listing(missing)}, which the data lacks."
-                + f" Its other columns are {listing(spare)}." * bool(spare)
-            )
+            noun = "feature" if len(missing) == 1 else "features"
+            message = f"The model needs the {noun} {listing(missing)}, which the data lacks."
+            if len(names) < 1000 and (spare := [name for name in names if name not in found]):
+                message += f" Its other columns are {listing(spare)}."
+            raise InputError(message)
         return found

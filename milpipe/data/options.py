@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
+from milpipe.data.formats import FORMATS
 from milpipe.sections import Section
 
 
@@ -17,7 +18,6 @@ def _as_sequence(value: Any) -> Any:
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
 TargetKind = Literal["binary", "multiclass", "multilabel", "regression"]
-Format = Literal["csv", "parquet", "xlsx", "c45", "arff", "mat", "sparse", "npz", "zarr", "folder"]
 
 
 class ReadOptions(Section):
@@ -34,7 +34,9 @@ class ReadOptions(Section):
         exclude_if=lambda kind: kind is None,  # so that it is no part of a key unless given
         description="binary, multiclass, multilabel or regression, where the labels do not tell.",
     )
-    group: str | None = Field(default=None, description="Column whose bags must share a fold: a patient, a scaffold.")
+    group: Literal[False] | str | None = Field(
+        default=None, description="Column whose bags must share a fold, or 'none'. Default: the subject column, if any."
+    )
     split: str | None = Field(default=None, description="Column of train/test marks or fold names.")
     instance: str | None = Field(default=None, description="Column of instance ids.")
     instance_label: Columns = Field(default=(), description="Column of true instance labels.")
@@ -47,19 +49,41 @@ class ReadOptions(Section):
     skip_unmatched: bool = Field(
         default=False, description="Go on without bags, files or label rows that have no partner."
     )
-    format: Format | None = Field(default=None, description="The format, where the file's suffix does not tell.")
+    format: str | None = Field(default=None, description="The format, where the file's suffix does not tell.")
     sheet: str | None = Field(default=None, description="The worksheet of an Excel file.")
     separator: str | None = Field(default=None, description="The character between cells, or 'tab'.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     encoding: str = Field(default="utf-8", description="Text encoding, such as cp1252 or utf-16. Default: utf-8.")
 
     def given(self) -> dict[str, Any]:
-        """The reading options that differ from their defaults."""
+        """Return the reading options that differ from their defaults."""
         fields = ReadOptions.model_fields
         return {name: getattr(self, name) for name in fields if getattr(self, name) != fields[name].default}
 
+    def only(self, *names: str) -> "ReadOptions":
+        """Return the named options, with the others at their defaults."""
+        return ReadOptions(**{name: getattr(self, name) for name in names})
+
     def without(self, *names: str) -> "ReadOptions":
-        return ReadOptions(**{name: value for name, value in self.given().items() if name not in names})
+        """Return the reading options, with the named ones at their defaults."""
+        return self.only(*(name for name in self.given() if name not in names))
+
+    def patterns(self, role: str) -> tuple[str, ...]:
+        """Return the names, numbers or globs that are given for a role's columns."""
+        value = getattr(self, role)
+        return (value,) if isinstance(value, str) else value or ()
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _no_groups(cls, group: Any) -> Any:
+        return False if isinstance(group, str) and group.lower() == "none" else group
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name is not None and name not in FORMATS:
+            raise ValueError(f"choose from {', '.join(FORMATS)}")
+        return name
 
     @field_validator("positive", mode="before")
     @classmethod
@@ -91,8 +115,3 @@ class ReadOptions(Section):
         except LookupError:
             raise ValueError(f"{encoding!r} is not a text encoding") from None
         return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
-def flag(option: str) -> str:
-    """How a command spells an option."""
-    return "--" + option.replace("_", "-")

@@ -1,8 +1,15 @@
-"""One entry of a study's `datasets:`. Importing this module and listing files stay cheap: nothing is parsed."""
+"""One entry of a study's `datasets:`.
+
+Every command imports this module, and a finished study only lists its files. So NumPy and the readers, which take a
+quarter of a second to import, are imported by the methods that read.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,13 +18,14 @@ from pydantic import Field, model_validator
 from milpipe.data.named import registry
 from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import files_of
+from milpipe.data.readers.files import files_of, naming, tables_in
 from milpipe.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from milpipe.data.dataset import Dataset
+    from milpipe.data.layout import Layout
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raise this whenever the same files, options or generator parameters would load differently."""
 
 
@@ -36,7 +44,7 @@ class DataSource(ReadOptions):
     @model_validator(mode="before")
     @classmethod
     def _spell_out_generator(cls, keys: Any) -> Any:
-        """With every parameter filled in, so that equal datasets have equal keys and a new default changes them."""
+        """Fill in every parameter, so that equal datasets have equal keys and a new default changes them."""
         if not isinstance(keys, dict) or keys.get("path") is not None:
             return keys
         name, generator, params = keys.get("name"), keys.get("generator"), keys.get("params", {})
@@ -64,10 +72,11 @@ class DataSource(ReadOptions):
 
     @property
     def title(self) -> str:
+        """The name that results and messages use."""
         return self.name or (self.path.stem if self.path else "")
 
     def files(self) -> list[Path]:
-        """Every local file whose bytes decide what `load` returns. A registry dataset is downloaded if need be."""
+        """Return every file whose bytes decide what `load` returns. A registry dataset is downloaded if need be."""
         if self.path is None:
             found = [] if self.generator else registry.entry(self.title).fetch()
             found += files_of(self.labels, ReadOptions()) if self.labels else []
@@ -76,19 +85,45 @@ class DataSource(ReadOptions):
         return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
 
     def inputs(self) -> Iterator[Path]:
-        """Yield the files that no output may replace."""
+        """Yield the files that no output may replace: those that are read, and the label tables in a folder."""
         yield from self.files()
+        for path in (self.path, self.test):
+            if path is not None and path.is_dir():
+                yield from tables_in(path)
 
-    def load(self) -> Dataset:
-        from milpipe.data.readers.read import read_source
+    def load(self, for_training: bool = True) -> Dataset:
+        """Read the dataset and make it ready to train on, as `read_bags` does. If not `for_training`, only read it."""
+        from milpipe.data.checks.review import without_unlabelled
 
-        return read_source(self)
+        return without_unlabelled(self.review(self.read())) if for_training else self.read()
+
+    def review(self, dataset: Dataset) -> Dataset:
+        """Check what `read` gave for related bags and restated labels. A dataset that loads by name needs no check."""
+        from milpipe.data.checks.review import check_positive_class, reviewed
+
+        with naming(self.path) if self.path else nullcontext():
+            check_positive_class(dataset)
+            return reviewed(dataset, self) if self.path or self.labels else dataset
+
+    def read(self, layout: Layout | None = None) -> Dataset:
+        """Read the dataset as it stands, with its test file appended. `layout` is that of the model it is for."""
+        from milpipe.data.named.load import load_dataset
+        from milpipe.data.readers.read import Reader
+        from milpipe.data.select import append_test
+
+        reader = Reader(self.without(), layout=layout)
+        dataset = reader.read(self.path or load_dataset(self.generator or self.title, **self.params))
+        if self.test is not None:
+            test = reader.read(self.test)
+            with naming(self.test):
+                dataset = append_test(dataset, test)
+        return replace(dataset, name=self.title)
 
 
 def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
-    """The datasets that a registry name, a registry group, a path or a mapping of keys stands for."""
+    """Return the datasets that a registry name, a registry group, a path or a mapping of keys stands for."""
     if isinstance(entry, str):
-        entry = name_or_path(entry, base)
+        entry = _name_or_path(entry, base)
     if not isinstance(entry, dict):
         raise InputError(f"A dataset is a name, a path or a mapping of keys; got {type(entry).__name__}.")
     name = entry.get("generator") or entry.get("name")
@@ -103,7 +138,16 @@ def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
     return [source.model_copy(update={"name": name}) for name in registry.expand(source.title)]
 
 
-def name_or_path(text: str, base: Path) -> dict[str, Any]:
-    """A registry name wins over a file of the same name, which can be given as `./name`."""
-    looks_like_path = any(mark in text for mark in "./\\") or (text.strip() != "" and (base / text).exists())
-    return {"path" if looks_like_path and not registry.knows(text) else "name": text}
+def one_source(data: str | PathLike[str], keys: dict[str, Any]) -> DataSource:
+    """Return the single dataset that a command's DATA argument, or a path or name in Python, stands for."""
+    place = _name_or_path(data, Path()) if isinstance(data, str) else {"path": data}
+    if "name" in place:
+        registry.one_dataset(str(data))
+    return parse_sources(keys | place, Path())[0]
+
+
+def _name_or_path(text: str, base: Path) -> dict[str, Any]:
+    """Return the key `name` or `path` for a text. A registry name wins; a file of that name is given as `./name`."""
+    if any(mark in text for mark in "./\\"):  # no name in the registry has these
+        return {"path": text}
+    return {"path" if text.strip() and (base / text).exists() and not registry.knows(text) else "name": text}

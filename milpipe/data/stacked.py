@@ -10,9 +10,15 @@ from milpipe.bags import Bags, Matrix, offsets_from_sizes
 
 
 def row_blocks(bags: Bags, n_rows: int) -> Iterator[tuple[int, Matrix]]:
-    """The instance matrix, `n_rows` at a time, each block with its first row's number."""
+    """Yield the instance matrix `n_rows` at a time, each block with its first row's number."""
     for start in range(0, bags.n_instances, n_rows):
         yield start, bags.read_rows(start, min(start + n_rows, bags.n_instances))
+
+
+def with_columns(bags: Bags, columns: np.ndarray) -> Bags:
+    """Return the bags with only the features at `columns`. Bags on disk stay there."""
+    instances = StackedRows([bags.instances], columns) if bags.on_disk else bags.instances[:, columns]
+    return Bags(instances, bags.offsets, bags.ids)
 
 
 class StackedRows:

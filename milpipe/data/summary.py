@@ -6,24 +6,31 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
+from milpipe.data.checks.notices import columns_used
 from milpipe.data.dataset import Dataset
+from milpipe.data.select import feature_names
 from milpipe.data.stacked import row_blocks
-from milpipe.data.tables.columns import listing
-from milpipe.data.tables.notices import columns_used
+from milpipe.errors import listing, option
+from milpipe.memory import rows_per_block
 
 _MOST_CLASSES = 20
-_VALUES_PER_BLOCK, _SPARSE_ROWS = 2**19, 2**14
+_SPARSE_ROWS = 2**14
+_TEMPORARIES = 8  # arrays of a block's size that hashing it needs
 
 
 def summarise(dataset: Dataset) -> dict[str, str]:
-    """Facts by heading. Bags on disk are read once, a block at a time."""
-    bags, sizes = dataset.bags, dataset.bags.sizes
+    """Return facts about a dataset by heading. Bags on disk are read once, a block at a time."""
+    bags, sizes, labelled = dataset.bags, dataset.bags.sizes, dataset.labelled_bags()
     facts = {
-        "Bags": f"{len(bags):,}: {listing(bags.ids[:5])}{', …' * (len(bags) > 5)}",
+        "Bags": f"{len(bags):,}" + _examples([listing([name]) for name in bags.ids[:5]], len(bags)),
         "Instances": f"{bags.n_instances:,}; per bag {sizes.min():,} to {sizes.max():,}, median {np.median(sizes):g}",
         "Features": f"{bags.n_features:,}, {'sparse' if bags.is_sparse else 'dense'} {bags.instances.dtype}",
-        "Labels": "none" if dataset.y is None else _labels(dataset.y, dataset.label_names),
+        "Labels": "none" if dataset.y is None else _labels(dataset.y[labelled], dataset.label_names),
     }
+    if len(labelled) < len(bags):
+        facts["Unlabelled bags"] = f"{len(bags) - len(labelled):,}, which training and scoring leave out"
+    if dataset.target is not None:
+        facts["Target"] = dataset.target
     if dataset.positive is not None:
         facts["Positive class"] = repr(dataset.positive)
     if dataset.instance_y is not None:
@@ -38,22 +45,26 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     if dataset.feature_names is None:
         del used["features"]
     facts |= {f"Columns, {role}": names for role, names in used.items()}
-    constant, repeated_instances, twins = _scan(bags)
-    names = [dataset.feature_names[column] if dataset.feature_names else f"f{column + 1}" for column in constant[:5]]
+    constant, repeated_instances, equal_bags = _scan(bags)
+    names = feature_names(dataset, constant[:5])
     facts["Constant features"] = f"{len(constant):,}" + _examples([listing([name]) for name in names], len(constant))
     facts["Duplicate instances"] = f"{repeated_instances:,}"
-    examples = [" = ".join(listing([name]) for name in same[:3]) for same in twins[:5]]
-    facts["Duplicate bags"] = f"{sum(len(same) - 1 for same in twins):,}" + _examples(examples, len(twins))
+    examples = [" = ".join(listing([name]) for name in same[:3]) for same in equal_bags[:5]]
+    facts["Duplicate bags"] = f"{sum(len(same) - 1 for same in equal_bags):,}" + _examples(examples, len(equal_bags))
     return facts
 
 
 def _examples(shown: list[str], total: int) -> str:
-    return f": {', '.join(shown)}{', …' * (total > len(shown))}" if shown else ""
+    return ": " + ", ".join([*shown, "…"] if total > len(shown) else shown) if shown else ""
 
 
 def _labels(labels: np.ndarray, names: tuple[str, ...] | None) -> str:
     if labels.ndim == 2:
-        return f"{labels.shape[1]} columns" + (f": {listing(names)}" if names else "") + " (choose with --label)"
+        return (
+            f"{labels.shape[1]} columns"
+            + (f": {listing(names)}" if names else "")
+            + f" (choose with {option('label')})"
+        )
     values, counts = np.unique(labels, return_counts=True)
     if len(values) > _MOST_CLASSES:
         return f"{len(values):,} values, {values[0].item()!r} to {values[-1].item()!r}"
@@ -61,8 +72,8 @@ def _labels(labels: np.ndarray, names: tuple[str, ...] | None) -> str:
 
 
 def _scan(bags: Bags) -> tuple[np.ndarray, int, list[list[str]]]:
-    """The constant features, the number of instances that repeat an earlier one, and the sets of equal bags."""
-    n_rows = _SPARSE_ROWS if bags.is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
+    """Return the constant features, the number of instances that repeat an earlier one, and the sets of equal bags."""
+    n_rows = _SPARSE_ROWS if bags.is_sparse else rows_per_block(_TEMPORARIES * bags.n_features)
     least, most = np.full(bags.n_features, np.inf), np.full(bags.n_features, -np.inf)
     hashes = np.empty(bags.n_instances, np.uint64)
     for start, block in row_blocks(bags, n_rows):
@@ -72,12 +83,12 @@ def _scan(bags: Bags) -> tuple[np.ndarray, int, list[list[str]]]:
     by_content = defaultdict(list)
     for name, content in zip(bags.ids.tolist(), _sums(_mixed(~hashes), bags.offsets).tolist(), strict=True):
         by_content[content].append(str(name))
-    twins = [same for same in by_content.values() if len(same) > 1]
-    return np.flatnonzero(least == most), int(np.count_nonzero(np.diff(np.sort(hashes)) == 0)), twins
+    equal_bags = [same for same in by_content.values() if len(same) > 1]
+    return np.flatnonzero(least == most), int(np.count_nonzero(np.diff(np.sort(hashes)) == 0)), equal_bags
 
 
 def _row_hashes(block: Matrix) -> np.ndarray:
-    """64 bits for each row, from its values other than zero and their columns."""
+    """Return 64 bits for each row, from its values other than zero and their columns."""
     if sparse.issparse(block):
         values, columns, bounds = block.data, block.indices, block.indptr
     else:
@@ -87,12 +98,12 @@ def _row_hashes(block: Matrix) -> np.ndarray:
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64, after which every bit depends on all that went in."""
+    """Apply the finaliser of SplitMix64, after which every bit depends on all that went in."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words = (words ^ words >> shift) * factor
     return words ^ words >> 31
 
 
 def _sums(words: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Between consecutive bounds, modulo 2⁶⁴."""
+    """Return the sums between consecutive bounds, modulo 2⁶⁴."""
     return np.diff(np.concatenate([np.zeros(1, np.uint64), words.cumsum()])[bounds])

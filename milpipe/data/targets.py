@@ -7,8 +7,8 @@ import numpy as np
 
 from milpipe.data.dataset import Dataset
 from milpipe.data.labels import class_position, one_label_each, positive_position, two_classes
-from milpipe.data.tables.columns import listing, words
-from milpipe.errors import InputError
+from milpipe.data.roles import words
+from milpipe.errors import InputError, listing, option
 
 LARGEST_VALUE = 1e100  # so that sums of squares stay finite
 
@@ -36,22 +36,19 @@ class Target:
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, spelling: str = "{}") -> Self:
-        """The target that a dataset names, or else the only one that its labels can mean.
-
-        `spelling` formats an option's name for messages, as in "--{}".
-        """
+        """Return the target that a dataset names, or else the only one that its labels can mean."""
         y, n_bags, kind = np.asarray(dataset.require_labels()), len(dataset.bags), dataset.target
-        kind = kind or _evident_kind(y, dataset.columns.get("label", ()), spelling)
+        kind = kind or _inferred_kind(y, dataset.columns.get("label", ()))
         if (y.ndim == 2) != (kind == "multilabel"):
             found = f"{y.shape[1]} label columns" if y.ndim == 2 else "one label column"
-            raise InputError(f"A {kind} target cannot have {found}. Choose with {spelling.format('label')}.")
+            raise InputError(f"A {kind} target cannot have {found}. Choose with {option('label')}.")
         if dataset.positive is not None and kind in ("multiclass", "regression"):
             raise InputError(
-                f"{spelling.format('positive')} needs two classes, but the labels are {listing(np.unique(y), most=6)}."
+                f"{option('positive')} needs two classes, but the labels are {listing(np.unique(y), most=6)}."
             )
         if kind == "regression":
             return cls(kind, np.empty(0))
-        target = cls.of_classes(y, n_bags, dataset.positive, spelling.format("positive"), kind)
+        target = cls.of_classes(y, n_bags, dataset.positive, option("positive"), kind)
         if kind == "multilabel":
             names = dataset.label_names or [f"label{number}" for number in range(1, y.shape[1] + 1)]
             return cls(kind, np.array(names), target.marks)
@@ -59,7 +56,7 @@ class Target:
 
     @classmethod
     def of_classes(cls, y: Any, n_bags: int, positive: Any, ask_for: str | None, kind: str | None = None) -> Self:
-        """The target of a classifier. `positive` and `ask_for` are as for `positive_position`."""
+        """Return the target of a classifier. `positive` and `ask_for` are as for `positive_position`."""
         if np.ndim(y) == 2 and len(y) == n_bags and np.shape(y)[1] > 1:
             marks = np.unique(one_label_each(np.ravel(y), np.size(y)))
             if len(marks) != 2:
@@ -83,7 +80,7 @@ class Target:
         return cls("binary", classes[[1 - position, position]])
 
     def encode(self, y: Any, n_bags: int) -> np.ndarray:
-        """`truth`, also for other labels than those this target was made from."""
+        """Return `truth` for the labels `y`, which need not be those that this target was made from."""
         if self.kind == "regression":
             return _numbers(one_label_each(y, n_bags))
         if self.marks is not None:
@@ -94,7 +91,7 @@ class Target:
         return positions == (1 if self.kind == "binary" else np.arange(len(self.classes))[:, None])
 
     def decode(self, predicted: np.ndarray) -> np.ndarray:
-        """The user's labels, a row per bag, from an array laid out like `truth`."""
+        """Return the user's labels, a row per bag, from an array laid out like `truth`."""
         if self.kind == "regression":
             return predicted
         if self.marks is not None:
@@ -103,7 +100,7 @@ class Target:
 
 
 def instance_truth(target: Target, instance_y: np.ndarray | None) -> np.ndarray | None:
-    """Which instances are positive, for a binary target. They are spelt like the bags, or in a way such as 0 and 1."""
+    """Return which instances are positive, for a binary target. Their labels are those of the bags, or like 0 and 1."""
     if instance_y is None or target.kind != "binary":
         return None
     try:
@@ -116,12 +113,12 @@ def instance_truth(target: Target, instance_y: np.ndarray | None) -> np.ndarray 
 
 
 def check_class_weight(target: Target, class_weight: Any) -> None:
-    """A mapping must name classes that exist. Those of each label of a multi-label target are 0 and 1."""
+    """Raise `InputError` if the weights name a class that does not exist. Each of many labels has classes 0 and 1."""
     for label in class_weight if isinstance(class_weight, dict) and target.kind != "regression" else ():
         class_position(np.arange(2) if target.kind == "multilabel" else target.classes, label)
 
 
-def _evident_kind(y: np.ndarray, columns: tuple[str, ...], spelling: str) -> str:
+def _inferred_kind(y: np.ndarray, columns: tuple[str, ...]) -> str:
     if y.ndim == 2:
         return "multilabel"
     values = np.unique(one_label_each(y, len(y)))
@@ -133,7 +130,7 @@ def _evident_kind(y: np.ndarray, columns: tuple[str, ...], spelling: str) -> str
         return "multiclass"
     raise InputError(
         f"The labels are {len(values):,} whole numbers from {values[0]:g} to {values[-1]:g}. Are they classes or "
-        f"quantities? Set {spelling.format('target')} to multiclass or regression."
+        f"quantities? Set {option('target')} to multiclass or regression."
     )
 
 

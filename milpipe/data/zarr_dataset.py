@@ -11,13 +11,14 @@ from zarr.codecs import Crc32cCodec
 
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
 from milpipe.data import limits
-from milpipe.data.dataset import Dataset
+from milpipe.data.dataset import STORED_SETTINGS, Dataset
+from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import require
 from milpipe.data.stacked import row_blocks
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, storage
 
-FORMAT, VERSION = "milpipe-dataset", 1
+FORMAT, VERSION = "milpipe-dataset", 2  # version 2 added `target`, `reviewed` and `unlabelled`
 CHUNK_BYTES = 2**20
 CHUNKS_PER_WRITE = 16
 SPARSE_ROWS_PER_WRITE = 2**14
@@ -40,26 +41,28 @@ def save_dataset(dataset: Dataset, path: str | Path) -> None:
                 raise
 
 
-def open_dataset(path: str | Path) -> Dataset:
-    """Open a saved dataset. Its instances stay on disk."""
+def open_dataset(path: str | Path, options: ReadOptions | None = None) -> Dataset:
+    """Open a saved dataset. Its instances stay on disk. The format has no `options` of its own."""
     path = cast(Path, path) if is_remote(cast(Path, path)) else require(Path(path)).absolute()
     about = _attributes(path)
     if about.get("format") != FORMAT:
         raise InputError(f"{path} is damaged or not a milpipe dataset. `milpipe data convert` writes one.")
-    if about.get("version") != VERSION:
-        raise InputError(f"{path} has format version {about.get('version')}; this milpipe reads version {VERSION}.")
+    if about.get("version") not in (1, VERSION):
+        raise InputError(f"{path} has format version {about.get('version')}; this milpipe reads up to {VERSION}.")
     try:
         limits.check_features(about["n_features"])
         fields: dict[str, Any] = {name: _read_field(path, name) for name in about["fields"]}
         fields |= {name: tuple(about[name]) for name in ("feature_names", "label_names") if about[name] is not None}
         instances = _SparseRows(path, about["n_features"]) if about["sparse"] else _CheckedArray(path / "instances")
         bags = Bags(instances, fields.pop("offsets"), fields.pop("ids"))
-        return Dataset(bags, name=about["name"], positive=about["positive"], **fields)
+        fields |= {name: about[name] for name in STORED_SETTINGS if name in about}
+        return Dataset(bags, name=about["name"], **fields)
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: its description is incomplete ({error}).") from error
 
 
 def is_dataset(path: Path) -> bool:
+    """Return whether `path` holds a dataset that `save_dataset` wrote."""
     return _attributes(path).get("format") == FORMAT
 
 
@@ -80,7 +83,7 @@ def _write(dataset: Dataset, path: Path) -> None:
         "n_features": bags.n_features,
         "fields": list(fields),
         "name": dataset.name,
-        "positive": np.asarray(dataset.positive).item(),
+        **dataset.stored_settings(),
         "feature_names": dataset.feature_names,
         "label_names": dataset.label_names,
     }
@@ -150,7 +153,7 @@ class _CheckedArray:
         with storage(self.path):
             for chunk in range(start // height, -(-stop // height)):
                 try:
-                    self.path.joinpath("c", str(chunk), *"0" * (len(self.shape) - 1)).stat()
+                    self.path.joinpath("c", str(chunk), *["0"] * (len(self.shape) - 1)).stat()
                 except FileNotFoundError:
                     raise self._damaged(f"lacks chunk {chunk}") from None
             try:

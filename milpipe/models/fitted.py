@@ -14,9 +14,8 @@ from milpipe.data.layout import Layout
 from milpipe.data.readers.files import naming, require
 from milpipe.data.scaling import BagScaler
 from milpipe.data.select import select_labels
-from milpipe.data.tables.columns import listing
 from milpipe.data.targets import Target
-from milpipe.errors import InputError
+from milpipe.errors import InputError, listing, option
 from milpipe.learners.base import Model
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.meta.external import ExternalModel
@@ -35,7 +34,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
-    """What `fit_model` returns and `load_model` reads.
+    """A trained model, as `fit_model` returns it and `load_model` reads it.
 
     Its methods take a path, a data frame, a `Dataset`, or bare bags, and the options of `read_bags`. Features are
     matched by name where both sides have names.
@@ -69,7 +68,7 @@ class FittedModel:
         return f"FittedModel({self.method}, {self.target.kind}, {self.layout.n_features} features)"
 
     def account(self) -> str:
-        """What `auto` chose, or a tree or rules under the features' names. Empty for other methods."""
+        """Describe what `auto` chose, or a tree or rules under the features' names. Other methods give ""."""
         from milpipe.learners.classics.trees.base import account_by_class  # predicting should not wait for the trees
 
         if isinstance(self.model, CalibratedModel) or self.target.kind == "regression":
@@ -84,31 +83,32 @@ class FittedModel:
             file.write(content)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
-        """A label, a row of labels, or a value for each bag."""
+        """Return a label, a row of labels, or a value for each bag."""
         return self.target.decode(self.predictions(data, **reading).decisions.predicted)
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
-        """A row per bag, and a column for each class in sorted order, or for each label."""
+        """Return probabilities with a row per bag, and a column for each class in sorted order, or for each label."""
         probabilities = self.predictions(data, **reading).probabilities
         if probabilities is None:
             raise InputError("A regression model has no probabilities.")
         return probability_columns(probabilities, self.target.classes)
 
     def bag_table(self, data: Any, key_instances: bool = False, **reading: Any) -> pa.Table:
-        """What `milpipe predict` writes."""
+        """Return a table with each bag's id, prediction, score and probability, as `milpipe predict` writes it."""
         return self.predictions(data, key_instances, **reading).by_bag(key_instances)
 
     def instance_table(self, data: Any, **reading: Any) -> pa.Table:
-        """What `milpipe predict --instances` writes."""
+        """Return a table with each instance's bag, id, coordinates and score."""
         return self.predictions(data, True, **reading).by_instance()
 
     def predictions(self, data: Any, instances: bool = False, **reading: Any) -> Predictions:
+        """Predict every bag, labelled or not, and with `instances` score every instance too."""
         return self._predicted(new_data(data, reading, self.layout, labelled=False), instances)
 
     def score(
         self, data: Any, metrics: Sequence[str] = (), *, resamples: int = 1000, seed: int = 0, **reading: Any
     ) -> dict[str, Score]:
-        """Metrics on labelled data, with 95% intervals from resampling its groups, or else its bags.
+        """Return metrics on the labelled bags, with 95% intervals from resampling their groups, or else the bags.
 
         Where the data has a train/test split, only its test bags count.
         """
@@ -132,10 +132,11 @@ class FittedModel:
         return with_intervals(metrics, kind, truth, decisions, groups, resamples, seed)
 
     def _with_its_labels(self, dataset: Dataset) -> Dataset:
-        """Of many label columns, those that the model was trained on, in its order."""
+        """Keep, of many label columns, those that the model was trained on, in its order."""
         if dataset.y is None and (names := self.layout.columns.get("label")):
             raise InputError(
-                f"The data has no labels in {listing(names)}. Name their column with --label, or --labels."
+                f"The data has no labels in {listing(names)}. Name their column with {option('label')}, or their "
+                f"table with {option('labels')}."
             )
         if np.ndim(dataset.require_labels()) == 1:
             return dataset

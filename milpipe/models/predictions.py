@@ -1,4 +1,4 @@
-"""What a model says of some bags, as tables to join with the user's own."""
+"""A model's predictions, as tables to join with the user's own."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,10 @@ from milpipe.selection.split import Decisions
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Bags and instances run along the last axis of each array. Scores are measured from the threshold."""
+    """Predictions for the bags of a dataset.
+
+    Bags and instances run along the last axis of each array. Scores are measured from the threshold.
+    """
 
     dataset: Dataset
     target: Target
@@ -22,7 +25,7 @@ class Predictions:
     instance_scores: np.ndarray | None
 
     def by_bag(self, key_instances: bool = False) -> pa.Table:
-        """`bag`, `prediction` and `score`, and then what else the target has."""
+        """Return a row per bag: `bag`, `prediction`, `score`, and the further columns of this kind of target."""
         kind, (scores, predicted) = self.target.kind, self.decisions
         columns: dict[str, Any] = {"bag": self.dataset.bags.ids.astype(str)}
         if kind == "multilabel":
@@ -33,40 +36,45 @@ class Predictions:
         if self.probabilities is not None and kind != "multilabel":
             columns["probability"] = np.atleast_2d(self.probabilities).max(axis=0)
         if kind == "multilabel":
-            columns |= self._each("prediction", self.target.decode(predicted).T) | self._each("score", scores)
+            columns |= self._per_output("prediction", self.target.decode(predicted).T) | self._per_output(
+                "score", scores
+            )
         if self.probabilities is not None and scores.ndim == 2:
-            columns |= self._each("probability", self.probabilities)
+            columns |= self._per_output("probability", self.probabilities)
         if key_instances:
             for name, values in self._key_columns().items():
-                columns |= self._each(f"key_{name}", values)
+                columns |= self._per_output(f"key_{name}", values)
         return pa.table(columns)
 
     def by_instance(self) -> pa.Table:
-        """`bag`, `instance`, any coordinates, and `score`, bag after bag."""
+        """Return a row per instance: `bag`, `instance`, any coordinates, and `score`."""
         assert self.instance_scores is not None
         bags = self.dataset.bags
-        columns = {"bag": bags.ids.astype(str)[bags.owners]} | self._places()
-        return pa.table(columns | self._each("score", self.instance_scores))
+        columns = {"bag": bags.ids.astype(str)[bags.owners]} | self._instance_columns()
+        return pa.table(columns | self._per_output("score", self.instance_scores))
 
     def _key_columns(self) -> dict[str, np.ndarray]:
-        """The top instance of each bag: for its predicted class, or for each label."""
+        """Return the columns that describe each bag's top instance: for its predicted class, or for each label."""
         assert self.instance_scores is not None
         bags, scores = self.dataset.bags, self.instance_scores
         if self.target.kind == "multiclass":
             scores = scores[self.decisions.predicted.argmax(axis=0)[bags.owners], np.arange(bags.n_instances)]
         rows = np.array([part.argmax(axis=0) for part in bags.split(scores.T)]).T + bags.offsets[:-1]
-        places = {name: values[rows] for name, values in self._places().items()}
+        places = {name: values[rows] for name, values in self._instance_columns().items()}
         return places | {"score": np.take_along_axis(scores, rows, axis=-1)}
 
-    def _places(self) -> dict[str, np.ndarray]:
-        """Each instance's id, or else its position in its bag from 0, and its coordinates."""
+    def _instance_columns(self) -> dict[str, np.ndarray]:
+        """Return the columns that identify each instance: its id, or else its position in its bag, and coordinates.
+
+        Where instances of a bag share an id, as the tiles of one slide do, `position` counts from 0 among those.
+        """
         data, bags = self.dataset, self.dataset.bags
         positions = np.arange(bags.n_instances) - bags.offsets[bags.owners]
         places = {"instance": positions}
         if data.instance_ids is not None:
             ids = np.asarray(data.instance_ids).astype(str)
-            repeats = (ids[1:] == ids[:-1]) & (positions[1:] > 0)  # as where an id only names a file
-            places = {"instance": ids} | ({"position": positions} if repeats.any() else {})
+            positions = _earlier_repeats(bags.owners * len(ids) + pa.array(ids).dictionary_encode().indices.to_numpy())
+            places = {"instance": ids} | ({"position": positions} if positions.any() else {})
         if data.coordinates is not None:
             names = data.columns.get("coordinates", ())
             if len(names) != data.coordinates.shape[1] or {"bag", "score", *places} & set(names):
@@ -74,8 +82,16 @@ class Predictions:
             places |= dict(zip(names, data.coordinates.T, strict=True))
         return places
 
-    def _each(self, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
-        """One column, or one for each class or label."""
+    def _per_output(self, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Return one column, or one for each class or label."""
         if values.ndim == 1:
             return {name: values}
         return {f"{name}_{label}": row for label, row in zip(self.target.classes.tolist(), values, strict=True)}
+
+
+def _earlier_repeats(keys: np.ndarray) -> np.ndarray:
+    """Return, for each entry, the number of equal entries before it."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts

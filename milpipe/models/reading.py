@@ -1,55 +1,52 @@
-"""The many ways to give a model its data."""
+"""Reading a model's data, which may be a path, a dataset's name, a data frame, a `Dataset` or bare bags."""
 
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from milpipe.bags import as_bags
+from milpipe.data.checks.review import without_unlabelled
+from milpipe.data.checks.subjects import with_subjects_as_groups
 from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
-from milpipe.data.named.registry import knows, one_dataset
-from milpipe.data.options import ReadOptions
-from milpipe.data.readers.read import read_bags, read_quietly, read_source
-from milpipe.data.source import DataSource, name_or_path, parse_sources
-from milpipe.errors import InputError
-
-
-def is_source(data: Any) -> bool:
-    """As opposed to bare bags."""
-    return isinstance(data, Dataset | DataSource | str | PathLike) or hasattr(data, "columns")
+from milpipe.data.readers.read import Reader, read_bags
+from milpipe.data.source import DataSource, one_source
+from milpipe.errors import InputError, option
 
 
 def training_data(data: Any, reading: dict[str, Any]) -> Dataset:
-    if not is_source(data):
+    """Return the dataset to train on, read with the keywords `reading`. A `Dataset` without any is used as it is."""
+    if _is_bare_bags(data):
         raise InputError("Bags need their labels: give milpipe.Dataset(milpipe.Bags.from_list(bags), y).")
-    source = _source(data, reading)
-    if source is not None:
-        return read_source(source)
+    if (source := _source(data, reading)) is not None:
+        return source.load()
     return data if isinstance(data, Dataset) and not reading else read_bags(data, **reading)
 
 
 def new_data(data: Any, reading: dict[str, Any], layout: Layout, labelled: bool) -> Dataset:
-    """With the features that `layout` names, in its order."""
-    if not is_source(data):
+    """Return data to predict or, if `labelled`, to score, with the model's features in its order. Nothing is asked."""
+    if _is_bare_bags(data):
         return replace(layout, features=None).lined_up(Dataset(as_bags(data)))
     layout, source = replace(layout, labelled=labelled), _source(data, reading)
-    if source is not None and source.test is not None:
-        raise InputError("--test is for fitting. Give that file as the data.")
-    if source is not None:
-        return layout.lined_up(read_source(source, layout))
-    reading = dict(reading)
-    label_frame = None if isinstance(reading.get("labels"), str | PathLike) else reading.pop("labels", None)
-    return layout.lined_up(read_quietly(data, ReadOptions.parse(reading), label_frame, layout))
+    if source is None:
+        reader = Reader.of(reading, layout)
+        dataset, group = reader.read(data), reader.options.group
+    elif source.test is None:
+        dataset, group = source.read(layout), source.group
+    else:
+        raise InputError(f"{option('test')} is for fitting. Give that file as the data.")
+    if labelled and group is None and dataset.groups is None and not dataset.reviewed:
+        dataset = with_subjects_as_groups(dataset, features={}, confirmed=set(), ask=False)
+    return layout.lined_up(without_unlabelled(dataset) if labelled else dataset)
+
+
+def _is_bare_bags(data: Any) -> bool:
+    return not isinstance(data, Dataset | DataSource | str | PathLike) and not hasattr(data, "columns")
 
 
 def _source(data: Any, reading: dict[str, Any]) -> DataSource | None:
-    """None where part of the data is in memory."""
+    """Return the data as a `DataSource`, or None if part of it is in memory."""
     if isinstance(data, DataSource):
         return data
-    if not isinstance(data, str | PathLike) or not isinstance(reading.get("labels"), str | PathLike | None):
-        return None
-    if isinstance(data, str) and knows(data):
-        one_dataset(data)
-    place = name_or_path(data, Path()) if isinstance(data, str) else {"path": data}
-    return parse_sources(place | reading, Path())[0]
+    on_disk = isinstance(data, str | PathLike) and isinstance(reading.get("labels"), str | PathLike | None)
+    return one_source(data, reading) if on_disk else None

@@ -102,3 +102,39 @@ def test_a_generator_is_listed_described_and_converted(tmp_path, contents):
 def test_a_misused_generator(arguments, message):
     with pytest.raises(InputError, match=message):
         run(*arguments.split())
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.parquet"])
+def test_convert_keeps_the_target_the_positive_class_the_answers_and_unlabelled_bags(name, write, tmp_path):
+    rows = "".join(f"{n},{'NA' if n == 7 else 1 + n // 2 % 2},{n // 2 % 2},{n // 2}\n" for n in range(60))
+    flags = ["--target", "binary", "--positive", "1", "--group", "none", "--features", "copy,code"]
+    run("convert", write("bag,label,copy,code\n" + rows), *flags, "-o", tmp_path / name)
+    dataset = read_bags(tmp_path / name)
+    assert (dataset.target, dataset.positive, dataset.groups, len(dataset.bags)) == ("binary", "1", None, 59)
+    assert facts(tmp_path / name)["Unlabelled bags"].startswith("1,")
+    assert read_bags(tmp_path / name, positive=2).positive == 2
+    assert read_bags(tmp_path / name, labels={str(n): n % 7 / 2 for n in range(60)}).target is None
+
+
+def test_info_shows_a_question_and_does_not_stop(write):
+    found = facts(write("bag,label,copy\n" + "".join(f"{n},{n % 2},{n % 2}\n" for n in range(40))))
+    assert found["Bags"].startswith("40") and "'copy'" in found["Question"]
+
+
+@pytest.mark.parametrize("alias", ["itself", "dotted", "symbolic link", "hard link"])
+def test_convert_never_replaces_its_input(alias, write, tmp_path):
+    run("convert", write(TABLE), *FLAGS, "-o", path := tmp_path / "t.parquet")
+    before, other = path.read_bytes(), tmp_path / "other.parquet"
+    if alias.endswith("link"):
+        (other.symlink_to if alias == "symbolic link" else other.hardlink_to)(path)
+    output = {"itself": path, "dotted": tmp_path / ".." / tmp_path.name / path.name}.get(alias, other)
+    with pytest.raises(InputError, match="is an input"):
+        run("convert", path, "--ignore", "u", "-o", output, "--overwrite")
+    assert path.read_bytes() == before
+
+
+def test_convert_never_replaces_a_folder_that_holds_its_input(write, tmp_path):
+    run("convert", write(TABLE), *FLAGS, "-o", folder := tmp_path / "t.zarr")
+    for source in ([folder], [write(TABLE, "t.zarr/mine.csv"), *FLAGS]):
+        with pytest.raises(InputError, match="is an input"):
+            run("convert", *source, "-o", folder, "--overwrite")

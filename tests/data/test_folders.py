@@ -54,7 +54,7 @@ def test_unmatched_rows_and_files_are_listed(slides, write, caplog):
 def test_key_chooses_among_arrays(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["small"], file["models/large"] = np.zeros((2, 3)), np.ones((1, 2, 5))
-    with pytest.raises(InputError, match="--key"):
+    with pytest.raises(InputError, match="Pass key= with"):
         read_bags(tmp_path)
     assert read_bags(tmp_path, key="models/large").bags[0].tolist() == [[1] * 5] * 2
 

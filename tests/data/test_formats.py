@@ -161,8 +161,8 @@ def test_andrews_and_prtools_layouts(tmp_path, contents):
         dataset = read_bags(tmp_path / name)
         assert contents(dataset) == [("4", [[1, 0], [3, 0]]), ("2", [[0, 2]])] and dataset.y.tolist() == y
     assert read_bags(tmp_path / "a.mat", ignore="f1").bags[1].toarray().tolist() == [[2]]
-    with pytest.raises(InputError, match="--group cannot be used with the mat format"):
-        read_bags(tmp_path / "a.mat", group="patient")
+    with pytest.raises(InputError, match="split= cannot be used with the mat format"):
+        read_bags(tmp_path / "a.mat", split="fold")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_andrews_and_prtools_layouts(tmp_path, contents):
     [
         ({"bag": [1, 0]}, "must be sorted"),
         ({"y": [1, 0, 1]}, "one entry per bag"),
-        ({"y": [1, np.nan]}, "missing value at entry 1"),
+        ({"instance_y": [1, np.nan]}, "missing value at entry 1"),
         ({"bag_names": ["a", "a"]}, "same name"),
         ({"X": [[1.0], [np.nan]]}, "Bag '1' holds NaN"),
     ],

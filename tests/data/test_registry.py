@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import io, sparse
 
-from milpipe import BagScaler, InputError, load_dataset
+from milpipe import BagScaler, InputError, load_dataset, read_bags
 from milpipe.data.named import registry
 from milpipe.data.named.download import RemoteFile, cache_folder
 from milpipe.data.named.recipes import build
@@ -143,13 +143,19 @@ def test_a_file_is_downloaded_once_despite_a_dropped_connection(checksum, replie
 
 
 @pytest.mark.parametrize(
-    ("sent", "message"), [([b"he"] * 3, "connection was dropped"), ([b"HELLO\n"], "checksum"), ([None], "404")]
+    ("sent", "message"), [(b"he", "Connection broken"), (b"HELLO\n", "does not match"), (None, "404")]
 )
 def test_a_failed_download_leaves_nothing(sent, message, replies):
-    replies += sent
+    replies += [sent] * 2
     with pytest.raises(Unavailable, match=message):
         FILE.fetch()
-    assert not cache_folder().exists()
+    assert not [path for path in cache_folder().rglob("*") if path.is_file()]
+
+
+def test_a_mirror_may_be_a_folder(tmp_path):
+    (tmp_path / "mirror/toy").mkdir(parents=True)
+    (tmp_path / "mirror/toy/hello.txt").write_bytes(CONTENT)
+    assert FILE.fetch().read_bytes() == CONTENT and FILE.local() == cache_folder() / FILE.name
 
 
 def test_offline_the_message_says_which_file_goes_where(monkeypatch, tmp_path):
@@ -163,3 +169,10 @@ def test_offline_the_message_says_which_file_goes_where(monkeypatch, tmp_path):
     (tmp_path / "toy/hello.txt").write_bytes(b"edited")
     with pytest.raises(InputError, match="does not have the checksum"):
         FILE.fetch()
+
+
+def test_no_published_file_raises_a_question_or_gains_groups(outside):
+    files = {path for name in PUBLISHED if "birdsong" not in name for path in registry.entry(name).fetch()[:1]}
+    for path in [*files, *(outside / "reference").glob("*.npz")]:
+        if path.suffix != ".mat":  # each takes a process of its own, and the archives hold the same bags
+            assert read_bags(path).groups is None, path

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from milpipe import InputError
 from milpipe.data.source import parse_sources
@@ -44,7 +44,7 @@ def test_a_bad_entry(entry, message, tmp_path):
 def test_an_alias_bomb_is_not_expanded(key, source):
     levels = ["a0: &a0 [x]", *(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 30))]
     with pytest.raises(InputError, match=key):
-        source(path="a.csv", **{key: yaml.safe_load("\n".join(levels))["a29"]})
+        source(path="a.csv", **{key: YAML(typ="safe").load("\n".join(levels))["a29"]})
 
 
 def test_files_are_all_that_load_reads(source, write, tmp_path):

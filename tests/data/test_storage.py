@@ -59,7 +59,7 @@ def test_zarr_round_trip_also_from_disk_onto_itself(dataset, tmp_path, same):
 
 
 def test_parquet_round_trip_needs_no_options(dataset, tmp_path, same):
-    several = replace(dataset, y=np.eye(3, 2, dtype=int), label_names=("cat", "dog"))
+    several = replace(dataset, y=np.eye(3, 2, dtype=int), label_names=("cat", "dog"), positive=None)
     for original in (dataset, several):
         save_parquet(original, tmp_path / "d.parquet")
         same(read_bags(tmp_path / "d.parquet"), original)
@@ -88,9 +88,9 @@ def test_no_damaged_chunk_is_read_as_data(damage, dataset, tmp_path):
 def test_another_version_is_refused(tmp_path):
     save_dataset(Dataset(Bags(MATRIX, [0, 40])), tmp_path / "d")
     description = json.loads((tmp_path / "d/zarr.json").read_text())
-    description["attributes"]["version"] = 2
+    description["attributes"]["version"] = 3
     (tmp_path / "d/zarr.json").write_text(json.dumps(description))
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 3"):
         open_dataset(tmp_path / "d")
 
 

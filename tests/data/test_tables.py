@@ -76,7 +76,7 @@ def test_a_saved_table_reads_like_the_clean_one(variant, write, check):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_named_and_can_be_given(encoding, write, check):
     path = write(CLEAN.encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="pass encoding="):
         read_bags(path)
     check(read_bags(path, encoding=encoding))
 
@@ -121,7 +121,7 @@ def test_workbook_with_notes_a_title_a_margin_and_a_padded_number(tmp_path, chec
 
     book.copy_worksheet(sheet)["D5"] = "high"
     book.save(path)
-    with pytest.raises(InputError, match="--sheet"):
+    with pytest.raises(InputError, match="Pass sheet="):
         read_bags(path)
     check(read_bags(path, sheet="data"))
     with pytest.raises(InputError, match=r"Row 5 \(bag 'Zoë'\) has 'high'"):
@@ -137,7 +137,7 @@ def test_workbook_with_notes_a_title_a_margin_and_a_padded_number(tmp_path, chec
         (CLEAN.replace("1.25", "inf"), "Row 3 (bag 'Zoë') has an infinite value"),
         (CLEAN.replace("1.25", "high"), "Row 3 (bag 'Zoë') has 'high' in column 'mass'"),
         (CLEAN.replace("007,1,1000", "007,0,1000"), "Row 4 (bag '007') has the label 0 in column 'label', but row 2"),
-        (CLEAN.replace("Zoë,0", "Zoë,"), "Row 3 (bag 'Zoë') has no label"),
+        (CLEAN.replace("007,1,1000", "007,,1000"), "Row 4 (bag '007') has no label in column 'label', but row 2"),
         (CLEAN.replace("Zoë,0", ",0"), "Row 3 has no value in column 'bag'"),
         (CLEAN.replace(",3\n", "\n"), "Row 3 has 3 cells where the table has 4"),
         (CLEAN.replace("1000.75", '"1,000"'), "thousands separators"),
@@ -146,8 +146,8 @@ def test_workbook_with_notes_a_title_a_margin_and_a_padded_number(tmp_path, chec
         ("bag;mass\na;1.250\nb;12\n", "'1.250' could have a decimal mark or a thousands separator"),
         ('bag,f\n"a,1\nb",2\n', "is a quote left open?"),
         ("bag,label,f\na,Active,1\nb,active,2\n", "only in letter case"),
-        ("molecule,result,f\na,1,2\n", "The columns are 'molecule', 'result', 'f'. Pass --bag"),
-        ("0,1,2,3\n1,5,2,3\n", "Pass --bag"),
+        ("molecule,result,f\na,1,2\n", "The columns are 'molecule', 'result', 'f'. Pass bag="),
+        ("0,1,2,3\n1,5,2,3\n", "Pass bag="),
         ("bag,class,target,f\na,1,2,3\n", "Any of 'class', 'target' could be the label column"),
         ("bag,f,f\na,1,2\n", "More than one column is named 'f'"),
         ("bag,label\na,1\n", "No column is left to be a feature"),
@@ -171,7 +171,7 @@ def test_what_first_shows_far_down_a_file_is_still_right(write):
     assert read_bags(write(top + "z;0;0,25\n")).bags[-1].tolist() == [[0.25]]
     with pytest.raises(InputError, match=r"Row 1002 \(bag 'z'\)"):
         read_bags(write(top + "z;0;\n"))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="pass encoding="):
         read_bags(write((top * 3 + "é;0;1\n").encode("cp1252")))
 
 
@@ -211,7 +211,7 @@ def test_a_table_without_labels_is_for_prediction(write):
     assert read_bags(write("bag,label,f\na,,1\n")).y is None
     dataset = read_bags(write("bag,x,y,result\na,1,2,1\n"))
     assert dataset.feature_names == ("x", "y", "result")
-    with pytest.raises(InputError, match=r"'x', 'y', 'result'. Pass --label"):
+    with pytest.raises(InputError, match=r"'x', 'y', 'result'. Pass label="):
         dataset.require_labels()
 
 
@@ -246,9 +246,9 @@ def test_ids_splits_and_labels_are_features_only_when_named_exactly(write, caplo
     options = {"bag": "Molecule", "label": "Result"}
     with caplog.at_level(logging.INFO, "milpipe"):
         assert read_bags(write(WIDE), **options, features="f*").feature_names == ("fold_change", "f1", "f2")
-    assert "left out: 'fold'" in caplog.text and "pass --group 'patientID'" in caplog.text
+    assert "left out: 'fold'" in caplog.text
     assert read_bags(write(WIDE), **options, features="f2,row_id,f1").feature_names == ("f2", "row_id", "f1")
-    with pytest.raises(InputError, match=r"--ignore: Unknown column 'smile'. Did you mean 'smiles'"):
+    with pytest.raises(InputError, match=r"ignore='smile': Unknown column 'smile'. Did you mean 'smiles'"):
         read_bags(write(WIDE), **options, ignore="smile")
 
 
@@ -264,10 +264,11 @@ def test_bag_labels_follow_from_instance_labels_on_request(write):
 @pytest.mark.parametrize("y", [np.arange(60) // 30, np.arange(60) % 3, np.sin(np.arange(60))])
 def test_a_feature_that_gives_the_label_away_is_pointed_out(y, caplog):
     generator = np.random.default_rng(0)
-    columns = {"bag": np.arange(60), "label": y, "honest": y + generator.normal(size=60)}
+    y = np.repeat(y, 2)
+    columns = {"bag": np.arange(120) // 2, "label": y, "honest": y + generator.normal(size=120)}
     read_bags(pa.table(columns))
     assert not caplog.records
-    read_bags(pa.table(columns | {"potency": -3 * y + generator.normal(0, 0.01, 60), "n": np.arange(1, 61)}))
+    read_bags(pa.table(columns | {"potency": -3 * y + generator.normal(0, 0.01, 120), "n": np.arange(1, 121)}))
     assert re.search("'potency'.* all but determines the label", caplog.text) and "'n' counts the rows" in caplog.text
     assert "honest" not in caplog.text
 

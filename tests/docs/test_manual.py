@@ -89,7 +89,7 @@ def test_the_page_on_formats_has_their_versions():
         "Catalog": "catalog.storage.schema:FORMAT_VERSION",
         "Model": "models.file.archive:FORMAT_VERSION",
         "Zarr dataset": "data.zarr_dataset:VERSION",
-        "Parquet dataset": "data.readers.arrow:VERSION",
+        "Parquet dataset": "data.parquet_table:VERSION",
         "Kernel table": "engine.store.tiles:FORMAT_VERSION",
         "Prepared dataset": "engine.planning.prepared:VERSION",
     }

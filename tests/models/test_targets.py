@@ -66,7 +66,7 @@ def test_no_cut_beats_the_tuned_threshold(seed, metric):
 
 @pytest.mark.parametrize("target", ["multiclass", "multilabel", "regression"])
 def test_folds_are_stratified_and_keep_groups_whole(toy, target):
-    truth = Target.of_dataset(toy.dataset(target), "{}").encode(toy.labels[target], 48)
+    truth = Target.of_dataset(toy.dataset(target)).encode(toy.labels[target], 48)
     for train, test in inner_folds(target, truth, toy.groups, np.arange(3, 48), 5, seed=0):
         assert not set(toy.groups[train]) & set(toy.groups[test]) and len(train) + len(test) == 45
     for _, test in inner_folds(target, truth, None, np.arange(48), 4, seed=0):
@@ -86,7 +86,7 @@ def test_folds_are_stratified_and_keep_groups_whole(toy, target):
 )
 def test_evident_targets(toy, values, keys, expected):
     y = np.array(values * (48 // len(values)))
-    target = Target.of_dataset(Dataset(toy.bags, y, **keys), "--{}")
+    target = Target.of_dataset(Dataset(toy.bags, y, **keys))
     assert target.kind == expected
     assert_array_equal(target.decode(target.encode(y, 48)), y)
 
@@ -94,8 +94,8 @@ def test_evident_targets(toy, values, keys, expected):
 @pytest.mark.parametrize(
     ("values", "keys", "message"),
     [
-        ([1, 2, 3], {}, "classes or quantities. Set --target"),
-        (["a", "b", "c"], {"positive": "a"}, "--positive needs two classes"),
+        ([1, 2, 3], {}, "classes or quantities. Set target="),
+        (["a", "b", "c"], {"positive": "a"}, "positive= needs two classes"),
         (["a", "b", "c"], {"target": "binary"}, "3 classes"),
         (["1.5", ">10", "3"], {"target": "regression"}, ">10"),
         ([[0.5, 1], [2, 1]], {}, "choose one column"),
@@ -105,7 +105,7 @@ def test_evident_targets(toy, values, keys, expected):
 def test_unclear_targets(toy, values, keys, message):
     y = np.array(values * (48 // len(values)))
     with pytest.raises(InputError, match=message):
-        Target.of_dataset(Dataset(toy.bags, y, **keys), "--{}").encode(y, 48)
+        Target.of_dataset(Dataset(toy.bags, y, **keys)).encode(y, 48)
 
 
 @pytest.mark.parametrize("target", ["multiclass", "multilabel"])
@@ -149,7 +149,7 @@ def test_a_search_gives_what_single_fits_give(toy, learner, target):
     y = toy.labels[target]
     if target == "multilabel":  # with a label that only validation bags have
         y = np.column_stack([y, np.arange(48) == 35])
-    kind = Target.of_dataset(Dataset(toy.bags, y), "{}")
+    kind = Target.of_dataset(Dataset(toy.bags, y))
     context = Context.of(Geometry(toy.bags, np.arange(40)), kind, kind.encode(y, 48))
     assert not np.nan_to_num(context.outputs[:, 40:]).any(), "held-out labels must be hidden"
     learner, split = learner.for_target(target), Split(np.arange(30), np.arange(30, 40))
@@ -235,7 +235,7 @@ def test_probabilities_agree_with_predictions(toy, target):
 
 
 def test_class_weights_leave_held_out_bags_alone(toy):
-    target = Target.of_dataset(toy.dataset("multiclass"), "{}")
+    target = Target.of_dataset(toy.dataset("multiclass"))
     context = Context.of(Geometry(toy.bags, np.arange(4)), target, target.encode(toy.labels["multiclass"], 48))
     assert_allclose(context.weighted("balanced").sample_weight, [2 / 3, 4 / 3, 4 / 3, 2 / 3, *[1] * 44])
     labels = replace(context, target="multilabel").weighted({1: 5})

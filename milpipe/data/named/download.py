@@ -9,15 +9,14 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from milpipe.errors import InputError, Unavailable
-from milpipe.locations import replacing
 
 logger = logging.getLogger(__name__)
 
-ATTEMPTS = 3
-TIMEOUT_SECONDS = 30
+_ATTEMPTS = 2
 
 
 def cache_folder() -> Path:
+    """Return the folder that downloads go to."""
     return Path(os.environ.get("MILPIPE_CACHE") or user_cache_path("milpipe") / "datasets").expanduser()
 
 
@@ -30,51 +29,39 @@ class RemoteFile:
     checksum: str
 
     def local(self) -> Path | None:
-        """The copy under MILPIPE_DATA, else the one in the cache."""
+        """Return the copy under MILPIPE_DATA, else the one in the cache, else None."""
         own = os.environ.get("MILPIPE_DATA")
         folders = [Path(own).expanduser(), cache_folder()] if own else [cache_folder()]
         return next((folder / self.name for folder in folders if (folder / self.name).is_file()), None)
 
     def fetch(self) -> Path:
-        path = self.local()
-        if path is not None:
-            if self._matches(path.read_bytes()):
-                return path
-            raise InputError(f"{path} does not have the checksum {self.checksum}. Delete it to download it again.")
-        content = self._download()
-        path = cache_folder() / self.name
-        with replacing(path) as file:
-            file.write(content)
-        return path
-
-    def _download(self) -> bytes:
-        from http.client import HTTPException, IncompleteRead
-        from urllib.request import urlopen
-
-        mirror = os.environ.get("MILPIPE_MIRROR")
-        url = f"{mirror.rstrip('/')}/{self.name}" if mirror else self.url
-        logger.info("Downloading %s", url)
-        for _ in range(ATTEMPTS):
-            try:
-                with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-                    content = response.read()
-            except (IncompleteRead, ConnectionResetError):
-                reason = "the connection was dropped"
-                continue
-            except (OSError, HTTPException, ValueError) as error:
-                reason = str(error)
-                break
-            if self._matches(content):
-                return content
-            reason = f"what arrived does not have the checksum {self.checksum}, and was discarded"
-            break
-        raise Unavailable(
-            f"Could not download {url}: {reason}. Get the file another way and save it as "
-            f"{cache_folder() / self.name}, or as {self.name} in a folder that MILPIPE_DATA names."
-        )
-
-    def _matches(self, content: bytes) -> bool:
-        kind, _, expected = self.checksum.partition(":")
+        """Return a copy that has the right checksum, which is downloaded if there is none."""
+        path = self.local() or self._download()
+        content, (kind, _, expected) = path.read_bytes(), self.checksum.partition(":")
         digest = hashlib.sha1(b"blob %d\0" % len(content)) if kind == "git-blob" else hashlib.sha256()
         digest.update(content)
-        return digest.hexdigest() == expected
+        if digest.hexdigest() != expected:
+            raise InputError(f"{path} does not have the checksum {self.checksum}. Delete it to download it again.")
+        return path
+
+    def _download(self) -> Path:
+        # Every command imports this module and few download, and these two take 50 ms.
+        from urllib.request import urlretrieve
+
+        import pooch
+
+        mirror, path = os.environ.get("MILPIPE_MIRROR"), cache_folder() / self.name
+        url = f"{mirror.rstrip('/')}/{self.name}" if mirror else self.url
+        logger.info("Downloading %s", url)
+        pooch.get_logger().setLevel(logging.WARNING)
+        known_hash = self.checksum if self.checksum.startswith("sha256:") else None  # pooch has no Git ids
+        copy = (lambda url, partial, _: urlretrieve(url, partial)) if url.startswith("file:") else None
+        for _ in range(_ATTEMPTS):  # pooch's own retries sleep, which adds up over a study's datasets when offline
+            try:
+                return Path(pooch.retrieve(url, known_hash, path.name, path.parent, downloader=copy))
+            except (OSError, ValueError) as error:
+                reason = str(error).rstrip(".")
+        raise Unavailable(
+            f"Could not download {url}: {reason}. Get the file another way and save it as {path}, or as {self.name} "
+            "in a folder that MILPIPE_DATA names."
+        )

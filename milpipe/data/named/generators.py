@@ -12,7 +12,7 @@ _ROUNDING = 1e-9
 
 
 class Generator(BaseModel):
-    """What all generators take. A bag's size is independent of its label."""
+    """The parameters that all generators share. A bag's size is independent of its label."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     title: ClassVar[str]
@@ -33,7 +33,7 @@ class Generator(BaseModel):
         raise NotImplementedError
 
     def in_effect(self) -> dict[str, Any]:
-        """The parameters, with those that follow from others filled in."""
+        """Return the parameters, with those that follow from others filled in."""
         return self.model_dump()
 
     @field_validator("*", mode="before")
@@ -54,7 +54,7 @@ class Generator(BaseModel):
         return self
 
 
-class Cells(Generator):
+class UnitSquares(Generator):
     """Each kind of instance is uniform on its own unit square in the first two features; the rest are noise."""
 
     n_features: int = Field(default=5, ge=2, le=200_000)
@@ -65,7 +65,7 @@ class Cells(Generator):
         return self.n_features
 
 
-class Witnesses(Cells):
+class Witnesses(UnitSquares):
     """Bags that mix witnesses (positive instances) with two kinds of negative ones: decoys and background."""
 
     gamma: float | None = Field(default=None, gt=0, le=1)
@@ -131,7 +131,7 @@ class NmiGen(Witnesses):
 
     @property
     def stray_mass(self) -> float:
-        """Such that P[negative bag | witness] = eta."""
+        """The mass on witnesses in a negative bag, such that P[negative bag | witness] = eta."""
         return _odds(self.eta) * _odds(self.n_positive / self.n_bags) * sum(self.witness_range) / 2
 
     def _check_noise(self) -> None:
@@ -142,7 +142,7 @@ class NmiGen(Witnesses):
             raise InputError(f"eta must be below the share of negative bags, {negative:.4g}; got {self.eta:g}.")
 
 
-class Gmil(Cells):
+class Gmil(UnitSquares):
     title = "Generalised MIL: a positive bag hits k attractive and misses s repulsive classes"
 
     attractive: int = Field(default=2, ge=1, le=20)
@@ -180,11 +180,12 @@ class Digits(Generator):
         return 64
 
     def witnesses_in(self, size: int) -> int:
+        """Return how many images of the digit a positive bag of this size holds."""
         return max(1, ceil(self.pi * size - _ROUNDING))
 
     @model_validator(mode="after")
     def _enough_images(self) -> Self:
-        """Judged on the largest bags, so that the seed does not decide whether parameters are accepted."""
+        """Check against the largest bags possible, so that the seed does not decide what is accepted."""
         of_digit = (178, 182, 177, 183, 181, 182, 181, 179, 174, 180)[self.digit]
         witnesses = self.n_positive * self.witnesses_in(self.max_size)
         needs = {
@@ -204,7 +205,7 @@ GENERATORS: dict[str, type[Generator]] = {"mi-gen": MiGen, "nmi-gen": NmiGen, "g
 
 
 def configure(name: str, params: dict[str, Any]) -> Generator:
-    """A generator with a user's parameters. The first mistake is reported as an `InputError`."""
+    """Return a generator with a user's parameters. The first mistake is reported as an `InputError`."""
     if name.lower() not in GENERATORS:
         raise unknown_name("generator", name, GENERATORS)
     kind = GENERATORS[name.lower()]
@@ -230,7 +231,8 @@ def _valid_range(kind: type[Generator], key: str) -> str:
     bounds = [
         f"{words[mark]} {getattr(bound, mark):,}" for bound in field.metadata for mark in words if hasattr(bound, mark)
     ]
-    return f"a {'whole ' * (field.annotation in (int, int | None))}number, {' and '.join(bounds)}"
+    noun = "whole number" if field.annotation in (int, int | None) else "number"
+    return f"a {noun}, {' and '.join(bounds)}"
 
 
 def _odds(probability: float) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from scipy.io import loadmat
 
 from milpipe.bags import Bags
@@ -14,12 +15,15 @@ from milpipe.data.named.registry import Entry
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import naming
 from milpipe.data.readers.matlab import find_bags, strings
-from milpipe.data.readers.read import read_quietly
-from milpipe.data.tables.assemble import dataset_from_table, first_appearance, gather
+from milpipe.data.readers.read import Reader
+from milpipe.data.select import feature_names
+from milpipe.data.stacked import with_columns
+from milpipe.data.tables.assemble import dataset_from_table, gather
 from milpipe.errors import InputError
 
 
 def build(entry: Entry) -> Dataset:
+    """Make a dataset from its published files, and check its counts against the registry's."""
     files = entry.fetch()
     with naming(entry.name):
         dataset = _RECIPES[entry.recipe](*files, **entry.parameters)
@@ -29,7 +33,7 @@ def build(entry: Entry) -> Dataset:
             if found[what] != expected:
                 raise InputError(f"The files gave {found[what]} {what}, where the registry expects {expected}.")
     instance_y = None if dataset.instance_y is None else _zero_one(dataset.instance_y)
-    return replace(dataset, y=y, instance_y=instance_y, name=entry.name, columns={})
+    return replace(dataset, y=y, instance_y=instance_y, name=entry.name, columns={}, bag_columns={})
 
 
 def _zero_one(labels: np.ndarray | None) -> np.ndarray:
@@ -38,31 +42,27 @@ def _zero_one(labels: np.ndarray | None) -> np.ndarray:
 
 def _file(path: Path, *_side_files: Path) -> Dataset:
     if path.suffix != ".mat":
-        return read_quietly(path, ReadOptions())
-    found = find_bags(
-        loadmat(path, spmatrix=False)
-    )  # the checksum vouches for the file, so it needs no process of its own
+        return Reader(ReadOptions()).read(path)
+    found = find_bags(loadmat(path, spmatrix=False))  # the checksum vouches for it, so no subprocess is needed
     return found if isinstance(found, Dataset) else dataset_from_table(found, ReadOptions())
 
 
 def _used_columns(path: Path) -> Dataset:
-    """Without the words that no passage holds."""
+    """Read a sparse file without its all-zero columns."""
     dataset = _file(path)
-    bags = dataset.bags
-    used = np.unique(bags.instances.nonzero()[1])
-    names = tuple(f"f{column + 1}" for column in used)
-    return replace(dataset, bags=Bags(bags.instances[:, used], bags.offsets, bags.ids), feature_names=names)
+    used = np.unique(dataset.bags.instances.nonzero()[1])
+    return replace(dataset, bags=with_columns(dataset.bags, used), feature_names=feature_names(dataset, used))
 
 
 def _birdsong(features: Path, instance_labels: Path, species: int) -> Dataset:
-    """A recording is positive if one of its segments is labelled with the species."""
+    """Make recordings into bags, which are positive if one of their segments shows the species."""
     segments = np.loadtxt(features, delimiter=",", skiprows=1)
     recordings, classes = np.loadtxt(instance_labels, delimiter=",", skiprows=1, dtype=np.int64, unpack=True)
     return _from_instance_labels(segments[:, 1:], recordings.astype(str), classes == species)
 
 
 def _sival(path: Path, positive: str, negative: str) -> Dataset:
-    """The images of two objects. A segment is positive if it shows the first."""
+    """Make the images of two objects into bags. A segment is positive if it shows the first."""
     variables = loadmat(path, spmatrix=False)
     classes = [_letters(name) for name in strings(variables["class_names"])]
     images = np.array(strings(variables["instance_ids"][:, 0]))
@@ -80,8 +80,8 @@ def _letters(name: str) -> str:
 
 
 def _from_instance_labels(instances: np.ndarray, bag_of_row: np.ndarray, positive: np.ndarray) -> Dataset:
-    ids, codes = first_appearance(bag_of_row)
-    order, offsets = gather(codes)
+    encoded = pa.array(bag_of_row).dictionary_encode()  # in order of first appearance
+    ids, (order, offsets) = encoded.dictionary.to_pylist(), gather(encoded.indices.to_numpy())
     instance_y = positive[order]
     y = np.logical_or.reduceat(instance_y, offsets[:-1])
     return Dataset(Bags(instances[order].astype(np.float64), offsets, ids), y, instance_y)

@@ -1,19 +1,14 @@
 """The datasets that load by name, as catalogs/datasets/registry.yaml lists them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from milpipe.data.named.download import RemoteFile
-from milpipe.data.named.generators import GENERATORS, configure
+from milpipe.data.named.generators import GENERATORS
 from milpipe.errors import InputError, Unavailable, unknown_name
-
-if TYPE_CHECKING:
-    from milpipe.data.dataset import Dataset
 
 _FOLDER = Path(str(resources.files("milpipe.catalogs"))) / "datasets"
 
@@ -35,6 +30,7 @@ class Entry:
 
     @property
     def status(self) -> str:
+        """Where the dataset is to be had, as `milpipe data list` shows it."""
         if self.bundled:
             return "bundled"
         if not self.files:
@@ -42,7 +38,7 @@ class Entry:
         return "on disk" if all(file.local() for file in self.files) else "download"
 
     def fetch(self) -> list[Path]:
-        """The dataset's files on this computer, downloaded if need be and checked against their checksums."""
+        """Return the dataset's files on this computer, downloaded if need be and checked against their checksums."""
         if self.bundled:
             return [_FOLDER / self.bundled]
         if not self.files:
@@ -50,40 +46,21 @@ class Entry:
         return [file.fetch() for file in self.files]
 
 
-def load_dataset(name: str, **params: Any) -> Dataset:
-    """Load or generate the dataset that `milpipe data list` calls `name`. Its labels are 0 and 1.
-
-    `params` go to a generator: `load_dataset("mi-gen", pi=0.2, n_bags=200, seed=1)`.
-    Files are read from the folder `MILPIPE_DATA` if they are there, else downloaded once into a cache.
-    """
-    if name.lower() in GENERATORS:
-        generator = configure(name, params)
-        from milpipe.data.named.synthetic import sample
-
-        return sample(generator, name.lower())
-    if not knows(name) and Path(name).suffix:
-        raise InputError(f"Unknown dataset {name!r}. A file is read with read_bags.")
-    found = entry(name)
-    if params:
-        raise takes_no_params(name)
-    from milpipe.data.named.recipes import build
-
-    return build(found)
-
-
 def takes_no_params(name: str) -> InputError:
+    """Return the error for parameters given to a dataset that is not generated."""
     return InputError(f"'{name}' takes no parameters. Only the generators do: {', '.join(GENERATORS)}.")
 
 
 @cache
 def _document() -> dict[str, Any]:
-    import yaml
+    from ruamel.yaml import YAML  # takes 11 ms, and every command imports this module
 
-    return yaml.load((_FOLDER / "registry.yaml").read_bytes(), yaml.CSafeLoader)
+    return YAML(typ="safe").load(_FOLDER / "registry.yaml")
 
 
 @cache
 def entries() -> dict[str, Entry]:
+    """Return the registry's datasets by name."""
     found = {}
     for family, shared in _document()["families"].items():
         for name, own in shared["datasets"].items():
@@ -95,24 +72,25 @@ def entries() -> dict[str, Entry]:
 
 
 def groups() -> dict[str, list[str]]:
-    """Names that stand for several datasets."""
+    """Return the names that stand for several datasets, each with its members."""
     families = _document()["families"]
     return {family: list(shared["datasets"]) for family, shared in families.items() if family not in entries()}
 
 
 def knows(name: str) -> bool:
+    """Return whether a name is that of a dataset, a group of datasets or a generator."""
     return name.lower() in entries() or name.lower() in groups() or name.lower() in GENERATORS
 
 
 def expand(name: str) -> list[str]:
-    """The datasets that a dataset's or a group's name stands for."""
+    """Return the datasets that a dataset's or a group's name stands for."""
     if not knows(name):
         raise unknown_name("dataset", name, [*groups(), *entries(), *GENERATORS])
     return groups().get(name.lower(), [name.lower()])
 
 
 def one_dataset(name: str) -> str:
-    """The name as the registry spells it. A group is refused."""
+    """Return the name as the registry spells it. A group is refused."""
     members = expand(name)
     if len(members) > 1:
         raise InputError(f"'{name}' is a group of datasets. Name one of them, {members[0]} to {members[-1]}.")
@@ -120,6 +98,7 @@ def one_dataset(name: str) -> str:
 
 
 def entry(name: str) -> Entry:
+    """Return the registry's entry for one dataset."""
     if name.lower() in GENERATORS:
         raise InputError(f"'{name}' is generated when it is loaded, so it has no files.")
     return entries()[one_dataset(name)]

@@ -8,12 +8,13 @@ from numpy.random import RandomState  # its stream is frozen across NumPy releas
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data.dataset import Dataset
 from milpipe.data.limits import check_memory
-from milpipe.data.named.generators import Cells, Digits, Generator, Gmil, MiGen, Witnesses
+from milpipe.data.named.generators import Digits, Generator, Gmil, MiGen, UnitSquares, Witnesses
 
 _WITNESS = 2  # after the background, 0, and the decoys, 1
 
 
 def sample(generator: Generator, name: str) -> Dataset:
+    """Draw a generator's bags, with their labels and those of their instances."""
     random = RandomState(generator.seed)
     y = (random.permutation(generator.n_bags) < generator.n_positive).astype(np.int64)
     sizes = random.randint(generator.min_size, generator.max_size + 1, generator.n_bags, dtype=np.int64)
@@ -35,14 +36,14 @@ def sample(generator: Generator, name: str) -> Dataset:
 
 
 def _witness_masses(generator: Witnesses, y: np.ndarray, random: RandomState) -> np.ndarray:
-    """Each bag's mass on decoys and on witnesses."""
+    """Return each bag's mass on decoys and on witnesses."""
     least, most = generator.witness_range
     witnesses = np.where(y == 1, least + (most - least) * random.random_sample(len(y)), generator.stray_mass)
     return np.column_stack([(1 - witnesses) * np.array(generator.decoy_shares)[y], witnesses])
 
 
 def _gmil_masses(generator: Gmil, y: np.ndarray, random: RandomState) -> np.ndarray:
-    """Each bag's mass on each class, attractive ones first. All hit-and-miss patterns of a label are equally likely."""
+    """Return each bag's mass on each class, attractive ones first. A label's patterns of hits are equally likely."""
     given, a, r = generator.in_effect(), generator.attractive, generator.repulsive
     counts = np.array([(attracted, repelled) for attracted in range(a + 1) for repelled in range(r + 1)])
     n_patterns = np.array([comb(a, attracted) * comb(r, repelled) for attracted, repelled in counts], dtype=float)
@@ -58,8 +59,8 @@ def _gmil_masses(generator: Gmil, y: np.ndarray, random: RandomState) -> np.ndar
     return np.hstack(hits) * given["threshold"]
 
 
-def _draw(generator: Cells, masses: np.ndarray, sizes: np.ndarray, random: RandomState) -> tuple[np.ndarray, ...]:
-    """Independent instances of each bag, and their kinds: 1 + a column of `masses`, or 0 for the mass left over.
+def _draw(generator: UnitSquares, masses: np.ndarray, sizes: np.ndarray, random: RandomState) -> tuple[np.ndarray, ...]:
+    """Draw the instances of each bag, and their kinds: 1 + a column of `masses`, or 0 for the mass left over.
 
     The kinds' squares do not overlap, so an instance's label is a function of the instance, and they do not move with
     the seed, so two seeds sample one concept.
@@ -77,7 +78,7 @@ def _draw(generator: Cells, masses: np.ndarray, sizes: np.ndarray, random: Rando
 
 
 def _digits(generator: Digits, y: np.ndarray, sizes: np.ndarray, random: RandomState) -> tuple[np.ndarray, ...]:
-    from sklearn.datasets import load_digits
+    from sklearn.datasets import load_digits  # takes a second, and only this generator needs it
 
     images, digits = load_digits(return_X_y=True)
     offsets = offsets_from_sizes(sizes)

@@ -13,9 +13,10 @@ import pyarrow as pa
 from milpipe.data import limits
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import naming, open_text, parsing, side_file
+from milpipe.data.roles import Roles
 from milpipe.data.tables.cell_values import Cells, Table
-from milpipe.data.tables.columns import Roles, find_roles, listing
-from milpipe.errors import InputError
+from milpipe.data.tables.columns import find_roles
+from milpipe.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class _Attribute:
 
 
 def open_arff(path: Path, options: ReadOptions) -> Table:
+    """Read an ARFF file as a table with a row per instance."""
     with open_text(path, options.encoding) as file:
         lines = ((number, tokens) for number, line in enumerate(file, start=1) if (tokens := _tokens(line, number)))
         outer, inner = _header(lines)
@@ -67,7 +69,7 @@ def _unquote(token: str) -> str:
 
 
 def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
-    """The attributes of a line, and those of the instances inside its relational attribute."""
+    """Return the attributes of a line, and those of the instances inside its relational attribute."""
     outer: list[_Attribute] = []
     inner: list[_Attribute] = []
     current = outer
@@ -101,7 +103,7 @@ def _attribute(tokens: list[str], number: int) -> _Attribute:
 
 
 def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cells:
-    """One row per instance, with its line's values repeated beside it."""
+    """Return one row per instance, with its line's values repeated beside it."""
     plain = [attribute for attribute in outer if attribute.kind != "relational"]
     rows: list[list[str]] = []
     numbers, blocks, weighted = [], [], False
@@ -129,7 +131,9 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
         raise InputError("There is nothing after @data.")
     if weighted:
         logger.info("The file gives row weights; they are not used.")
-    names = ["bag number"] * (outer[0].kind == "relational") + [attribute.name for attribute in plain + inner]
+    names = [attribute.name for attribute in plain + inner]
+    if outer[0].kind == "relational":
+        names.insert(0, "bag number")
     owners = np.repeat(np.arange(len(rows)), [len(block) // len(inner) for block in blocks] if inner else 1)
     columns = [pa.array(column).take(owners) for column in zip(*rows, strict=True)]
     if inner:
@@ -139,7 +143,7 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
 
 
 def _instances(text: str, inner: list[_Attribute], place: str, number: int) -> pa.Array:
-    """The values of a bag's instances, row after row."""
+    """Return the values of a bag's instances, row after row."""
     rows = [tokens for line in text.split("\n") if (tokens := _tokens(line, number))]
     if not rows or text == "?":
         raise InputError(f"{place} is empty: a bag needs an instance.")
@@ -156,7 +160,7 @@ def _has_weight(tokens: list[str]) -> bool:
 
 
 def _values(tokens: list[str], attributes: list[_Attribute], place: str, quoted: bool = True) -> list[str]:
-    """A row's values, whether written in full or as `{position value, …}`, without its weight."""
+    """Return a row's values, whether written in full or as `{position value, …}`, without its weight."""
     width = len(attributes)
     if _has_weight(tokens):
         tokens = tokens[:-3]
@@ -175,7 +179,7 @@ def _values(tokens: list[str], attributes: list[_Attribute], place: str, quoted:
 
 
 def _listed_labels(path: Path, names: list[str]) -> tuple[str, ...]:
-    """The label attributes that a Mulan .xml file beside the data lists."""
+    """Return the label attributes that a Mulan .xml file beside the data lists."""
     if (xml := side_file(path)) is None:
         return ()
     with naming(xml.name), parsing("XML"):

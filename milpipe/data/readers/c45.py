@@ -15,6 +15,7 @@ from milpipe.errors import InputError
 
 
 def open_c45(path: Path, options: ReadOptions) -> Table:
+    """Open a C4.5 file, with the column names of its .names file if there is one."""
     sample = Sample.of(path, options)
     widths = [max((column for column, cell in enumerate(row, 1) if cell), default=0) for row in sample.rows]
     width = commonest(filter(None, widths))
@@ -52,7 +53,7 @@ def open_c45(path: Path, options: ReadOptions) -> Table:
 
 
 def _attributes(path: Path, encoding: str) -> dict[str, str]:
-    """Each attribute's declared type. The first entry lists the classes and has no colon; `|` starts a comment."""
+    """Return each attribute's type. The first entry lists the classes and has no colon; `|` starts a comment."""
     with open_text(path, encoding) as file:
         entries = [line.partition("|")[0].partition(":") for line in file]
     return {name.strip(): kind.strip().rstrip(".").lower() for name, colon, kind in entries if colon}

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -15,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import open_text, wrong_encoding
-from milpipe.data.tables.cell_values import Cells, Table, as_text
+from milpipe.data.tables.cell_values import Cells, Table, as_text, is_text
 from milpipe.data.tables.header import SAMPLE_ROWS, Header, commonest, decimal_mark, find_header, is_number
 from milpipe.errors import InputError
 
@@ -26,6 +27,7 @@ _BLOCK_BYTES = 2**22
 
 
 def open_delimited(path: Path, options: ReadOptions) -> Table:
+    """Open a delimited text file, whose dialect and header are found from its first rows."""
     sample = Sample.of(path, options)
     return sample.table(find_header(sample.rows, options))
 
@@ -42,38 +44,47 @@ class Sample:
 
     @classmethod
     def of(cls, path: Path, options: ReadOptions) -> "Sample":
+        """Read the first rows of a file."""
         lines = first_lines(path, options.encoding)
         separator = options.separator or _find_separator(lines[:50])
         records = list(_records(lines, separator))
         return cls(path, options, separator, [row for row, _ in records], [end for _, end in records])
 
     def table(self, header: Header) -> Table:
+        """Return the whole file as a table with this header."""
         return Table(header.names, partial(self._read, header), header.defaults, guessed=header.guessed)
 
     def _read(self, header: Header, text: list[str], numeric: list[str]) -> Cells:
-        wanted = set(numeric or text[1:])  # a label table has no features to tell the decimal mark
-        seen = (
-            cell
-            for row in self.rows[header.body :]
-            for name, cell in zip(header.names, row, strict=False)
-            if name in wanted
-        )
-        decimal = self.options.decimal or decimal_mark(seen, self.separator)
+        decimal = self.options.decimal or decimal_mark(self._cells_of(header, numeric or text[1:]), self.separator)
         skipped = self.line_ends[header.body - 1] if header.body else 0
-        types = dict.fromkeys(text, pa.string()) | dict.fromkeys(numeric, pa.float64())
+        # A column that starts with a word or a gap is read as text, so that it does not force the slow way on all.
+        first_row = dict(zip(header.names, next(filter(any, self.rows[header.body :]), ()), strict=False))
+        types = dict.fromkeys(text, pa.string())
+        types |= {name: pa.float64() if is_number(first_row.get(name, "0")) else pa.string() for name in numeric}
+        rows: range | np.ndarray
         try:
             table = self._parse(header, skipped, types, decimal or ".")
-            return Cells(table, range(skipped + 1, skipped + 1 + table.num_rows), decimal=decimal or ".")
+            rows = range(skipped + 1, skipped + 1 + table.num_rows)
         except (pa.ArrowInvalid, UnicodeError):
             table, rows = self._parse_as_text(header, skipped, text + numeric)
         if decimal is None:
-            marked = (pc.filter(table[name], pc.match_substring_regex(table[name], "[.,]")) for name in numeric)
+            unparsed = (table[name] for name in numeric if is_text(table[name]))
+            marked = (pc.filter(column, pc.match_substring_regex(column, "[.,]")) for column in unparsed)
             cells = chain.from_iterable(as_text(column[:SAMPLE_ROWS]).to_pylist() for column in marked)
             decimal = decimal_mark(cells, self.separator)
+        if decimal is None:
+            with suppress(InputError):  # these may be ids, which prove nothing
+                decimal = decimal_mark(self._cells_of(header, text[1:]), self.separator)
         return Cells(table, rows, decimal=decimal or ".")
 
+    def _cells_of(self, header: Header, names: list[str]) -> Iterator[str]:
+        """Yield the sample's cells in the named columns."""
+        wanted = set(names)
+        for row in self.rows[header.body :]:
+            yield from (cell for name, cell in zip(header.names, row, strict=False) if name in wanted)
+
     def _parse_as_text(self, header: Header, skipped: int, names: list[str]) -> tuple[pa.Table, np.ndarray]:
-        """The slow way, for a file with a cell or a row that the fast way refused: rows keep their numbers."""
+        """Parse a file that the typed parser refused, as text and on one thread. Also return the rows' numbers."""
         blank, ragged = [], []
 
         def on_other_width(row: Any) -> str:
@@ -129,6 +140,7 @@ class Sample:
 
 
 def first_lines(path: Path, encoding: str) -> list[str]:
+    """Return enough of a text file's first lines to tell its format and dialect."""
     lines: list[str] = []
     size = 0
     with open_text(path, encoding) as file:
@@ -156,7 +168,7 @@ def _records(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The character that cuts rows to one width and sets the most numbers free."""
+    """Return the character that splits the lines into the most numbers."""
     scores = {}
     for separator in _SEPARATORS:
         rows = [row for row, _ in _records([line[:4000] for line in lines], separator) if any(row)]

@@ -1,18 +1,18 @@
 """Which files make up a dataset and which format they are in, found without parsing them."""
 
+import csv
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from milpipe.data.formats import BAG_SUFFIXES, FORMAT_OF_SUFFIX, TABLE_SUFFIXES
 from milpipe.data.options import ReadOptions
-from milpipe.errors import InputError
+from milpipe.errors import InputError, Question, listing, option
 
-TABLE_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
-BAG_SUFFIXES = (".npy", ".h5", ".hdf5")
-_FORMATS = TABLE_SUFFIXES | {".xlsm": "xlsx", ".arff": "arff", ".mat": "mat", ".npz": "npz", ".svm": "sparse"}
-_SIDE_FILES = {".data": ".names", ".arff": ".xml"}
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+PARQUET_METADATA_KEY = b"milpipe"
+_SIDE_FILES = {".data": ".names", ".arff": ".xml"}
 _ADVICE = {
     **dict.fromkeys(PICKLE_SUFFIXES, "is a pickle, which can run code when read. Save it as .npz, .npy or Parquet"),
     **dict.fromkeys(BAG_SUFFIXES, "holds one bag at most. Give the folder that has one such file per bag"),
@@ -23,63 +23,94 @@ _ADVICE = {
 }
 
 
-def format_of(path: Path, options: ReadOptions) -> str:
-    """The format that the option or the name gives; "text" where only the content can tell."""
-    require(path)
-    if path.is_dir():
+def format_of(path: Path, options: ReadOptions) -> str | None:
+    """Return the format that the option or the name gives, or None for a text file whose content must tell."""
+    if require(path).is_dir():
         found = "zarr" if (path / "zarr.json").exists() or path.suffix == ".zarr" else "folder"
         if options.format not in (None, found):
             raise InputError(f"{path} is a folder, not a {options.format} file.")
         return found
     if options.format is None and path.suffix.lower() in _ADVICE:
         raise InputError(f"{path} {_ADVICE[path.suffix.lower()]}.")
-    return options.format or _FORMATS.get(path.suffix.lower(), "text")
+    return options.format or FORMAT_OF_SUFFIX.get(path.suffix.lower())
 
 
 def files_of(path: Path, options: ReadOptions) -> list[Path]:
-    """Every file that reading `path` depends on."""
-    kind = format_of(path, options)
+    """Return every file that reading `path` depends on."""
+    kind, tables = format_of(path, options), [options.labels]
     if kind == "zarr":
         found = sorted(file for file in path.rglob("*") if file.is_file())
     elif kind == "folder":
-        found = files_in(path, BAG_SUFFIXES)
+        found = files_in(path, BAG_SUFFIXES) + ([] if options.labels else tables_in(path))
     else:
         found = [path]
-    extras = [side_file(path), label_table_of(path, options) if kind == "folder" else options.labels]
-    return found + [require(file) for file in extras if file is not None]
+    return found + [require(file) for file in (side_file(path), *tables) if file is not None]
 
 
 def require(path: Path) -> Path:
+    """Return `path`, which must exist."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     return path
 
 
 def side_file(path: Path) -> Path | None:
-    """The .names of a C4.5 file, or the .xml of a multi-label ARFF file."""
+    """Return the .names of a C4.5 file, or the .xml of a multi-label ARFF file, if it is there."""
     suffix = _SIDE_FILES.get(path.suffix.lower())
     candidates = [path.with_suffix(suffix), path.with_suffix(suffix.upper())] if suffix else []
     return next((file for file in candidates if file.is_file()), None)
 
 
 def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Files with these suffixes, less the hidden ones and lock files that desktops leave."""
+    """Return the files with these suffixes, less the hidden files and lock files that desktops leave."""
     visible = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")))
     return sorted(file for file in visible if file.suffix.lower() in suffixes)
 
 
-def label_table_of(folder: Path, options: ReadOptions) -> Path | None:
-    """The table named by `labels`, else the only table in the folder."""
-    if options.labels is not None:
-        return options.labels
-    tables = files_in(folder, tuple(TABLE_SUFFIXES))
+def tables_in(folder: Path) -> list[Path]:
+    """Return the files of a folder that could be its label table: all tables but milpipe's own outputs."""
+    return [path for path in files_in(folder, TABLE_SUFFIXES) if not _is_output(path)]
+
+
+def label_table_in(folder: Path) -> Path | None:
+    """Return the only table in a folder, or None if it has none."""
+    tables = tables_in(folder)
     if len(tables) > 1 and files_in(folder, BAG_SUFFIXES):
-        raise InputError(f"{folder} holds several tables. Pass --labels with the one that has the labels.")
+        names = listing(table.name for table in tables)
+        raise InputError(
+            f"{folder} holds the tables {names}. Pass {option('labels')} with the one that has the labels."
+        )
     return tables[0] if tables else None
+
+
+def _is_output(table: Path) -> bool:
+    """Return whether a table is a converted dataset, or begins with the columns that `milpipe predict` writes."""
+    names: list[str] = []
+    kind = FORMAT_OF_SUFFIX[table.suffix.lower()]
+    # Each library is imported only for its format, since every command imports this module.
+    with suppress(InputError), parsing(kind):  # a damaged table is reported when it is read
+        if kind == "parquet":
+            from pyarrow import parquet
+
+            schema = parquet.read_schema(table)
+            if PARQUET_METADATA_KEY in (schema.metadata or {}):
+                return True
+            names = schema.names
+        elif kind == "xlsx":
+            import openpyxl
+
+            with table.open("rb") as book:
+                names = list(map(str, next(openpyxl.load_workbook(book, read_only=True).worksheets[0].values)))
+        else:
+            with open_text(table, "utf-8") as file:
+                names = next(csv.reader([file.readline(10_000).replace("\t", ",")]))
+    has_scores = any(name.partition("_")[0] == "score" for name in names)
+    return has_scores and names[:2] in (["bag", "prediction"], ["bag", "instance"])
 
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Open a text file, with a clear error if it is in another encoding."""
     try:
         with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
             yield file
@@ -88,8 +119,9 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 
 def wrong_encoding(encoding: str) -> InputError:
+    """Return the error for a file that is not text in `encoding`."""
     return InputError(
-        f"The file is not {encoding.upper()} text. Save it as UTF-8, or pass --encoding "
+        f"The file is not {encoding.upper()} text. Save it as UTF-8, or pass {option('encoding')} "
         "(Windows programs write cp1252 or utf-16)."
     )
 
@@ -112,4 +144,4 @@ def naming(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error.__cause__
+        raise (Question if isinstance(error, Question) else InputError)(f"{source}: {error}") from error.__cause__

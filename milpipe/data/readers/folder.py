@@ -13,28 +13,35 @@ import numpy as np
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset
+from milpipe.data.formats import BAG_SUFFIXES
 from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import BAG_SUFFIXES, PICKLE_SUFFIXES, files_in, naming, parsing
+from milpipe.data.readers.files import PICKLE_SUFFIXES, files_in, naming, parsing
 from milpipe.data.stacked import StackedRows
 from milpipe.data.tables.cell_values import same_text
-from milpipe.data.tables.columns import listing
 from milpipe.data.tables.label_table import LabelTable, report_unmatched
-from milpipe.errors import InputError
+from milpipe.errors import InputError, listing, option
 
 _FEATURE_KEYS = ("features", "feats", "embeddings")
 _COORDINATE_KEYS = ("coords", "coordinates")
 _SOURCE_SUFFIXES = (*BAG_SUFFIXES, ".pt", ".svs", ".tif", ".tiff", ".ndpi", ".mrxs")
 
 
-def read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+def read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None, keep_unlisted: bool) -> Dataset:
+    """Read a folder's files as bags, in the order of the label table if there is one.
+
+    With `keep_unlisted`, as for prediction, the table only orders and joins the files, and need not list them all.
+    """
     paths = _bag_files(folder)
-    if labels is None:
-        members = {position: [path] for position, path in enumerate(paths.values())}
-        ids = np.array(list(paths))
-    else:
-        members = _match(paths, labels, options.skip_unmatched)
-        ids = labels.ids[list(members)]
-    bags = [[BagFile(path, options) for path in joined] for joined in members.values()]
+    members, absent, unlisted = _match(paths, labels) if labels else ({}, [], list(paths))
+    ids, joined_paths = labels.ids[list(members)].tolist() if labels else [], list(members.values())
+    if labels is None or (keep_unlisted and not labels.joins_files and not options.skip_unmatched):
+        ids, joined_paths, unlisted = ids + unlisted, joined_paths + [[paths[stem]] for stem in unlisted], []
+    unmatched = {
+        "Rows of the label table without a file": absent,
+        "Files without a row": [paths[stem].name for stem in unlisted],
+    }
+    report_unmatched(unmatched, go_on=bool(ids) and (options.skip_unmatched or (keep_unlisted and not unlisted)))
+    bags = [[BagFile(path, options) for path in joined] for joined in joined_paths]
     files = [file for joined in bags for file in joined]
     for file in files:
         if file.shape[1] != files[0].shape[1]:
@@ -45,10 +52,10 @@ def read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None) -
     limits.check_memory(instances.shape[0] * 8)
     offsets = offsets_from_sizes([sum(file.shape[0] for file in joined) for joined in bags])
     dataset = Dataset(Bags(instances, offsets, ids), coordinates=_coordinates(files))
-    if len(files) > len(bags):
+    if len(files) > len(bags) or (labels is not None and labels.joins_files):
         stems = np.array([file.path.stem for file in files], dtype=object)
         dataset = replace(dataset, instance_ids=np.repeat(stems, np.diff(instances.starts)))
-    return dataset if labels is None else labels.describe(dataset, np.array(list(members)))
+    return dataset if labels is None or keep_unlisted else labels.describe(dataset, np.array(list(members)))
 
 
 class BagFile:
@@ -73,6 +80,7 @@ class BagFile:
             return np.array(arrays[self.key][(0, rows) if self.batched else rows])
 
     def coordinates(self) -> np.ndarray:
+        """Return the positions of the file's instances."""
         with self._open() as arrays:
             array = arrays[self.coordinates_key]
             if array.shape[-2:-1] != self.shape[:1] or array.dtype.kind not in "iuf":
@@ -107,7 +115,7 @@ def _features_key(arrays: dict[str, Any], key: str | None, coordinates_key: str)
         matrices = [name for name, array in arrays.items() if array.ndim > 1 and name != coordinates_key]
         found = [name for name in matrices if name in _FEATURE_KEYS] or matrices
     if len(found) != 1:
-        raise InputError(f"Pass --key with the array that holds the features, among {listing(arrays) or 'none'}.")
+        raise InputError(f"Pass {option('key')} with the array of features, among {listing(arrays) or 'none'}.")
     return found[0]
 
 
@@ -124,8 +132,8 @@ def _bag_files(folder: Path) -> dict[str, Path]:
     return {same_text(path.stem): path for path in paths}
 
 
-def _match(paths: dict[str, Path], labels: LabelTable, skip_unmatched: bool) -> dict[int, list[Path]]:
-    """The files of each bag of the label table, by the bag's position there."""
+def _match(paths: dict[str, Path], labels: LabelTable) -> tuple[dict[int, list[Path]], list[str], list[str]]:
+    """Return each bag's files by its position in the label table, the rows without a file, and the unlisted files."""
     names, which = labels.cells.ids(labels.roles.get("file", labels.roles["bag"])[0])
     members: dict[int, list[Path]] = {}
     owners: dict[str, int] = {}
@@ -139,14 +147,11 @@ def _match(paths: dict[str, Path], labels: LabelTable, skip_unmatched: bool) -> 
             members.setdefault(bag, []).append(paths[stem])
         elif owners[stem] != bag:
             raise InputError(f"{labels.cells.place(row)} of the label table puts {name!r} in a second bag.")
-    spare = [path.name for stem, path in paths.items() if stem not in owners]
-    unmatched = {"Rows of the label table without a file": absent, "Files without a row": spare}
-    report_unmatched(unmatched, go_on=skip_unmatched and bool(members))
-    return members
+    return members, absent, [stem for stem in paths if stem not in owners]
 
 
 def _stem(name: str, paths: dict[str, Path]) -> str:
-    """A table may give a file with its folder and suffix, or those of the slide it was made from."""
+    """Return the stem of a file that a table may give with a folder and a suffix, its own or its slide's."""
     if name in paths:
         return name
     path = PureWindowsPath(name)  # takes either kind of slash

@@ -18,8 +18,7 @@ from milpipe.data.options import ReadOptions
 from milpipe.data.readers import matlab_process
 from milpipe.data.readers.files import parsing
 from milpipe.data.tables.cell_values import Cells, Table, whole_if_possible
-from milpipe.data.tables.columns import listing
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import InputError, listing, option, unknown_name
 
 _RESAVE = (
     "In MATLAB, put the instances in a matrix `features`, with one entry per row in `bag_ids` and `labels`, and run "
@@ -28,7 +27,8 @@ _RESAVE = (
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Table | Dataset:
-    variables = _load_apart(path)
+    """Read the bags of a MATLAB file, from the variable `options.key` if that is given."""
+    variables = _load_in_subprocess(path)
     if options.key is not None:
         if options.key not in variables:
             raise unknown_name("variable", options.key, variables)
@@ -37,12 +37,13 @@ def read_matlab(path: Path, options: ReadOptions) -> Table | Dataset:
 
 
 def find_bags(variables: dict[str, Any]) -> Table | Dataset:
+    """Return the bags among a MATLAB file's variables, in whichever layout they are."""
     with parsing("in a MATLAB layout for bags"):
         if {"features", "bag_ids"} <= set(variables):
             return _table(variables["features"], variables["bag_ids"], variables.get("labels"))
         readers = {name: reader for name, value in variables.items() if (reader := _reader_for(value))}
         if len(readers) > 1:
-            raise InputError(f"Each of the variables {listing(readers)} holds bags. Pass --key with one.")
+            raise InputError(f"Each of the variables {listing(readers)} holds bags. Pass {option('key')} with one.")
         for name, reader in readers.items():
             return reader(variables[name])
     if any(isinstance(value, MatlabOpaque) for value in variables.values()):
@@ -50,7 +51,7 @@ def find_bags(variables: dict[str, Any]) -> Table | Dataset:
     raise InputError(f"None of the variables ({listing(variables)}) is in a known layout for bags. {_RESAVE}")
 
 
-def _load_apart(path: Path) -> dict[str, Any]:
+def _load_in_subprocess(path: Path) -> dict[str, Any]:
     command = [sys.executable, "-P", matlab_process.__file__]
     with parsing("a MATLAB file"):
         with path.open("rb") as file:
@@ -67,7 +68,7 @@ def _load_apart(path: Path) -> dict[str, Any]:
 
 
 def strings(values: Any) -> list[str]:
-    """A char matrix or a cell array of single values, as trimmed text."""
+    """Return a char matrix or a cell array of single values, as trimmed text."""
     return [str(np.ravel(value)[0]).strip() if np.size(value) else "" for value in np.ravel(values)]
 
 
@@ -120,20 +121,21 @@ def _prtools(variable: np.ndarray) -> Table:
 
 
 def _cell_array(cells: np.ndarray) -> Dataset:
-    """Bags × 2: a matrix and a label. The matrices' last column usually repeats or refines that label."""
+    """Read a cell array with a matrix and a label per bag. A matrix's last column may hold instance labels."""
     ids = np.arange(1, len(cells) + 1).astype(str)
     bags = Bags.from_list([_checked(bag) for bag in cells[:, 0]], ids)
     if (sizes := np.array([np.size(label) for label in cells[:, 1]])).min() != 1 or sizes.max() != 1:
         raise InputError(f"Bag '{ids[np.argmax(sizes != 1)]}' needs exactly one label in the second column.")
     y = whole_if_possible(_column(np.array([np.ravel(label)[0] for label in cells[:, 1]])))
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise InputError(f"Bag '{ids[np.argmin(np.isfinite(y))]}' has no label.")
     last = whole_if_possible(_column(bags.instances[:, [-1]]))
     label_values = [-1, 0, 1, 2, *(np.unique(y) if y.dtype.kind != "U" else ())]
     if bags.n_features == 1 or not np.isin(last, label_values).all():
         return Dataset(bags, y)
     highest = np.maximum.reduceat(last, bags.offsets[:-1])
-    decides_label = len(set(zip(highest, y, strict=True))) == len(set(y)) == len(set(highest))
+    known = y == y  # NaN marks an unlabelled bag
+    decides_label = (
+        len(set(zip(highest[known], y[known], strict=True))) == len(set(y[known])) == len(set(highest[known]))
+    )
     refines = decides_label and (last != highest[bags.owners]).any()
     return Dataset(
         Bags(bags.instances[:, :-1], bags.offsets, ids),

@@ -1,230 +1,264 @@
 """`read_bags`: from a file, a folder or a data frame to a `Dataset`."""
 
-from dataclasses import replace
-from importlib import import_module
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, Self
 
-import numpy as np
-
+from milpipe.data.checks.review import check_positive_class, reviewed, without_unlabelled
 from milpipe.data.dataset import Dataset
-from milpipe.data.labels import class_position
+from milpipe.data.formats import FORMATS, GENERAL_OPTIONS
 from milpipe.data.layout import Layout
-from milpipe.data.named.registry import knows, load_dataset
-from milpipe.data.options import ReadOptions, flag
-from milpipe.data.readers.files import format_of, label_table_of, naming
-from milpipe.data.select import append_test, select_features, select_labels
-from milpipe.data.source import DataSource
-from milpipe.data.tables import notices
+from milpipe.data.options import ReadOptions
+from milpipe.data.readers.delimited import first_lines
+from milpipe.data.readers.files import format_of, label_table_in, naming, tables_in
+from milpipe.data.readers.frames import open_frame, open_label_frame
+from milpipe.data.readers.sparse_text import looks_sparse
+from milpipe.data.roles import LABEL_TABLE_ROLES, TABLE_ROLES
+from milpipe.data.select import grouped_by, mark_unlabelled, select_features, select_labels
 from milpipe.data.tables.assemble import dataset_from_table
 from milpipe.data.tables.cell_values import Table
-from milpipe.data.tables.columns import listing, lookup
+from milpipe.data.tables.columns import lookup
 from milpipe.data.tables.label_table import LabelTable
-from milpipe.errors import InputError
+from milpipe.errors import InputError, listing, option
 
-_COLUMN_OPTIONS = ("bag", "group", "split", "instance", "instance_label", "coordinates")
-_GENERAL_OPTIONS = (
-    "label",
-    "positive",
-    "target",
-    "features",
-    "ignore",
-    "labels",
-    "skip_unmatched",
-    "format",
-    "encoding",
-)
-
-# Per format: its reader, imported on first use, and the options it takes besides the general ones.
-_READERS = {
-    "csv": ("delimited", "open_delimited", (*_COLUMN_OPTIONS, "separator", "decimal")),
-    "c45": ("c45", "open_c45", (*_COLUMN_OPTIONS, "separator", "decimal")),
-    "xlsx": ("workbook", "open_workbook", (*_COLUMN_OPTIONS, "sheet", "decimal")),
-    "parquet": ("arrow", "open_parquet", _COLUMN_OPTIONS),
-    "arff": ("arff", "open_arff", _COLUMN_OPTIONS),
-    "sparse": ("sparse_text", "open_sparse_text", ("instance_label",)),
-    "mat": ("matlab", "read_matlab", ("key", "instance_label")),
-    "npz": ("npz", "read_npz", ("group", "split")),
-}
+_TABLE_DIALECT = ("sheet", "separator", "decimal")
 
 
 def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     """Read bags from a file, a folder with one file per bag, or a pandas, polars or Arrow table.
 
+    The result is ready to train on: related bags are grouped, and bags without a label are left out, unless no bag
+    has one. To predict every bag of a partly labelled file, give its path to the model.
+
+    A column is given by its name, in any letter case, or by its number from 1. Usual names such as `bag` and `label`
+    need not be given.
+
     Parameters
     ----------
     path_or_frame : path or data frame
-        A table has one row per instance; a bag's rows need not be adjacent.
-    bag, label, group, split, instance, instance_label : str or int, optional
-        Columns, by name in any letter case or by number from 1. Obvious names need not be given.
+        A table has one row per instance. A bag's rows need not be adjacent.
+    bag : str or int, optional
+        The column that names each row's bag.
+    label : str, int or list, optional
+        The column of bag labels, or several for a multi-label task.
     positive : label, optional
         The positive class.
     target : {"binary", "multiclass", "multilabel", "regression"}, optional
         What the labels are, where they do not tell.
+    group : str or int, optional
+        The column whose bags must share a fold, or "none" if the bags are independent. By default it is the column
+        that identifies subjects, by its name or its content.
+    split : str or int, optional
+        The column of train/test marks or fold names.
+    instance : str or int, optional
+        The column of instance ids.
+    instance_label : str, int or list, optional
+        The columns of true instance labels.
+    coordinates : str or list, optional
+        The columns, or the HDF5 array, of instance positions.
     features, ignore : str or list of str, optional
-        Names or globs of the columns that are, or are not, features.
+        Names or globs of the columns that are, or are not, features. A feature named in full is never questioned.
     labels : path, data frame, Series or dict, optional
         A separate table of labels, keyed by bag.
-    **options
-        The rest of `milpipe.data.options.ReadOptions`: `key`, `sheet`, `decimal`, `encoding`, ….
+    file : str or int, optional
+        The column of the label table that names each file of a folder.
+    key : str, optional
+        The array in each HDF5 file, or the variable in a MATLAB file.
+    skip_unmatched : bool, default False
+        Go on without bags, files or label rows that have no partner.
+    format : str, optional
+        The format, where the file's suffix does not tell.
+    sheet : str, optional
+        The worksheet of an Excel file.
+    separator, decimal : str, optional
+        The character between cells and the decimal mark. By default they are found from the first rows.
+    encoding : str, default "utf-8"
+        The encoding of text files.
 
     Returns
     -------
     Dataset
         Bags in order of first appearance, with their ids as text.
+
+    Raises
+    ------
+    InputError
+        If the data cannot be read, if a feature restates the label, or if it is unclear which bags are related. The
+        message names the keywords that settle it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import milpipe
+    >>> cells = pd.DataFrame({
+    ...     "biopsy": ["a", "a", "b", "c"],
+    ...     "patient": ["p1", "p1", "p1", "p2"],
+    ...     "label": [1, 1, 1, 0],
+    ...     "area": [0.5, 2.5, 2.0, 0.75],
+    ... })
+    >>> data = milpipe.read_bags(cells, bag="biopsy")
+    >>> data
+    Dataset(3 bags, 4 instances, 1 features; y, groups)
+    >>> data.groups.tolist()
+    ['p1', 'p1', 'p2']
     """
-    if isinstance(path_or_frame, str) and knows(path_or_frame) and not Path(path_or_frame).exists():
+    if isinstance(path_or_frame, str) and re.fullmatch(r"[\w-]+", path_or_frame) and not Path(path_or_frame).exists():
         raise InputError(f"There is no file or folder {path_or_frame}. Datasets load by name with load_dataset.")
-    label_frame = None if isinstance(options.get("labels"), str | PathLike) else options.pop("labels", None)
-    dataset = read_quietly(path_or_frame, ReadOptions.parse(options), label_frame)
-    _check_positive(dataset)
-    notices.report(dataset)
-    return dataset
+    reader = Reader.of(options)
+    dataset = reader.read(path_or_frame)
+    check_positive_class(dataset)
+    return without_unlabelled(reviewed(dataset, reader.options))
 
 
-def read_source(source: DataSource, layout: Layout | None = None) -> Dataset:
-    """A study's dataset, with its test file appended. `layout` is that of the model which it is read for."""
-    options = source.without()
-    found = source.path or load_dataset(source.generator or source.title, **source.params)
-    dataset = read_quietly(found, options, layout=layout)
-    if source.test is not None:
-        test = read_quietly(source.test, options)
-        with naming(source.test):
-            dataset = append_test(dataset, test)
-    dataset = replace(dataset, name=source.title)
-    _check_positive(dataset)
-    if source.path is not None and layout is None:
-        notices.report(dataset)
-    return dataset
+@dataclass(frozen=True)
+class Reader:
+    """Reads a dataset as it stands, before the checks that training needs.
 
+    Attributes
+    ----------
+    options : ReadOptions
+    label_frame : data frame, Series or dict, optional
+        A label table in memory, in place of the file `options.labels`.
+    layout : Layout, optional
+        The columns of the model that the data is read for.
+    """
 
-def _check_positive(dataset: Dataset) -> None:
-    """Only with two classes: a file to predict may hold a single one."""
-    if dataset.positive is not None and dataset.y is not None and len(classes := np.unique(dataset.y)) == 2:
-        class_position(classes, dataset.positive)
+    options: ReadOptions
+    label_frame: Any = None
+    layout: Layout | None = None
 
+    @classmethod
+    def of(cls, keywords: dict[str, Any], layout: Layout | None = None) -> Self:
+        """Make a reader from the keywords of `read_bags`."""
+        keywords = dict(keywords)
+        frame = None if isinstance(keywords.get("labels"), str | PathLike) else keywords.pop("labels", None)
+        return cls(ReadOptions.parse(keywords), frame, layout)
 
-def read_quietly(source: Any, options: ReadOptions, label_frame: Any = None, layout: Layout | None = None) -> Dataset:
-    """Read a path or a frame, or apply options to a `Dataset`, without reporting the columns used."""
-    if not isinstance(source, str | PathLike):
-        labels = _label_table(options.labels if label_frame is None else label_frame, options, False, layout)
-        options = _for_main_table(options, labels)
+    @property
+    def labelled(self) -> bool:
+        """Whether labels, groups and splits are parsed. For prediction they are not."""
+        return self.layout is None or self.layout.labelled
+
+    def read(self, source: Any) -> Dataset:
+        """Read a path or a data frame, or apply the options to a `Dataset`."""
+        path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+        if path is not None and format_of(path, self.options) == "folder":
+            return self._read_folder(path)
+        labels = self._label_table(self.options.labels, by_file=False)
+        options = self.options
+        if labels is not None:
+            named_there = [role for role in LABEL_TABLE_ROLES if role in labels.roles or not self.labelled]
+            options = options.without("label", *named_there)
         if isinstance(source, Dataset):
             _check_options(options, (), "a dataset that loads by name")
-            return _finish(source, options, labels)
-        _check_options(options, _COLUMN_OPTIONS, "a data frame")
-        return _finish(_open_frame(source), options, labels, layout)
-    path = Path(source).expanduser()
-    kind = format_of(path, options)
-    table = label_table_of(path, options) if kind == "folder" else options.labels
-    labels = _label_table(table if label_frame is None else label_frame, options, kind == "folder", layout)
-    with naming(path):
-        if kind == "folder":
-            dataset = _read_folder(path, options, labels)
+            return self._finish(source, options, labels)
+        if path is None:
+            _check_options(options, TABLE_ROLES, "a data frame")
+            return self._finish(open_frame(source), options, labels)
+        with naming(path):
+            dataset = self._finish(_open(path, _format_of_file(path, options), options), options, labels)
+        return replace(dataset, name=dataset.name or path.stem)
+
+    def _read_folder(self, folder: Path) -> Dataset:
+        options, table = self.options, self.options.labels
+        joined = self.layout is not None and self.layout.needs_joined_files(options)
+        needs_table = self.labelled or joined or options.bag  # otherwise, several tables are no reason to stop
+        if table is None and self.label_frame is None and (needs_table or len(tables_in(folder)) == 1):
+            table = label_table_in(folder)
+        labels = self._label_table(table, by_file=True)
+        with naming(folder):
+            if self.layout and joined and not (labels and labels.joins_files):
+                raise self.layout.files_not_joined()
+            if labels is not None:
+                options = options.without("bag", "file", *LABEL_TABLE_ROLES, *_TABLE_DIALECT)
+            elif self.layout and options.bag in self.layout.columns.get("file", ()):
+                options = options.without("bag")
+            without = "" if labels else f" without {option('labels')}"
+            _check_options(options, FORMATS["folder"].options, f"a folder{without}")
+            dataset = _reader("folder")(folder, options, labels, keep_unlisted=not self.labelled)
+            return replace(self._finish(dataset, options, None), name=folder.stem)
+
+    def _label_table(self, path: Path | None, by_file: bool) -> LabelTable | None:
+        def read(table: Table) -> LabelTable:
+            options = self.layout.filled(self.options, table.names) if self.layout else self.options
+            return LabelTable.read(table, options, by_file, self.labelled)
+
+        if self.label_frame is not None:
+            return read(open_label_frame(self.label_frame))
+        if path is None:
+            return None
+        path, own = (
+            path.expanduser(),
+            self.options.only("encoding", "bag", "label", *(_TABLE_DIALECT if by_file else ())),
+        )
+        kind = format_of(path, own) or "csv"
+        with naming(path):
+            if not FORMATS[kind].plain_table:
+                raise InputError("A label table is a CSV, TSV, Parquet or .xlsx file.")
+            return read(_open(path, kind, own))
+
+    def _finish(self, found: Table | Dataset, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+        """Apply the options that the format's reader has not, and join the label table."""
+        if isinstance(found, Table) and found.matrix is None:
+            dataset, options = self._from_table(found, options, labels), options.without("features", "ignore")
+        elif isinstance(found, Table):
+            dataset = self._from_table(found, options.without("features", "ignore", "group"), labels)
+        elif options.instance_label:
+            raise InputError(f"{option('instance_label')} cannot be used with a cell array, whose last column is that.")
         else:
-            options = _for_main_table(options, labels)
-            dataset = _finish(_open(path, kind, options), options, labels, layout)
-    return replace(dataset, name=dataset.name or path.stem)
+            dataset = mark_unlabelled(found)
+            if options.label and self.labelled:
+                dataset = select_labels(dataset, options.label)
+        if options.group is False:
+            dataset = replace(dataset, groups=None, columns=dataset.columns | {"group": ()})
+        elif options.group and self.labelled and not (isinstance(found, Table) and found.matrix is None):
+            dataset = grouped_by(dataset, options.group)
+        if options.features or options.ignore:
+            dataset = select_features(dataset, options.features, options.ignore)
+        if labels is not None and (self.labelled or options.skip_unmatched):
+            dataset = labels.attach(dataset, options.skip_unmatched)
+        return replace(dataset, **options.only("positive", "target").given())
+
+    def _from_table(self, table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+        in_label_table = [role for role in LABEL_TABLE_ROLES if labels and role in labels.roles]
+        if self.layout is not None:
+            options = self.layout.options_for(table, options, in_label_table)
+        own_labels = table.defaults.get("label", ())
+        if len(own_labels) > 1:  # in a multi-label file, a number counts among the labels
+            if beyond := [name for name in options.label if name.isdigit() and not lookup(name, own_labels)]:
+                raise InputError(f"There is no label {beyond[0]}; the labels are {listing(own_labels)}.")
+            chosen = tuple(lookup(name, own_labels)[0] if name.isdigit() else name for name in options.label)
+            options = options.model_copy(update={"label": chosen})
+        if labels is not None:  # copies of the label table's columns must not become features
+            theirs = {name.casefold() for role in in_label_table for name in labels.roles[role]}
+            copies = tuple(name for name in table.names if name.casefold() in theirs)
+            options = options.model_copy(update={"ignore": options.ignore + copies})
+        return dataset_from_table(table, options, self.labelled)
 
 
-def _open(path: Path, kind: str, options: ReadOptions) -> Table | Dataset:
-    if kind == "zarr":
-        from milpipe.data.zarr_dataset import open_dataset
-
-        _check_options(options, (), "a Zarr dataset")
-        return open_dataset(path)
-    if kind == "text":
-        from milpipe.data.readers.delimited import first_lines
-        from milpipe.data.readers.sparse_text import looks_sparse
-
-        delimited = "c45" if path.suffix.lower() == ".data" else "csv"
-        kind = "sparse" if looks_sparse(first_lines(path, options.encoding)) else delimited
-    module, function, accepted = _READERS[kind]
-    _check_options(options, accepted, f"the {kind} format")
-    return getattr(import_module(f"milpipe.data.readers.{module}"), function)(path, options)
+def _format_of_file(path: Path, options: ReadOptions) -> str:
+    """Return the format that the option or the suffix gives, or else the text format that the first lines show."""
+    if known := format_of(path, options):
+        return known
+    if looks_sparse(first_lines(path, options.encoding)):
+        return "sparse"
+    return "c45" if path.suffix.lower() == ".data" else "csv"
 
 
-def _open_frame(frame: Any) -> Table:
-    from milpipe.data.readers.arrow import open_frame
-
-    return open_frame(frame)
+def _reader(kind: str) -> Any:
+    return resolve_name(f"milpipe.data.{FORMATS[kind].reader}")
 
 
-def _read_folder(folder: Path, options: ReadOptions, labels: LabelTable | None) -> Dataset:
-    from milpipe.data.readers.folder import read_folder
-
-    for_table = ("bag", "file", "group", "split", "sheet", "separator", "decimal") if labels else ()
-    _check_options(options, ("key", "coordinates", *for_table), "a folder" + " without --labels" * (not labels))
-    return _finish(read_folder(folder, options, labels), options.without("label") if labels else options, None)
+def _open(path: Path, kind: str, options: ReadOptions) -> Any:
+    _check_options(options, FORMATS[kind].options, f"the {kind} format")
+    return _reader(kind)(path, options)
 
 
-def _label_table(source: Any, options: ReadOptions, by_file: bool, layout: Layout | None) -> LabelTable | None:
-    if source is None:
-        return None
-    if not isinstance(source, Path):
-        from milpipe.data.readers.arrow import open_label_frame
-
-        return _read_labels(open_label_frame(source), options, by_file, layout)
-    shared = ("encoding", "bag", "label", *(("sheet", "separator", "decimal") if by_file else ()))
-    own = ReadOptions.parse({name: getattr(options, name) for name in shared})
-    path = source.expanduser()
-    kind = format_of(path, own)
-    with naming(path):
-        if kind not in ("csv", "text", "xlsx", "parquet"):
-            raise InputError("A label table is a CSV, TSV, Parquet or .xlsx file.")
-        table = _open(path, "csv" if kind == "text" else kind, own)
-        assert isinstance(table, Table)
-        return _read_labels(table, options, by_file, layout)
-
-
-def _read_labels(table: Table, options: ReadOptions, by_file: bool, layout: Layout | None) -> LabelTable:
-    return LabelTable.read(table, options if layout is None else layout.filled(options, table.names), by_file)
-
-
-def _for_main_table(options: ReadOptions, labels: LabelTable | None) -> ReadOptions:
-    """Without the roles that the label table fills."""
-    return options if labels is None else options.without("label", *({"group", "split"} & set(labels.roles)))
-
-
-def _check_options(options: ReadOptions, accepted: tuple[str, ...], what: str) -> None:
-    """An option that had no effect, such as an unheeded `group`, would give a wrong result in silence."""
-    if useless := [name for name in options.given() if name not in accepted + _GENERAL_OPTIONS]:
-        raise InputError(f"{', '.join(map(flag, useless))} cannot be used with {what}.")
-
-
-def _finish(
-    found: Table | Dataset, options: ReadOptions, labels: LabelTable | None, layout: Layout | None = None
-) -> Dataset:
-    """Apply the options to what a reader found."""
-    choose_features = not isinstance(found, Table) or found.matrix is not None
-    if isinstance(found, Table):
-        own = options.without("features", "ignore") if choose_features else options
-        if layout is not None:
-            own = layout.options_for(found, own, labels.roles if labels else ())
-        dataset = _from_table(found, own, labels)
-    else:
-        if options.instance_label:
-            raise InputError("--instance-label cannot be used with a cell array; its last column is read as such.")
-        dataset = select_labels(found, options.label) if options.label else found
-    if choose_features and (options.features or options.ignore):
-        dataset = select_features(dataset, options.features, options.ignore)
-    if labels is not None:
-        dataset = labels.attach(dataset, options.skip_unmatched)
-    return replace(
-        dataset, **{name: value for name, value in options.given().items() if name in ("positive", "target")}
-    )
-
-
-def _from_table(table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
-    own_labels = table.defaults.get("label", ())
-    if len(own_labels) > 1:  # in a multi-label file, a number counts among the labels
-        if beyond := [name for name in options.label if name.isdigit() and not lookup(name, own_labels)]:
-            raise InputError(f"There is no label {beyond[0]}; the labels are {listing(own_labels)}.")
-        chosen = tuple(lookup(name, own_labels)[0] if name.isdigit() else name for name in options.label)
-        options = options.model_copy(update={"label": chosen})
-    if labels is not None:  # copies of the label table's columns must not become features
-        theirs = [name for role in ("label", "group", "split") for name in labels.roles.get(role, ())]
-        copies = tuple(name for name in table.names if name.casefold() in map(str.casefold, theirs))
-        options = options.model_copy(update={"ignore": options.ignore + copies})
-    return dataset_from_table(table, options)
+def _check_options(options: ReadOptions, accepted: Sequence[str], what: str) -> None:
+    """Refuse options that would have no effect: an unheeded `split` would give a wrong result in silence."""
+    if useless := [name for name in options.given() if name not in (*accepted, *GENERAL_OPTIONS)]:
+        raise InputError(f"{', '.join(map(option, useless))} cannot be used with {what}.")

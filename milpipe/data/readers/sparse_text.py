@@ -23,11 +23,13 @@ _LINES_PER_BLOCK = 2048
 
 
 def looks_sparse(lines: list[str]) -> bool:
+    """Return whether a file's first lines are in this format."""
     content = [line for _, line in _content(iter(lines))][:3]
     return any((head := _HEAD.match(line)) and re.match(r"\s+\d+:|$", line[head.end() :]) for line in content)
 
 
 def open_sparse_text(path: Path, options: ReadOptions) -> Table:
+    """Read the ids and labels as a table, and the features as a sparse matrix beside it."""
     heads: list[tuple[str, ...]] = []
     numbers: list[int] = []
     blocks: list[tuple[np.ndarray, ...]] = []
@@ -65,7 +67,7 @@ def _head(number: int, line: str) -> re.Match[str]:
 
 
 def _entries(heads: list[re.Match[str]], numbers: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For a block of lines: entries per line, and their columns (from 0) and values."""
+    """Return the number of entries in each line of a block, and their columns (from 0) and values."""
     tokens = pc.utf8_split_whitespace(pa.array([head.string for head in heads], pa.large_string()))
     pairs = pc.list_slice(tokens, 1)
     sizes, flat = pc.list_value_length(pairs).to_numpy(), pairs.flatten()

@@ -14,12 +14,13 @@ from milpipe.data import limits
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import parsing
 from milpipe.data.tables.cell_values import Cells, Table
-from milpipe.data.tables.columns import listing, lookup
+from milpipe.data.tables.columns import lookup
 from milpipe.data.tables.header import SAMPLE_ROWS, decimal_mark, find_header
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import InputError, listing, option, unknown_name
 
 
 def open_workbook(path: Path, options: ReadOptions) -> Table:
+    """Read the worksheet that `options.sheet` names, or the only one that holds a table."""
     with parsing("an .xlsx workbook"), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
         if (size := limits.unpacked_size(path)) > limits.MAX_WORKBOOK_BYTES:
@@ -34,7 +35,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Table:
     whole = Table.of(Cells(table, numbers[header.body :]), header.defaults)
 
     def read(text: list[str], numeric: list[str]) -> Cells:
-        """Numbers that were pasted in as text may have decimal commas."""
+        # Numbers that were pasted in as text may have decimal commas.
         typed = (cell for name in numeric for cell in table[name][:SAMPLE_ROWS].to_pylist())
         return replace(whole.read(text, numeric), decimal=options.decimal or decimal_mark(typed, None) or ".")
 
@@ -51,7 +52,7 @@ def _choose_sheet(book: Any, name: str | None) -> Any:
         return sheets[found[0]]
     tables = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible" and _holds_table(sheet)]
     if len(tables) > 1:
-        raise InputError(f"The sheets {listing(tables)} each hold a table. Pass --sheet with one.")
+        raise InputError(f"The sheets {listing(tables)} each hold a table. Pass {option('sheet')} with one.")
     return sheets[tables[0]] if tables else book.worksheets[0]
 
 
@@ -61,7 +62,7 @@ def _holds_table(sheet: Any) -> bool:
 
 
 def _text(cell: Any) -> str:
-    """A cell as text. A whole number keeps the zeros that its format pads it with, as ids such as 007 have."""
+    """Return a cell as text. A whole number keeps the zeros that its format pads it with, as ids such as 007 have."""
     value = cell.value
     if value is None:
         return ""
@@ -71,7 +72,7 @@ def _text(cell: Any) -> str:
 
 
 def _filled_rows(sheet: Any) -> dict[int, list[str]]:
-    """Rows by their number, each up to its last filled cell."""
+    """Return the rows that are not empty by their number, each up to its last filled cell."""
     rows, width = {}, 0
     for number, cells in enumerate(sheet.iter_rows(), start=1):
         row = [_text(cell) for cell in cells]

@@ -14,106 +14,141 @@ from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
+from milpipe.data.roles import (
+    IDENTIFIER,
+    MAY_BE_A_COUNT,
+    NOT_A_FEATURE,
+    ROLES,
+    SUBJECT_WORD,
+    Roles,
+    named_like,
+)
+from milpipe.data.tables.bag_values import bag_columns, bag_fields, side_by_side, worth_reading
 from milpipe.data.tables.cell_values import NUMBER, Cells, Table, whole_if_possible
-from milpipe.data.tables.columns import Roles, assign_roles, listing
-from milpipe.errors import InputError
+from milpipe.data.tables.columns import assign_roles, named_exactly
+from milpipe.errors import InputError, listing, option
 
 logger = logging.getLogger(__name__)
 
-_TEXT_ROLES = ("bag", "file", "label", "group", "split", "instance", "instance_label")
-_CELLS_PER_BLOCK = 2**18
+_CELLS_IN_CACHE = 2**18  # a block that is transposed should fit a processor's cache
+_MOST_CODES = 20  # whole numbers with more distinct values than this are not class or fold codes
 
 
-def dataset_from_table(table: Table, options: ReadOptions) -> Dataset:
-    roles = assign_roles(table.names, options, table.defaults)
-    if "features" not in roles and table.matrix is None:
-        raise InputError(f"No column is left to be a feature. The columns are {listing(table.names)}.")
-    cells = read_cells(table, roles, key=roles["bag"][0])
+def dataset_from_table(table: Table, options: ReadOptions, labelled: bool = True) -> Dataset:
+    """Gather a table's rows into bags. Unless `labelled`, its labels, groups and split are not parsed."""
+    for_bags = [name for name, role in ROLES.items() if not role.supervision]
+    # Without a list of features, the label columns must be found even for prediction, or they would be features.
+    roles = assign_roles(
+        table.names, options, table.defaults, [*ROLES] if labelled or not options.features else for_bags
+    )
+    if not labelled:
+        roles = {role: names for role, names in roles.items() if role not in ROLES or role in for_bags}
+    stored = table.stored if roles.get("label") == table.defaults.get("label") and options.labels is None else {}
+    insisted = named_exactly(options.features, roles["features"]).union(table.defaults.get("features", ()))
+    doubtful = [name for name in roles["features"] if name not in insisted and named_like(name, NOT_A_FEATURE)]
+    spare = worth_reading(roles["left_out"] + roles.get("ignored", ()) + roles["not_selected"]) if labelled else []
+    cells = table.read_roles(roles, spare + doubtful)
     ids, codes = cells.ids(roles["bag"][0])
     order, offsets = gather(codes)
-    fields = _guessed_fields(cells, roles, ids, codes) if table.guessed else bag_fields(cells, roles, codes)
-    if "instance" in roles:
-        names, which = cells.distinct(roles["instance"][0])
-        fields["instance_ids"] = names.to_numpy(zero_copy_only=False)[which[order]]
-    if "coordinates" in roles:
-        fields["coordinates"] = whole_if_possible(_matrix(_blocks(cells, roles["coordinates"]), order, cells.place))
-    if labelled := [found for name in roles.get("instance_label", ()) if (found := cells.labels(name))]:
-        fields["instance_y"] = _side_by_side([values[which[order]] for values, which in labelled])
-        if options.instance_label and "label" not in roles and options.labels is None:
-            fields["y"] = _any_positive(fields["instance_y"], offsets)
+
+    others = bag_columns(cells, spare + doubtful, codes)
+    not_measured = [name for name in doubtful if not _is_measurement(cells, name, codes, name in others)]
+    unsure = set(roles["features"]).difference(insisted, doubtful)
+    text = cells.columns_without_numbers(unsure)
+    others |= bag_columns(cells, worth_reading(text), codes)
+    _leave_out(roles, {*not_measured, *text})
+    if not roles["features"] and table.matrix is None:
+        raise InputError(f"No column is left to be a feature. The columns are {listing(table.names)}.")
+    if text:
+        logger.warning("Columns without numbers are not features, and are left out: %s.", listing(text))
+
+    target = options.target or stored.get("target")
+    fields = (_checked_guess if table.guessed else bag_fields)(cells, roles, ids, codes, target)
+    fields |= _instance_fields(cells, roles, codes, order, fields.get("unlabelled"))
+    if "instance_y" in fields and options.instance_label and "label" not in roles and options.labels is None:
+        fields["y"] = _any_positive(fields["instance_y"], offsets)
+    features = roles.pop("features")
     if table.matrix is None:
-        blocks = _blocks(cells, roles["features"])
+        blocks = _blocks(cells, features)
         cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder
         instances = _matrix(blocks, order, cells.place)
         _refuse_total_row(str(ids[-1]), instances, offsets)
     else:
         instances = table.matrix if isinstance(order, slice) else table.matrix[order]
-    feature_names = roles.pop("features", None)
-    return Dataset(Bags(instances, offsets, ids.astype(str)), feature_names=feature_names, columns=roles, **fields)
-
-
-def read_cells(table: Table, roles: Roles, key: str) -> Cells:
-    """The columns that have a role, without blank rows."""
-    text = list(dict.fromkeys(name for role in _TEXT_ROLES for name in roles.get(role, ())))
-    numeric = [name for name in roles.get("features", ()) + roles.get("coordinates", ()) if name not in text]
-    cells = table.read(text, numeric).without_blank_rows(key)
-    if cells.table.num_rows == 0:
-        raise InputError("The table has no rows of data.")
-    return replace(cells, bag=key)
-
-
-def first_appearance(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values in order of first appearance, and each entry's position among them."""
-    encoded = pa.array(values).dictionary_encode()
-    return np.array(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
+    return Dataset(
+        Bags(instances, offsets, ids.astype(str)),
+        feature_names=features or None,
+        columns={role: names for role, names in roles.items() if names},
+        bag_columns={name: values for name, values in others.items() if name not in features},
+        **fields | stored,
+    )
 
 
 def gather(codes: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
-    """The row order that brings each bag's rows together, and the bags' offsets in that order."""
+    """Return the row order that brings each bag's rows together, and the bags' offsets in that order."""
     adjacent = (codes[1:] >= codes[:-1]).all()
     return slice(None) if adjacent else np.argsort(codes, kind="stable"), offsets_from_sizes(np.bincount(codes))
 
 
-def bag_fields(cells: Cells, roles: Roles, codes: np.ndarray) -> dict[str, Any]:
-    """Labels, groups and split: what all rows of a bag must agree on. `codes` numbers bags as they first appear."""
-    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max() + 1, dtype=codes.dtype))
+def _leave_out(roles: Roles, names: set[str]) -> None:
+    roles["left_out"] += tuple(name for name in roles["features"] if name in names)
+    roles["features"] = tuple(name for name in roles["features"] if name not in names)
 
-    def per_bag(name: str, what: str, values: np.ndarray, which: np.ndarray) -> np.ndarray:
-        values, same = np.unique(values, return_inverse=True)  # "1" and "1.0" are one label
-        which = same.astype(which.dtype)[which]
-        own = which[first_rows]
-        if (differs := own[codes] != which).any():
-            row = int(np.argmax(differs))
-            here, first = values[[which[row], own[codes[row]]]].tolist()
-            advice = f" If these label the instances, pass --instance-label {name!r}." if what == "label" else ""
-            raise InputError(
-                f"{cells.place(row)} has the {what} {here!r} in column {name!r}, but {cells.unit.lower()} "
-                f"{cells.rows[first_rows[codes[row]]]} of the same bag has {first!r}. A bag has one {what}.{advice}"
-            )
-        return values[own]
 
+def _is_measurement(cells: Cells, name: str, codes: np.ndarray, describes_bags: bool) -> bool:
+    """Return whether the values of a column that is named like an id, a split or a label show it to be a feature."""
+    if cells.columns_without_numbers([name]):
+        return False
+    try:
+        values = cells.numbers(name).to_numpy()
+    except InputError:  # a measurement with a bad cell is a feature, so that the cell is reported
+        texts = cells.distinct(name)[0][:100].to_pylist()
+        fractions = [text for text in texts if re.fullmatch(r"\D?\d+[.,．]\d+\D?", text)]
+        return not describes_bags and len(fractions) > len(texts) / 5
+    filled = np.isfinite(values)
+    values, bags = values[filled], codes[filled]
+    one_per_bag = np.zeros(codes.max() + 1, values.dtype)
+    one_per_bag[bags] = values
+    varies = (one_per_bag[bags] != values).any()
+    if len(one_per_bag) == len(codes):  # no bag has two rows to differ
+        varies = not named_like(name, IDENTIFIER, SUBJECT_WORD)
+    if not varies or (values != np.round(values)).any():
+        return bool(varies)
+    if named_like(name, SUBJECT_WORD):  # such as the count of the word "family"
+        return not describes_bags
+    return named_like(name, MAY_BE_A_COUNT) and len(np.unique(values)) > _MOST_CODES
+
+
+def _instance_fields(
+    cells: Cells, roles: Roles, codes: np.ndarray, order: np.ndarray | slice, unlabelled: np.ndarray | None
+) -> dict[str, Any]:
+    """Return the fields of a `Dataset` that have an entry per instance. Only unlabelled bags may lack labels."""
     fields: dict[str, Any] = {}
-    labelled = {name: found for name in roles.get("label", ()) if (found := cells.labels(name))}
-    if labelled:
-        fields["y"] = _side_by_side([per_bag(name, "label", *found) for name, found in labelled.items()])
-        fields["label_names"] = tuple(labelled) if len(labelled) > 1 else None
-    for name in roles.get("group", ()):
-        values, which = cells.ids(name)
-        fields["groups"] = per_bag(name, "group", values.astype(str), which)
-    for name in roles.get("split", ()):
-        values, which = cells.ids(name)
-        fields["split"] = per_bag(name, "split", split_names(values), which)
+    if "instance" in roles:
+        names, which = cells.distinct(roles["instance"][0])
+        fields["instance_ids"] = names.to_numpy(zero_copy_only=False)[which[order]]
+    if "coordinates" in roles:
+        fields["coordinates"] = whole_if_possible(_matrix(_blocks(cells, roles["coordinates"]), order, cells.place))
+    labels = {name: found for name in roles.get("instance_label", ()) if (found := cells.labels(name, "multiclass"))}
+    for name, found in labels.items():
+        lacking = found.missing[found.codes]
+        if unlabelled is not None:
+            lacking &= ~unlabelled[codes].reshape(len(codes), -1).any(axis=1)
+        if lacking.any():
+            raise InputError(f"{cells.place(int(lacking.argmax()))} has no label in column {name!r}.")
+    if labels:
+        fields["instance_y"] = side_by_side(labels.values())[0][order]
     return fields
 
 
-def _guessed_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
-    """`bag_fields` for a file without a header, unless its values speak against the layout that was assumed."""
+def _checked_guess(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, target: Any) -> dict[str, Any]:
+    """Return `bag_fields` for a file without a header, unless its values speak against the assumed layout."""
     advice = (
-        "A file without a header is read as label, bag, features. Pass --bag and --label with their columns' "
-        "numbers, counting from 1."
+        f"A file without a header is read as label, bag, features. Pass {option('bag')} and {option('label')} with "
+        "their columns' numbers, counting from 1."
     )
     try:
-        fields = bag_fields(cells, roles, codes)
+        fields = bag_fields(cells, roles, ids, codes, target)
     except InputError as error:
         raise InputError(f"{error} {advice}") from None
     first = [name.replace(",", ".") for name in ids[:1000].tolist()]
@@ -124,25 +159,16 @@ def _guessed_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarr
     return fields
 
 
-def split_names(values: np.ndarray) -> np.ndarray:
-    """Any spelling of train and test as "train" and "test"; the names of folds as they are."""
-    spellings = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-    return np.array([spellings.get(value.lower(), value) for value in values.astype(str).tolist()])
-
-
 def _refuse_total_row(name: str, instances: np.ndarray, offsets: np.ndarray) -> None:
-    """Where no label is missing to give it away, a spreadsheet's last line would pass for a bag."""
+    """Refuse a spreadsheet's last line of sums, which would pass for a bag."""
     if re.search(r"\b(totals?|sum)\b", name.casefold()) and offsets[-1] - offsets[-2] == 1:
         sums = instances[:-1].sum(axis=0)
         if (np.isclose(instances[-1], sums, rtol=1e-3) & (sums != 0)).any():
             raise InputError(f"The last row, {name!r}, adds up the rows above it. Delete it.")
 
 
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
-
-
 def _any_positive(instance_y: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
+    """Return the bag labels that binary instance labels imply, or None if they are not binary."""
     if instance_y.dtype.kind not in "bi" or not np.isin(instance_y, (-1, 0, 1)).all():
         return None
     logger.info("There is no bag label column: a bag is positive if one of its instances is.")
@@ -150,14 +176,14 @@ def _any_positive(instance_y: np.ndarray, offsets: np.ndarray) -> np.ndarray | N
 
 
 def _blocks(cells: Cells, names: Sequence[str]) -> list[pa.RecordBatch]:
-    """Columns as floats, in blocks of rows that fit a processor's cache."""
+    """Return columns as floats, in blocks of rows."""
     limits.check_memory(len(cells.table) * len(names) * 4)
     numbers = pa.table([cells.numbers(name) for name in names], names=list(names))
-    return [block for block in numbers.to_batches(max(256, _CELLS_PER_BLOCK // len(names))) if len(block)]
+    return [block for block in numbers.to_batches(max(256, _CELLS_IN_CACHE // len(names))) if len(block)]
 
 
 def _matrix(blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Callable[[int], str]) -> np.ndarray:
-    """A row-major matrix. `blocks` is emptied on the way, so that its memory is freed as the matrix fills."""
+    """Return a row-major matrix. `blocks` is emptied on the way, so that its memory is freed as the matrix fills."""
     schema, starts = blocks[0].schema, offsets_from_sizes([len(block) for block in blocks]).tolist()
     narrow = all(kind == pa.float32() for kind in schema.types)
     matrix = np.empty((starts[-1], len(schema)), np.float32 if narrow else np.float64)
@@ -173,7 +199,7 @@ def _matrix(blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Call
             name = schema.names[column]
             problem = "a missing value" if np.isnan(values[row, column]) else "an infinite value"
             raise InputError(
-                f"{place(start + row)} has {problem} in column {name!r}. Fill it in, or pass --ignore {name!r}."
+                f"{place(start + row)} has {problem} in column {name!r}. Fill it in, or pass {option('ignore', name)}."
             )
         rows = slice(start, start + len(values))
         matrix[rows if destination is None else destination[rows]] = values

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from milpipe.data import limits
-from milpipe.data.tables.columns import Roles
-from milpipe.errors import InputError
+from milpipe.data.roles import ROLES, Roles
+from milpipe.errors import InputError, option
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _LABEL_WORDS = ("yes", "no", "positive", "negative", "pos", "neg")
+# In lower case. The first pattern never names a class; the second does in a column such as "known" and "unknown".
+_NO_VALUE = (
+    r"^(n[./]?a\.?|#n/a|#value!|#ref!|#div/0!|<na>|nan|null|\?+|'?--+|\[(unknown|discrepancy|pending)\]"
+    r"|\[?not[ _](available|applicable|reported|evaluated|recorded|assessed)\]?|)$"
+)
+_PROBABLY_NO_VALUE = (
+    r"^(\[?(unknown|unk|missing|unlabell?ed|not[ _](determined|known|tested|done))\]?|n[./]?d\.?|[-–—.])$"
+)
+_QUANTITY = r"^[<>≤≥~=$€£(+−－-]* ?[\pN.,][\pN.,．'’\pZ]*([eE][+-]?[0-9]+)? ?([%€)-]|[°µa-zA-Z/]{1,5})?$"
+_DATE = r"^[0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}$"
+_SAMPLE_CELLS = 5000
+
+
+class Labels(NamedTuple):
+    """A column of labels: its distinct `values`, each row's position among them, and which of them are `missing`.
+
+    A missing value is replaced by one that is present.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    missing: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,8 +48,8 @@ class Table:
     """A table whose column names are known, and whose cells are read once their roles are.
 
     `read(text, numeric)` gives those columns. `defaults` holds the roles that the format itself fixes, and `matrix`
-    the features of a format that keeps them apart from its columns. `guessed` says that nothing but custom speaks
-    for `defaults`.
+    the features of a format that keeps them apart from its columns. `guessed` says that `defaults` are only the usual
+    layout of a file without a header. `stored` holds the fields of `Dataset` that a converted file records.
     """
 
     names: Sequence[str]
@@ -34,13 +57,26 @@ class Table:
     defaults: Roles = field(default_factory=dict)
     matrix: Any = None
     guessed: bool = False
+    stored: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: Cells, defaults: Roles | None = None, matrix: Any = None) -> Table:
+        """Return a table whose cells are already in memory."""
+
         def read(text: list[str], numeric: list[str]) -> Cells:
             return replace(cells, table=cells.table.select(text + numeric))
 
         return cls(cells.table.column_names, read, defaults or {}, matrix)
+
+    def read_roles(self, roles: Roles, also_as_text: Sequence[str]) -> Cells:
+        """Read the columns that have a role, and some others as text, without blank rows."""
+        text = [name for role in ROLES if role != "coordinates" for name in roles.get(role, ())]
+        as_text = dict.fromkeys([*text, *also_as_text])
+        numeric = [name for name in roles.get("features", ()) + roles.get("coordinates", ()) if name not in as_text]
+        cells = self.read(list(as_text), numeric).without_blank_rows(roles["bag"][0])
+        if cells.table.num_rows == 0:
+            raise InputError("The table has no rows of data.")
+        return replace(cells, bag=roles["bag"][0])
 
 
 @dataclass(frozen=True)
@@ -54,6 +90,7 @@ class Cells:
     bag: str | None = None
 
     def place(self, row: int) -> str:
+        """Name a row and its bag for a message."""
         bag = as_text(self.table[self.bag][row : row + 1])[0].as_py() if self.bag else ""
         return f"{self.unit} {self.rows[row]}" + (f" (bag {bag[:80]!r})" if bag else "")
 
@@ -75,7 +112,7 @@ class Cells:
         return replace(self, table=table, rows=self.rows if only_at_end else np.asarray(self.rows)[keep])
 
     def distinct(self, name: str) -> tuple[pa.Array, np.ndarray]:
-        """A column's values as trimmed text, in order of first appearance, and each row's position among them."""
+        """Return a column's distinct values as trimmed text, and each row's position among them."""
         column = self.table[name]
         try:
             encoded = pc.dictionary_encode(_decoded(column), null_encoding="encode")
@@ -88,26 +125,43 @@ class Cells:
         return merged.dictionary, codes
 
     def ids(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """As `distinct`, for a column that names something in every row."""
+        """Return what `distinct` does, for a column that must name something in every row."""
         values, codes = self.distinct(name)
-        self._refuse(pc.equal(values, ""), codes, f"has no value in column {name!r}")
-        self._refuse_run_on(name, values, codes)
+        self._refuse(pc.equal(values, ""), codes, f"has no value in column {name!r}.")
+        self._refuse_unclosed_quote(name, values, codes)
         return values.to_numpy(zero_copy_only=False), codes
 
-    def labels(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-        """As `distinct`, as booleans, integers or floats where all values are. None for an empty column."""
+    def optional_ids(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `ids` does, for a column in which an id may be missing. Every missing id is ""."""
         values, codes = self.distinct(name)
-        lower = pc.utf8_lower(values)
-        missing = _among(lower, MISSING)
-        if pc.all(missing).as_py():
+        self._refuse_unclosed_quote(name, values, codes)
+        return np.where(missing_labels(values), "", values.to_numpy(zero_copy_only=False)), codes
+
+    def labels(self, name: str, target: str | None) -> Labels | None:
+        """Return a column's labels, as booleans, integers or floats if they all are. Return None if it has none."""
+        values, codes = self.distinct(name)
+        missing = missing_labels(values)
+        if missing.all():
             return None
-        self._refuse(missing, codes, f"has no label in column {name!r}")
-        self._refuse_run_on(name, values, codes)
+        self._refuse_unclosed_quote(name, values, codes)
+        values = pc.if_else(missing, values[int(missing.argmin())], values)
+        lower = pc.utf8_lower(values)
         if pc.all(_among(lower, ("true", "false"))).as_py():
-            return pc.equal(lower, "true").to_numpy(zero_copy_only=False), codes
+            return Labels(pc.equal(lower, "true").to_numpy(zero_copy_only=False), codes, missing)
         written = pc.replace_substring(self._with_points(values), "−", "-")
-        if pc.all(pc.match_substring_regex(written, f"^{NUMBER}$")).as_py():
-            return whole_if_possible(pc.cast(written, pa.float64()).to_numpy()), codes
+        is_number = _matches(written, f"^{NUMBER}$")
+        numbers = whole_if_possible(pc.cast(written.filter(is_number), pa.float64()).to_numpy())
+        if is_number.all():
+            return Labels(numbers, codes, missing)
+        n_numbers, has_bounds = len(np.unique(numbers)), _matches(values, "^[<>≤≥~]").any()
+        quantities = n_numbers > 10 or (n_numbers > 2 and (numbers.dtype.kind == "f" or has_bounds))
+        if target == "regression" or (target is None and quantities):
+            code = int((is_number | missing).argmin())
+            classes = "" if target else f" If the labels are classes, pass {option('target', 'multiclass')}."
+            raise InputError(
+                f"{self.place(int(np.argmax(codes == code)))} has the label {values[code].as_py()!r} in column "
+                f"{name!r}, where a plain number is needed. Give it one, or empty it to leave the bag out.{classes}"
+            )
         first: dict[str, str] = {}
         for code, (spelling, word) in enumerate(zip(values.to_pylist(), lower.to_pylist(), strict=True)):
             if first.setdefault(word, spelling) != spelling and word not in _LABEL_WORDS:
@@ -115,11 +169,19 @@ class Cells:
                     f"{self.place(int(np.argmax(codes == code)))} has the label {spelling!r}, which differs from "
                     f"{first[word]!r} only in letter case. Spell them alike, or rename one if they are two classes."
                 )
-        return np.array([first[word] for word in lower.to_pylist()]), codes
+        return Labels(np.array([first[word] for word in lower.to_pylist()]), codes, missing)
+
+    def columns_without_numbers(self, names: Collection[str]) -> list[str]:
+        """Return those of the named columns that are empty, or hold words, dates or ids in place of numbers."""
+        columns = zip(self.table.column_names, self.table.columns, strict=True)
+        return [name for name, column in columns if name in names and _holds_no_numbers(column)]
 
     def numbers(self, name: str) -> pa.ChunkedArray:
-        """A column as floats, null where a value is missing."""
-        column = _decoded(self.table[name])
+        """Return a column as floats, null where a value is missing."""
+        column = self.table[name]
+        if column.type == pa.float64():
+            return column
+        column = _decoded(column)
         if pa.types.is_floating(column.type):
             return pc.cast(column, pa.float32()) if pa.types.is_float16(column.type) else column
         if any(test(column.type) for test in (pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)):
@@ -132,7 +194,9 @@ class Cells:
         try:
             text = as_text(column)
         except pa.ArrowException:
-            raise InputError(f"Column {name!r} holds {column.type}, not numbers. Pass --ignore {name!r}.") from None
+            raise InputError(
+                f"Column {name!r} holds {column.type}, not numbers. Pass {option('ignore', name)}."
+            ) from None
         written = pc.utf8_lower(pc.replace_substring(self._with_points(self._ungrouped(text)), "−", "-"))
         for word, number in (("true", "1"), ("false", "0")):
             written = pc.if_else(pc.equal(written, word), number, written)
@@ -146,13 +210,13 @@ class Cells:
         if value == name:
             advice = "The header is repeated there, as when files are joined: remove that row."
         elif value.lstrip("+-").translate(str.maketrans("", "", ".,'’ \u00a0\u202f")).isdigit():
-            advice = f"The decimal mark is {self.decimal!r} (see --decimal); save numbers without thousands separators."
+            advice = f"The decimal mark is {self.decimal!r} (see {option('decimal')}). Remove thousands separators."
         else:
-            advice = f"If the column is not a feature, pass --ignore {name!r}, or --label or --group if it is that."
+            advice = f"If the column is not a feature, pass {option('ignore', name)}, or name its role."
         return f"{self.place(row)} has {value[:80]!r} in column {name!r}, which is not a number. {advice}"
 
     def _ungrouped(self, text: Any) -> Any:
-        """Without thousands separators, if some number of the column proves that is what they are."""
+        """Remove thousands separators, if some number of the column proves that this is what they are."""
         point, other = (r"\.", ",") if self.decimal == "." else (",", r"\.")
         marks = f"[{other}'’ \u00a0\u202f]"
         grouped = pc.match_substring_regex(text, f"^[+−-]?[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+({point}[0-9]*)?$")
@@ -162,20 +226,20 @@ class Cells:
         return pc.if_else(grouped, pc.replace_substring_regex(text, marks, ""), text)
 
     def _with_points(self, text: Any) -> Any:
-        """Numbers as Arrow parses them. Beside decimal commas, a point is spoilt so that it cannot pass."""
+        """Turn decimal commas into points. Beside them a point is an error, so it is made unreadable."""
         if self.decimal == ".":
             return text
         return pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
 
-    def _refuse_run_on(self, name: str, values: pa.Array, codes: np.ndarray) -> None:
+    def _refuse_unclosed_quote(self, name: str, values: pa.Array, codes: np.ndarray) -> None:
         too_long = pc.greater(pc.utf8_length(values), limits.MAX_ID_LENGTH)
-        self._refuse(too_long, codes, f"passes the limit of {limits.MAX_ID_LENGTH:,} characters in column {name!r}")
+        self._refuse(too_long, codes, f"passes the limit of {limits.MAX_ID_LENGTH:,} characters in column {name!r}.")
         broken = pc.match_substring_regex(values, r"[\x00\r\n]")
         self._refuse(broken, codes, f"has a line break or a null byte in column {name!r}: is a quote left open?")
 
     def _refuse(self, bad_values: pa.Array, codes: np.ndarray, problem: str) -> None:
         if (code := pc.index(bad_values, True).as_py()) >= 0:
-            raise InputError(f"{self.place(int(np.argmax(codes == code)))} {problem}" + "." * (problem[-1] != "?"))
+            raise InputError(f"{self.place(int(np.argmax(codes == code)))} {problem}")
 
 
 def is_text(column: Any) -> bool:
@@ -183,7 +247,7 @@ def is_text(column: Any) -> bool:
 
 
 def as_text(column: Any) -> Any:
-    """Cells as text without padding. Empty cells and NaN are ""; whole floats lose their point."""
+    """Return cells as text without padding. Empty cells and NaN are ""; whole floats lose their point."""
     column = _decoded(column)
     if pa.types.is_floating(column.type):
         column = pc.cast(column, pa.float64())
@@ -195,8 +259,47 @@ def as_text(column: Any) -> Any:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r'^\s+"(.*)"\s*$', r"\1"))
 
 
+def texts_of(values: np.ndarray) -> np.ndarray:
+    """Return an array's values as `as_text` spells them."""
+    return as_text(pa.array(values)).to_numpy(zero_copy_only=False)
+
+
+def missing_labels(values: pa.Array) -> np.ndarray:
+    """Return which of a column's distinct texts say that there is no value, such as "", "NA" or "[Not Available]"."""
+    lower = pc.utf8_lower(values)
+    missing, probably = _matches(lower, _NO_VALUE), _matches(lower, _PROBABLY_NO_VALUE)
+    if _matches(lower, r"^\++$").any():  # beside "+", "-" is a class
+        probably &= ~_matches(lower, "^[-–—]$")
+    none = _matches(lower, "^none$")  # Python's None among numbers, but a class among words
+    if none.any() and _matches(lower, f"^({NUMBER}|true|false)$")[~(missing | probably | none)].all():
+        probably |= none
+    return missing | probably if np.count_nonzero(~(missing | probably)) != 1 else missing
+
+
+def _holds_no_numbers(column: pa.ChunkedArray) -> bool:
+    """Numbers with units or bounds count, so that they are reported and not dropped. A few all-digit ids do not."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return bool(column.null_count == len(column))
+    try:
+        column = _decoded(column)
+        if is_text(column) and all(re.fullmatch(NUMBER, cell or "") for cell in column[:3].to_pylist()):
+            return False
+        if len(column) > _SAMPLE_CELLS:
+            column = column.take(np.linspace(0, len(column) - 1, _SAMPLE_CELLS, dtype=int))
+        values = pc.unique(pc.utf8_lower(as_text(column)))
+    except pa.ArrowException:
+        return False
+    values = values.filter(~_matches(values, _NO_VALUE))
+    numeric = (_matches(values, _QUANTITY) & ~_matches(values, _DATE)) | _matches(values, "^(true|false|-?inf)$")
+    return bool(np.count_nonzero(numeric) <= len(values) / 5)
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
 def same_text(text: str) -> str:
-    """Accents in one form (macOS writes another), without the invisible marks that pasting leaves."""
+    """Return text with accents in one form (macOS writes another), and without the marks that pasting leaves."""
     return unicodedata.normalize("NFC", text).strip("\ufeff\u200b\u200e\u200f")
 
 
@@ -207,12 +310,13 @@ def _composed(values: pa.Array) -> pa.Array:
 
 
 def whole_if_possible(numbers: np.ndarray) -> np.ndarray:
+    """Return an array as integers if all its numbers are whole, and else unchanged."""
     whole = numbers.dtype.kind in "iuf" and (np.abs(numbers, dtype=float) < 2**53).all() and (numbers % 1 == 0).all()
     return numbers.astype(np.int64) if whole else numbers
 
 
 def _decoded(column: Any) -> Any:
-    """Categories, string views and all-null columns as a type that Arrow's functions take."""
+    """Convert categories, string views and all-null columns to a type that Arrow's functions take."""
     if pa.types.is_dictionary(column.type):
         value_type = column.type.value_type
         if pa.types.is_string_view(value_type):

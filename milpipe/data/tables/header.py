@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from milpipe.data import limits
 from milpipe.data.options import ReadOptions
+from milpipe.data.roles import ROLES, Roles, plain
 from milpipe.data.tables.cell_values import MISSING, NUMBER
-from milpipe.data.tables.columns import OBVIOUS, ROLES, Roles, lookup, patterns_for, plain
-from milpipe.errors import InputError
+from milpipe.data.tables.columns import lookup
+from milpipe.errors import InputError, option
 
 SAMPLE_ROWS = 200
 _NUMBER = re.compile(NUMBER)
@@ -27,16 +28,18 @@ class Header:
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell.replace(",", ".")) is not None
 
 
 def commonest(values: Iterable[int]) -> int:
+    """Return the most frequent value, and of equally frequent ones the largest."""
     counts = Counter(values)
     return max(counts, key=lambda value: (counts[value], value), default=0)
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
-    """The header among the first rows (trimmed cells), past any title. Without one: label, bag, features."""
+    """Find the header among the first rows, past any title. A table without one is label, bag, features."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise InputError("The file is empty.")
@@ -45,17 +48,19 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
     start = next(
         position
         for position, row in enumerate(rows)
-        if filled[position] >= usual or _is_data(row) or _names_columns(row, rows[position + 1 :], options, usual)
+        if filled[position] >= usual
+        or _is_mostly_numbers(row)
+        or _names_columns(row, rows[position + 1 :], options, usual)
     )
     for position in range(start, min(start + 10, len(rows))):  # a title can be as wide as the table
-        if _is_data(rows[position]):
+        if _is_mostly_numbers(rows[position]):
             break
         if _names_columns(rows[position], rows[position + 1 :], options, usual):
             start = position
             break
     first, below = rows[start], [row for row in rows[start + 1 :] if any(row)]
-    if _names_columns(first, below, options, usual) or not _continues_below(first, below):
-        return _named(list(first), below, start + 1)
+    if _names_columns(first, below, options, usual) or not _resembles_rows_below(first, below):
+        return _header_of(list(first), below, start + 1)
     # Above a table without a header, a row of several cells is more likely incomplete data than a title.
     start = next(at for at, row in enumerate(rows) if at == start or filled[at] > 1 or any(map(is_number, row)))
     names = [f"column{number}" for number in range(1, len(first) + 1)]
@@ -67,15 +72,15 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
     return Header(names, start, defaults, guessed=options.bag is None)
 
 
-def _is_data(row: Sequence[str]) -> bool:
+def _is_mostly_numbers(row: Sequence[str]) -> bool:
     cells = [cell for cell in row if cell]
     return len(cells) > 1 and is_number(cells[0]) and 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def _names_columns(row: Sequence[str], below: Sequence[Sequence[str]], options: ReadOptions, usual: int) -> bool:
-    """Whether the row holds the name of the bag or file column, or another that the user gave."""
-    keys = {name for role in ("bag", "file") for tier in OBVIOUS[role] for name in tier}
-    keys.update(plain(name) for role in ROLES for name in patterns_for(role, options) if not name.isdigit())
+    """Return whether the row holds the name of the bag or file column, or another that the user gave."""
+    keys = {name for role in ("bag", "file") for usual in ROLES[role].usual_names for name in usual.split()}
+    keys.update(plain(name) for role in ROLES for name in options.patterns(role) if not name.isdigit())
     if sum(map(bool, row)) < max(2, usual - 1):
         return False
     return any(
@@ -84,8 +89,8 @@ def _names_columns(row: Sequence[str], below: Sequence[Sequence[str]], options: 
     )
 
 
-def _continues_below(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row is data. Features may be named 0, 1, 2, …, so numbers alone do not tell."""
+def _resembles_rows_below(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Return whether the first row is data. Features may be named 0, 1, 2, …, so numbers alone do not tell."""
     cells = [cell for cell in first if cell]
     if len(cells) > 3 and cells == [str(number) for number in range(len(cells))]:
         return False
@@ -98,7 +103,8 @@ def _column(rows: Sequence[Sequence[str]], position: int) -> list[str]:
     return [row[position] for row in rows if position < len(row)]
 
 
-def _named(names: list[str], below: Sequence[Sequence[str]], body: int) -> Header:
+def _header_of(names: list[str], below: Sequence[Sequence[str]], body: int) -> Header:
+    """Fit a row of names to the rows below it, and name the columns that it leaves blank."""
     width = commonest(map(len, below)) or len(names)
     counted = [str(number) for number in range(1, len(below) + 1)]
     if width == len(names) + 1 and any(_column(below, width - 1)) and _column(below, 0) == counted:
@@ -119,7 +125,7 @@ def _named(names: list[str], below: Sequence[Sequence[str]], body: int) -> Heade
 
 
 def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
-    """The mark of the first number that settles it; None if no number has a mark.
+    """Return the decimal mark of the first number that settles it, or None if no number has a mark.
 
     `1,234` and `1.234` settle nothing. If all are like that, the mark usual beside the separator is accepted.
     """
@@ -133,6 +139,7 @@ def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
     if doubtful and usual not in doubtful:
         raise InputError(
             f"{doubtful!r} could have a decimal mark or a thousands separator, and no other number tells which. "
-            f"Pass --decimal {doubtful[-4]!r} if it is a fraction; if not, save the file without thousands separators."
+            f"Pass {option('decimal', doubtful[-4])} if it is a fraction. If not, save the file without thousands "
+            "separators."
         )
     return usual if doubtful else None

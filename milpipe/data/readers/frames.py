@@ -1,68 +1,49 @@
-"""Typed tables: pandas, polars and Arrow frames, and Parquet files."""
+"""Data frames of pandas, polars and Arrow."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import parquet
 
 from milpipe.data import limits
-from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import parsing
 from milpipe.data.tables.cell_values import Cells, Table
-from milpipe.data.tables.columns import Roles
 from milpipe.errors import InputError
-
-METADATA_KEY, VERSION = b"milpipe", 1
 
 
 def open_frame(frame: Any) -> Table:
+    """Open a pandas, polars or Arrow table."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        return _table(_from_pandas(frame), {})
+        return _table(_from_pandas(frame))
     if not hasattr(frame, "__arrow_c_stream__") or len(getattr(frame, "shape", ())) == 1:
         raise InputError(
             f"Expected a path, or a pandas, polars or Arrow table; got {type(frame).__name__}. Arrays need no "
             "reading: milpipe.Bags.from_list takes one per bag."
         )
-    return _table(pa.table(frame), {})
+    return _table(pa.table(frame))
 
 
 def open_label_frame(labels: Any) -> Table:
-    """A frame, or a dict or pandas Series from bag to label."""
+    """Open a label table: a frame, or a dict or pandas Series from bag to label."""
     if hasattr(labels, "items") and not hasattr(labels, "columns"):
         pairs = [["" if cell is None else str(cell) for cell in pair] for pair in labels.items()]
-        return _table(pa.table({"bag": [bag for bag, _ in pairs], "label": [label for _, label in pairs]}), {})
+        return _table(pa.table({"bag": [bag for bag, _ in pairs], "label": [label for _, label in pairs]}))
     if not hasattr(labels, "columns") and not hasattr(labels, "schema"):
         raise InputError(f"'labels' is a path, a table, or a dict from bag to label; got {type(labels).__name__}.")
     return open_frame(labels)
 
 
-def open_parquet(path: Path, options: ReadOptions) -> Table:
-    with parsing("Parquet"), parquet.ParquetFile(path, page_checksum_verification=True) as file:
-        limits.check_columns(file.metadata.num_columns)
-        limits.check_memory(file.metadata.num_rows * file.metadata.num_columns * 4)
-        table = file.read()
-        table.validate(full=True)
-        about = json.loads((table.schema.metadata or {}).get(METADATA_KEY, '{"version": 1, "roles": {}}'))
-        if about["version"] != VERSION:
-            raise InputError(f"The table has format version {about['version']}; this milpipe reads version {VERSION}.")
-        return _table(table, {role: tuple(names) for role, names in about["roles"].items()})
-
-
-def _table(table: pa.Table, defaults: Roles) -> Table:
+def _table(table: pa.Table) -> Table:
     names: list[str] = []
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         for part_name, part in _spread(name.strip(), column):
             names.append(part_name or f"Unnamed: {len(names)}")
             columns.append(part)
-    return Table.of(Cells(pa.table(columns, names=names), range(1, table.num_rows + 1)), defaults)
+    return Table.of(Cells(pa.table(columns, names=names), range(1, table.num_rows + 1)))
 
 
 def _spread(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
-    """A column of equally long vectors, as embeddings are kept, becomes one column per element."""
+    """Split a column of equally long vectors, as embeddings are kept, into one column per element."""
     kind = column.type
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
@@ -73,7 +54,7 @@ def _spread(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArr
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """Columns, and the levels of the index that have a name."""
+    """Convert a pandas frame's columns, and the levels of the index that have a name."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     named = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
     columns = []

@@ -1,11 +1,13 @@
-"""Telling the user which columns were used, and which deserve a second look."""
+"""Telling the user which columns were used, and which features deserve a second look."""
 
 import logging
+from collections.abc import Collection
 
 import numpy as np
 
 from milpipe.data.dataset import Dataset
-from milpipe.data.tables.columns import listing, looks_like_group
+from milpipe.data.select import feature_names
+from milpipe.errors import listing, option
 
 logger = logging.getLogger(__name__)
 
@@ -13,49 +15,36 @@ _FEWEST_BAGS, _MOST_BAGS, _MOST_CLASSES = 20, 500, 20
 _STRAY_SHARE = 0.02  # of each class may lie on the wrong side
 
 
-def report(dataset: Dataset) -> None:
+def report(dataset: Dataset, confirmed: Collection[str]) -> None:
+    """Log the columns used, and warn of suspicious features other than those that the user has `confirmed`."""
     used = "; ".join(f"{role}: {names}" for role, names in columns_used(dataset).items())
     logger.info("%s: %s bags; %s", dataset.name or "Table", f"{len(dataset.bags):,}", used)
-    for warning in suspicions(dataset):
-        logger.warning("%s", warning)
+    if dataset.bags.on_disk or dataset.bags.is_sparse or len(dataset.labelled_bags()) < _FEWEST_BAGS:
+        return
+    for columns, problem in (
+        (_features_that_separate_labels(dataset), "all but determines the label"),
+        (_row_counters(dataset), "counts the rows"),
+    ):
+        if names := [name for name in feature_names(dataset, columns) if name not in confirmed]:
+            subject = "Feature" if len(names) == 1 else "Each of the features"
+            advice = f"If it is not a measurement, pass {option('ignore')} with it."
+            logger.warning("%s %s %s. %s", subject, listing(names), problem, advice)
 
 
 def columns_used(dataset: Dataset) -> dict[str, str]:
+    """Return a short list of the source's columns for each role."""
     used = {role.replace("_", " "): listing(names, most=8) for role, names in dataset.columns.items() if names}
     if dataset.y is None:
-        used["label"] = "none found (name its column with --label)"
+        used["label"] = f"none found (name its column with {option('label')})"
     names = dataset.feature_names
     return used | {"features": listing(names, most=8) if names else f"{dataset.bags.n_features:,}"}
 
 
-def suspicions(dataset: Dataset) -> list[str]:
-    found = []
-    if dataset.groups is None:
-        unused = dataset.columns.get("left_out", ()) + dataset.columns.get("not_selected", ())
-        found += [
-            f"Column {name!r} is unused and looks like the id of a patient, a scaffold or the like. If related bags "
-            f"must share a fold, pass --group {name!r}."
-            for name in unused
-            if looks_like_group(name)
-        ]
-    if dataset.bags.on_disk or dataset.bags.is_sparse or len(dataset.bags) < _FEWEST_BAGS:
-        return found
-    for columns, problem in (
-        (_telltale_features(dataset), "all but determines the label"),
-        (_counters(dataset), "counts the rows"),
-    ):
-        if len(columns):
-            names = [dataset.feature_names[column] if dataset.feature_names else f"f{column + 1}" for column in columns]
-            subject = "Feature" if len(names) == 1 else "Each of the features"
-            found.append(f"{subject} {listing(names)} {problem}. If it is not a measurement, pass --ignore with it.")
-    return found
-
-
-def _telltale_features(dataset: Dataset) -> np.ndarray:
-    """Features whose highest value in a bag sorts a sample of bags into their classes, or tracks a real target."""
+def _features_that_separate_labels(dataset: Dataset) -> np.ndarray:
+    """Return the features whose highest value in a bag sorts a sample of bags by class, or tracks a real target."""
     if dataset.y is None or dataset.y.ndim != 1:
         return np.empty(0, int)
-    chosen = np.random.default_rng(0).permutation(len(dataset.bags))[:_MOST_BAGS]
+    chosen = np.random.default_rng(0).permutation(dataset.labelled_bags())[:_MOST_BAGS]
     y, highest = dataset.y[chosen], np.array([dataset.bags[bag].max(axis=0) for bag in chosen], dtype=np.float64)
     classes, counts = np.unique(y, return_counts=True)
     if 1 < len(classes) <= _MOST_CLASSES and counts.min() >= 3:
@@ -70,8 +59,8 @@ def _telltale_features(dataset: Dataset) -> np.ndarray:
     return np.empty(0, int)
 
 
-def _counters(dataset: Dataset) -> list[int]:
-    """Features that number the rows: in a table sorted by class, they give the label away."""
+def _row_counters(dataset: Dataset) -> list[int]:
+    """Return the features that number the rows. In a table sorted by class, they give the label away."""
     instances = dataset.bags.instances
     candidates = np.flatnonzero(np.isin(instances[0], (0, 1)) & (instances[-1] > 1))
     expected = np.arange(len(instances))

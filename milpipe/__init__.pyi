@@ -1,0 +1,18 @@
+from . import errors as errors
+from . import kernels as kernels
+from . import learners as learners
+from . import models as models
+from . import testing as testing
+from .bags import Bags as Bags
+from .catalog import Catalog as Catalog
+from .data.dataset import Dataset as Dataset
+from .data.named.load import load_dataset as load_dataset
+from .data.readers.read import read_bags as read_bags
+from .data.scaling import BagScaler as BagScaler
+from .errors import InputError as InputError
+from .experiments.shuffle_test import compare_shuffled as compare_shuffled
+from .learners.registry import make_method as make_method
+from .models import fit_model as fit_model
+from .models import load_model as load_model
+
+__version__: str

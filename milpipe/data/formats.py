@@ -1,0 +1,48 @@
+"""The file formats. To add one, write its reader in readers/ and give it an entry in `FORMATS`."""
+
+from typing import NamedTuple
+
+from milpipe.data.roles import TABLE_ROLES
+
+
+class Format(NamedTuple):
+    """A format that `read_bags` reads.
+
+    Attributes
+    ----------
+    reader : str
+        "module:function" below `milpipe.data`, imported on first use. The function takes the path and the
+        `ReadOptions`, and returns a `Table` with a row per instance, or a finished `Dataset`.
+    suffixes : tuple of str
+        The file name endings that select the format.
+    options : tuple of str
+        The options that it takes, besides `GENERAL_OPTIONS`.
+    plain_table : bool
+        Whether it is a general table format, which can also hold a label table.
+    """
+
+    reader: str
+    suffixes: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    plain_table: bool = False
+
+
+_LABEL_OPTIONS = ("label", "positive", "target", "group", "labels", "skip_unmatched")
+GENERAL_OPTIONS = (*_LABEL_OPTIONS, "features", "ignore", "format", "encoding")
+
+FORMATS = {
+    "csv": Format("readers.delimited:open_delimited", (".csv", ".tsv"), (*TABLE_ROLES, "separator", "decimal"), True),
+    "parquet": Format("parquet_table:open_parquet", (".parquet", ".pq"), TABLE_ROLES, True),
+    "xlsx": Format("readers.workbook:open_workbook", (".xlsx", ".xlsm"), (*TABLE_ROLES, "sheet", "decimal"), True),
+    "c45": Format("readers.c45:open_c45", (), (*TABLE_ROLES, "separator", "decimal")),
+    "arff": Format("readers.arff:open_arff", (".arff",), TABLE_ROLES),
+    "mat": Format("readers.matlab:read_matlab", (".mat",), ("key", "instance_label")),
+    "sparse": Format("readers.sparse_text:open_sparse_text", (".svm",), ("instance_label",)),
+    "npz": Format("readers.npz:read_npz", (".npz",), ("split",)),
+    "zarr": Format("zarr_dataset:open_dataset"),
+    "folder": Format("readers.folder:read_folder", (), ("key", "coordinates")),  # also takes the label table
+}
+FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
+TABLE_SUFFIXES = tuple(suffix for suffix, name in FORMAT_OF_SUFFIX.items() if FORMATS[name].plain_table)
+BAG_SUFFIXES = (".npy", ".h5", ".hdf5")
+"""The files of a folder that each hold one bag."""

@@ -1,0 +1,108 @@
+"""What a table says about whole bags: their labels, groups and split, and other columns that their rows agree on."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from milpipe.data.dataset import own_group_if_empty
+from milpipe.data.roles import IDENTIFIER, SUBJECT_WORD, Roles, named_like
+from milpipe.data.tables.cell_values import Cells, Labels
+from milpipe.errors import InputError, option
+
+_MOST_SPARE_COLUMNS = 50
+_SAMPLE_ROWS = 2000
+_MISTYPED_SHARE = 0.05  # of the bags may disagree with themselves in a column that still describes whole bags
+
+
+def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, target: str | None) -> dict[str, Any]:
+    """Return the fields of a `Dataset` that all rows of a bag must agree on: labels, groups and split.
+
+    `codes` gives each row's position in `ids`, which are in order of first appearance.
+    """
+    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(ids), dtype=codes.dtype))
+
+    def per_bag(name: str, what: str, values: np.ndarray, which: np.ndarray, missing: Any = False) -> np.ndarray:
+        """Return each bag's position in `values`."""
+        same = np.unique(values, return_inverse=True)[1].astype(which.dtype)  # "1" and "1.0" are one label
+        by_row = np.where(missing, -1, same)[which]
+        if (differs := by_row[first_rows][codes] != by_row).any():
+            row = int(np.argmax(differs))
+            first_row = first_rows[codes[row]]
+            here, first = (
+                f"no {what}" if by_row[at] < 0 else f"the {what} {values.item(which[at])!r}" for at in (row, first_row)
+            )
+            advice = f" If these label the instances, pass {option('instance_label', name)}." if what == "label" else ""
+            raise InputError(
+                f"{cells.place(row)} has {here} in column {name!r}, but {cells.unit.lower()} "
+                f"{cells.rows[first_row]} of the same bag has {first}. A bag has one {what}.{advice}"
+            )
+        return which[first_rows]
+
+    fields: dict[str, Any] = {}
+    labels = {name: found for name in roles.get("label", ()) if (found := cells.labels(name, target))}
+    if labels:
+        fields["y"], unlabelled = side_by_side(
+            found._replace(codes=per_bag(name, "label", *found)) for name, found in labels.items()
+        )
+        fields["unlabelled"] = unlabelled if unlabelled.any() else None
+        fields["label_names"] = tuple(labels) if len(labels) > 1 else None
+    for name in roles.get("group", ()):
+        values, which = cells.optional_ids(name)
+        fields["groups"] = own_group_if_empty(values[per_bag(name, "group", values, which, values == "")], ids)
+    for name in roles.get("split", ()):
+        values, which = cells.ids(name)
+        values = split_names(values)
+        fields["split"] = values[per_bag(name, "split", values, which)]
+    return fields
+
+
+def side_by_side(columns: Iterable[Labels]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels, and where they are missing: as vectors for one column, and as matrices for several."""
+    values, missing = zip(*((found.values[found.codes], found.missing[found.codes]) for found in columns), strict=True)
+    return (values[0], missing[0]) if len(values) == 1 else (np.column_stack(values), np.column_stack(missing))
+
+
+def split_names(values: np.ndarray) -> np.ndarray:
+    """Return "train" and "test" for any spelling of them, and the names of folds as they are."""
+    spellings = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+    return np.array([spellings.get(value.lower(), value) for value in values.astype(str).tolist()])
+
+
+def worth_reading(unused: Iterable[str]) -> list[str]:
+    """Choose the unused columns that are searched for subjects: of very many, the first and those named like ids."""
+    return [
+        name
+        for position, name in enumerate(unused)
+        if position < _MOST_SPARE_COLUMNS or named_like(name, IDENTIFIER, SUBJECT_WORD)
+    ]
+
+
+def bag_columns(cells: Cells, names: Iterable[str], codes: np.ndarray) -> dict[str, np.ndarray]:
+    """Return those of the named columns that are constant within bags, as a text for each bag ("" for none)."""
+    names = list(names)
+    if not names:
+        return {}
+    # A column such as a row number is costly to encode, and the rows of the first bags are enough to rule it out.
+    rows = np.flatnonzero(codes < np.searchsorted(np.bincount(codes).cumsum(), _SAMPLE_ROWS) + 1)[: 2 * _SAMPLE_ROWS]
+    sample = replace(cells, table=cells.table.select(names).take(rows), bag=None)
+    found = {}
+    for name in names:
+        with suppress(InputError):  # lists, free text with line breaks and the like are no ids
+            if _one_per_bag(*sample.optional_ids(name), codes[rows])[1] <= 0.5:
+                values, disagreeing = _one_per_bag(*cells.optional_ids(name), codes)
+                if disagreeing <= _MISTYPED_SHARE:
+                    found[name] = values
+    return found
+
+
+def _one_per_bag(values: np.ndarray, which: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return a value of each bag, and the share of bags that hold more than one. Empty cells do not count."""
+    filled = (values != "")[which]
+    which, filled_codes = which[filled], codes[filled]
+    chosen = np.full(codes.max() + 1, len(values))
+    chosen[filled_codes] = which
+    disagreeing = np.count_nonzero(np.bincount(filled_codes[chosen[filled_codes] != which]))
+    return np.append(values, "")[chosen], disagreeing / len(chosen)
