@@ -12,9 +12,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from timing import header, row, seconds, timed
 
 from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.runs import StudyRecord
+from milpipe.catalog.storage.schema import CELLS
+from milpipe.catalog.studies import open_study
 from milpipe.catalog.summary import study_summary
 from milpipe.data.named.registry import entries
 from milpipe.keys import digest
@@ -42,6 +46,7 @@ def fill(catalog, aggregate, repeats, with_instances):
     random, cells = np.random.default_rng(0), []
     protocol = json.dumps({"folds": {"outer": 10, "inner": 5, "repeats": repeats}, "aggregate": aggregate})
     shared = {"target": "binary", "candidates": json.dumps(GRID), "converged": True, "predicts_one_class": False}
+    shared["classes"] = ["0", "1"]
     skill, cost = random.uniform(0.9, 1.5, len(METHODS)), 10 ** random.uniform(-1, 1.5, len(METHODS))
     for dataset in list(entries())[:42]:
         labels = random.permuted(np.tile(np.arange(BAGS) % 2 == 0, (repeats, 10, 1)), axis=-1)
@@ -55,7 +60,12 @@ def fill(catalog, aggregate, repeats, with_instances):
                 truth = labels[repeat, fold]
                 scores = random.normal(gap * (truth - 0.5) * 1.5)
                 right = (scores > 0) == truth if metric == "accuracy" else scores[truth, None] > scores[~truth]
-                result = {"is_positive": truth, "scores": scores, "predicted": scores > 0, "value": right.mean()}
+                result = {
+                    "truth": truth * 1.0,
+                    "scores": scores,
+                    "estimates": (scores > 0) * 1.0,
+                    "value": right.mean(),
+                }
                 result |= {"bag_ids": [str(fold * BAGS + bag) for bag in range(BAGS)], "data_fingerprint": dataset}
                 result |= {
                     "inner_scores": (hill + random.normal(0, 0.02, len(GRID))).round(2),
@@ -67,7 +77,7 @@ def fill(catalog, aggregate, repeats, with_instances):
                     result["instance_value"] = right.mean()
                 rows.append(cell | shared | result | {"search_seconds": cost[at], "fit_seconds": 0.01})
             catalog.add_results(rows)
-    catalog.record_run(cells)
+    catalog.add_run(StudyRecord("made-up", "made-up"), pa.Table.from_pylist(cells, CELLS))
     return {cell["key"] for cell in cells}
 
 
@@ -77,8 +87,8 @@ def measure(folder, aggregate, repeats, with_instances):
     command = [sys.executable, "-m", "milpipe", "report", "--catalog", folder, "-o", folder / "report.html"]
     times = (
         timed(lambda: catalog.results(keys, ()), most=3)[1],
-        timed(lambda: study_summary(catalog, None), most=1)[1],
-        timed(lambda: study_summary(catalog, None), most=3)[1],
+        timed(lambda: study_summary(open_study(catalog)), most=1)[1],
+        timed(lambda: study_summary(open_study(catalog)), most=3)[1],
         timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), most=1)[1],
     )
     files = list(folder.glob("results/*"))

@@ -10,13 +10,15 @@ import numpy as np
 from timing import header, row
 
 from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.schema import planned
+from milpipe.catalog.studies import open_study
 
 
 def key_instances(catalog):
     """Over the held-out positive bags that hold a positive instance. Instances tied at the top share the bag."""
     files, hits = CatalogFiles(catalog), {}
-    _, cells = next(files.runs("key-instances"))
-    columns = ["is_positive", "bag_sizes", "instance_is_positive", "instance_scores"]
+    cells = planned(open_study(files, "key-instances").cells).to_pylist()
+    columns = ["truth", "bag_sizes", "instance_is_positive", "instance_scores"]
     results = files.results({cell["key"] for cell in cells}, columns)
     for cell in cells:
         is_positive, sizes, *by_instance = (results[cell["key"]][column] for column in columns)

@@ -19,6 +19,7 @@ from scipy import stats
 
 from milpipe.catalog.formats import as_csv
 from milpipe.catalog.sheets import counted
+from milpipe.catalog.storage.schema import planned
 from milpipe.catalog.summary import summarise
 from milpipe.data.named import registry
 from milpipe.engine.execution.progress import duration
@@ -58,7 +59,10 @@ class Reproduced:
         # Active learning cannot be planned where chapter 8 is unfinished, so its own record says what was run.
         plan = Plan(local_study(name, catalog / "studies", copies, borrowing=False), catalog)
         local_study(name, catalog / "studies", copies)
-        cells = next(plan.catalog.runs(name), ("", []))[1] if name == "thesis-active" else plan.cells
+        cells = plan.cells
+        if name == "thesis-active":  # its keys depend on the parameters that it borrowed
+            runs = [run for run in plan.catalog.runs() if run.name == name]
+            cells = planned(plan.catalog.cells(runs[0])).to_pylist() if runs else []
         self.name, self.rows = name, [row for row in summarise(plan.catalog, cells) if row["status"] == "ok"]
         self.curves = mean_curves(plan.catalog, cells) if name == "thesis-active" else {}
         self.ours = by_measure(self.rows)

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from timing import header, row
 
 from milpipe import BagScaler, load_dataset
-from milpipe.engine.planning.study import Study
 from milpipe.experiments.nested_cv import refit_fold, search_fold
+from milpipe.experiments.study import Study
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.context import Context
 from milpipe.learners.svm import SOLVERS

@@ -10,4 +10,3 @@ NO_TELEMETRY = {
 }
 for _name, _value in NO_TELEMETRY.items():
     os.environ.setdefault(_name, _value)
-os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "300")  # the first start builds a database

@@ -14,14 +14,14 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from milpipe.catalog.formats import as_markdown
+from milpipe.catalog.formats import as_format
 
 log = logging.getLogger(__name__)
 _SECONDS_AFTER_TROUBLE = 600  # each call to a server that is down holds the sweep up while the client retries
 
 
 class ProgressBars:
-    """Call it with a stage and the share of it that is done. The sweep goes on if the server is away."""
+    """The UI's progress bars. Call it with a stage and the share of it that is done."""
 
     def __init__(self) -> None:
         self._bars: dict[str, UUID] = {}
@@ -36,13 +36,13 @@ class ProgressBars:
                 update_progress_artifact(self._bars[stage], percent)
             else:
                 self._bars[stage] = cast(UUID, create_progress_artifact(percent, description=stage))
-        except httpx.HTTPError as error:
+        except httpx.HTTPError as error:  # the sweep goes on without its server
             log.warning("The Prefect server did not take a progress report: %s", error)
             self._silent_until = time.monotonic() + _SECONDS_AFTER_TROUBLE
 
 
 def attach_summary(study: str, rows: list[dict[str, Any]]) -> None:
-    """Under keys made from the study's name, so that the UI lists its runs as versions."""
+    """Attach the summary under keys made from the study's name, so that the UI lists its runs as versions."""
     key = "-".join(["milpipe", *re.findall("[a-z0-9]+", study.lower())])
-    create_markdown_artifact(as_markdown(rows), key=f"{key}-summary", description="Mean ± standard deviation")
+    create_markdown_artifact(as_format(rows, "markdown"), key=f"{key}-summary", description="Mean ± standard deviation")
     create_table_artifact(rows, key=f"{key}-figures", description="One row per dataset, method, level and metric")

@@ -12,25 +12,19 @@ import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.objects import (
-    ConcurrencyLimitConfig,
-    ConcurrencyLimitStrategy,
-    VersionInfo,
-    WorkPool,
-    WorkPoolStatus,
-)
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy, VersionInfo, WorkPool
 from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.server.schemas.schedules import CronSchedule
-from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from milpipe.engine.clusters.settings import OnDemand, is_address, read_cluster, worker_bytes
-from milpipe.engine.planning.study import Study
 from milpipe.errors import InputError, unknown_name
+from milpipe.experiments.study import Study
 from milpipe.flows import NO_TELEMETRY
+from milpipe.flows.server import named_server
 from milpipe.flows.sweep import sweep
 from milpipe.locations import location
 
@@ -39,6 +33,8 @@ _NOT_IN_NAMES = "/%&><"
 
 
 class Deployed(NamedTuple):
+    """A deployment's full name, when it first runs, and whether its pool has a worker."""
+
     name: str
     next_run: datetime
     has_worker: bool
@@ -53,7 +49,7 @@ def run_parameters(
     device: str = "cpu",
     memory: str | None = None,
 ) -> dict[str, Any]:
-    """The flow's parameters, checked now and not at night. Paths become absolute: a run starts in an empty folder."""
+    """Check and return the flow's parameters. Paths become absolute, since a run starts in an empty folder."""
     for method in Study.load(study).methods:
         method.check()
     if memory:
@@ -82,11 +78,10 @@ def schedule_study(
     title = Path(parameters["study"]).stem if name is None else name
     if not title.strip() or set(title) & set(_NOT_IN_NAMES):
         raise InputError(f"{title!r} cannot name a deployment. Give a --name without any of {_NOT_IN_NAMES}.")
-    url = get_current_settings().api.url
-    if not url:
+    if not (url := named_server()):
         raise InputError(
             "A schedule needs a Prefect server that stays up. Start one with `prefect server start`, "
-            "and set PREFECT_API_URL=http://127.0.0.1:4200/api."
+            "and set PREFECT_API_URL=http://127.0.0.1:4200/api in the environment. Prefect's profiles do not count."
         )
     environment = {key: os.environ[key] for key in NO_TELEMETRY} | {"PREFECT_LOGGING_EXTRA_LOGGERS": "milpipe"}
     deployment = RunnerDeployment.from_flow(
@@ -113,7 +108,7 @@ def schedule_study(
         is_locked = isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403)
         reason = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY." if is_locked else " ".join(str(error).split())
         raise InputError(f"The Prefect server at {url} refused the deployment. {reason}") from error
-    return Deployed(deployment.full_name, next_run, work_pool.status == WorkPoolStatus.READY)
+    return Deployed(deployment.full_name, next_run, work_pool.status == "READY")
 
 
 def _next_run(cron: str, timezone: str) -> datetime:
@@ -145,7 +140,7 @@ def _refuse_namesake(client: SyncPrefectClient, deployment: RunnerDeployment) ->
 
 
 def _work_pool(client: SyncPrefectClient, name: str) -> WorkPool:
-    """Only the default pool is made on demand: runs in a misspelt one would wait for ever."""
+    """Return a work pool. Only the default one is created on demand: runs in a misspelt one would wait for ever."""
     pools = {pool.name: pool for pool in client.read_work_pools()}
     if name in pools:
         return pools[name]

@@ -1,28 +1,51 @@
-"""The Prefect server of a command: the user's, or else a temporary one. Nothing here imports Prefect."""
+"""The Prefect server that a run reports to: the one that the user named, or else a temporary one.
 
+Nothing here imports Prefect, whose settings would bring in the user's active profile.
+"""
+
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
+from urllib.request import getproxies, proxy_bypass
 
-_SECONDS_TO_END = 10
+from milpipe.flows import NO_TELEMETRY
+
+
+def named_server() -> str | None:
+    """Return the URL in the environment's PREFECT_API_URL. Prefect's profiles and settings files do not count."""
+    return os.environ.get("PREFECT_API_URL") or None
 
 
 @contextmanager
 def prefect_server() -> Iterator[Callable[[], str]]:
-    """Start it in the background. What this yields waits for it, and gives the URL of its API."""
-    with TemporaryFile("w+") as messages:
-        # In a session of its own, out of reach of Ctrl-C: it must outlive the flow to record its end.
-        process = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("server_process.py")],
+    """Yield a function that returns the URL of the server's API, once a temporary one has started in the background.
+
+    A temporary server has a home of its own in the temporary folder, and sees none of the user's Prefect settings.
+    """
+    if named := named_server():
+        yield lambda: named
+        return
+    if (proxies := getproxies()) and not proxy_bypass("127.0.0.1"):  # a proxy would see the results
+        os.environ["no_proxy"] = ",".join(filter(None, [proxies.get("no"), "127.0.0.1"]))
+    inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("PREFECT_")}
+    with (
+        TemporaryDirectory(prefix="milpipe-prefect-") as home,
+        TemporaryFile("w+") as messages,
+        subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("server_process.py"), home],
+            cwd=home,  # Prefect also reads settings from files in its working folder
+            env=inherited | NO_TELEMETRY | {"PREFECT_HOME": home},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=messages,
             text=True,
-            start_new_session=True,
-        )
+            start_new_session=True,  # out of reach of Ctrl-C, so that the flow can still report its end
+        ) as process,
+    ):
 
         def url() -> str:
             assert process.stdout
@@ -35,5 +58,4 @@ def prefect_server() -> Iterator[Callable[[], str]]:
         try:
             yield url
         finally:
-            with suppress(subprocess.TimeoutExpired):  # killed while it builds its database, it would leave half of one
-                process.communicate(timeout=_SECONDS_TO_END)
+            process.kill()  # it holds nothing that is worth keeping

@@ -1,54 +1,59 @@
-"""Prints the URL of a Prefect API. Unless the user has one, it serves that on loopback until its input ends.
+"""A temporary Prefect server. It prints the URL of its API, and serves that on loopback until its input ends.
 
-Prefect's own temporary server is seconds slower: it imports the whole server in both processes, one after the other.
+Its argument is its home folder, which it then deletes. Prefect's own temporary server is seconds slower: it imports
+the whole server in both processes, one after the other.
 """
 
 import asyncio
 import gc
 import os
-import signal
+import shutil
 import socket
+import sqlite3
+import sys
 import threading
+from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 
+import platformdirs
 
-def main() -> None:
-    threading.Thread(target=_end_with_input, daemon=True).start()
-    os.environ.setdefault("PREFECT_SERVER_REGISTER_BLOCKS_ON_START", "false")  # the flow uses none
-    gc.disable()  # imports make many objects and little garbage
-    from prefect.settings import get_current_settings
-
-    settings = get_current_settings()
-    if settings.api.url:
-        print(settings.api.url)
-    else:
-        asyncio.run(_serve(settings.home))
+from milpipe.locations import replacing
 
 
-def _end_with_input() -> None:
-    """It ends when the driver does, even by kill -9. Once uvicorn runs, it takes the signal as a request to stop."""
+def _end_with_driver(home: Path) -> None:
+    """Wait for the input to end, which it does even if the driver is killed, and leave nothing behind."""
     os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+    shutil.rmtree(home, ignore_errors=True)
+    os._exit(0)
 
 
-async def _serve(home: Path) -> None:
+async def _serve(database: Path) -> None:
+    # Building a database takes seconds, so an empty one is cached, and each run starts from a copy of it.
+    empty_database = platformdirs.user_cache_path("milpipe") / f"prefect-{version('prefect')}.db"
+    if is_cached := os.access(empty_database, os.R_OK):
+        shutil.copyfile(empty_database, database)
+    os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = str(not is_cached)
+    os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"  # the flow uses none
+    gc.disable()  # imports make many objects and little garbage
     import uvicorn
-    from filelock import FileLock
     from prefect.server.api.server import create_app
 
     server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
     gc.freeze()
     gc.enable()
-    home.mkdir(parents=True, exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        with FileLock(home / "milpipe-start.lock"):  # two first starts would race in the database's migration
-            serving = asyncio.create_task(server.serve([listener]))
-            while not (server.started or serving.done()):
-                await asyncio.sleep(0.02)
+        serving = asyncio.create_task(server.serve([listener]))
+        while not (server.started or serving.done()):
+            await asyncio.sleep(0.02)
         if server.started:
+            if not is_cached:
+                with suppress(OSError), replacing(empty_database) as file, closing(sqlite3.connect(database)) as built:
+                    file.write(built.serialize())
             print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
         await serving
 
 
 if __name__ == "__main__":
-    main()
+    threading.Thread(target=_end_with_driver, args=[Path(sys.argv[1])], daemon=True).start()
+    asyncio.run(_serve(Path(sys.argv[1], "prefect.db")))

@@ -4,16 +4,21 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
+from functools import partial
 from typing import Any, Literal
 
-from prefect import flow, get_run_logger, task
+from prefect import Flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from milpipe.catalog.studies import open_study
 from milpipe.engine.execution.sweep import Sweep, sweep_on
 from milpipe.engine.planning.plan import Plan
 from milpipe.flows.artifacts import ProgressBars, attach_summary
+from milpipe.flows.server import named_server, prefect_server
 
 log = logging.getLogger(__name__)
 RETRY_DELAYS = (10, 30, 120, 300, 900)  # seconds
@@ -30,8 +35,37 @@ class FailedCells(RuntimeError):
         self.summary = summary
 
 
+class _PrivateFlow(Flow):
+    """A flow whose calls report to the server at PREFECT_API_URL or to a temporary one, whatever the active profile."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with prefect_server() as api_url:
+            return _report_to(api_url(), partial(super().__call__, *args, **kwargs))
+
+    def with_options(self, **options: Any) -> Any:
+        changed = super().with_options(**options)
+        changed.__class__ = _PrivateFlow  # Prefect makes a plain flow
+        return changed
+
+
+def _report_to(api_url: str, run_flow: Callable[[], Any]) -> Any:
+    """Call `run_flow` with Prefect's client pointed at `api_url`."""
+
+    def run() -> Any:
+        with temporary_settings({PREFECT_API_URL: api_url}):
+            try:
+                return run_flow()
+            finally:  # while a temporary server is still there to take them
+                APILogWorker.drain_all()
+                EventsWorker.drain_all()
+
+    # An empty context detaches the run from any flow that calls it, which a temporary server would not know.
+    return run() if named_server() else Context().run(run)
+
+
 @_stage
 def prepare(planned: Plan | None, request: dict[str, Any]) -> Plan:
+    """Make the plan, unless it is given, and record the run in the catalog."""
     plan = planned or Plan(**request)
     if plan.n_pending_folds:
         plan.work  # noqa: B018  # a mistake must be refused before the run is recorded
@@ -42,6 +76,7 @@ def prepare(planned: Plan | None, request: dict[str, Any]) -> Plan:
 
 @_stage
 def kernels(running: Sweep, report: Callable[[str, float], None]) -> None:
+    """Wait for the tiles."""
     report("kernels", 0)
     running.kernels()
     report("kernels", 1)
@@ -49,6 +84,7 @@ def kernels(running: Sweep, report: Callable[[str, float], None]) -> None:
 
 @_stage
 def evaluate(running: Sweep, report: Callable[[str, float], None]) -> None:
+    """Wait for the folds."""
     report("evaluate", 0)
     running.evaluate()
     report("evaluate", 1)
@@ -56,15 +92,16 @@ def evaluate(running: Sweep, report: Callable[[str, float], None]) -> None:
 
 @_stage
 def collect(plan: Plan) -> list[dict[str, Any]]:
+    """Return the summary, and attach it to the run. Raise `FailedCells` if a figure is missing."""
     rows = plan.summary()
-    attach_summary(plan.study.name, rows)
+    attach_summary(open_study(plan.catalog, plan.study.file, as_run=True).run.name, rows)
     if missing := [row for row in rows if row["status"] in ("failed", "incomplete")]:
         example = "{dataset}, {method}: {note}".format_map(missing[0])
         raise FailedCells(f"{len(missing)} of {len(rows)} figures are missing. {example}", rows)
     return rows
 
 
-@flow(name="milpipe-sweep", persist_result=False)
+@partial(_PrivateFlow, name="milpipe-sweep", persist_result=False)
 def sweep(
     study: str = "quickstart",
     catalog: str = "milpipe-results",
@@ -79,6 +116,7 @@ def sweep(
 ) -> list[dict[str, Any]]:
     """Run or resume a study, on `cluster` (an address or a file) or else on this computer, and return its summary.
 
+    The run reports to the Prefect server at the environment's PREFECT_API_URL, or else to a temporary one.
     Trouble with the cluster or the storage is retried. If a cell fails, the others finish and the run then fails.
     """
     logging.getLogger("milpipe").setLevel(logging.INFO)
@@ -105,9 +143,13 @@ def sweep(
 
 def run_planned(plan: Plan, api_url: str, **parameters: Any) -> None:
     """Run the flow for a caller who has made the plan from these parameters, and will read its summary."""
-    token = _handed_over.set(plan)
-    try:
-        with temporary_settings({PREFECT_API_URL: api_url}), suppress(FailedCells):
-            sweep(**parameters)
-    finally:
-        _handed_over.reset(token)
+
+    def run_flow() -> None:
+        token = _handed_over.set(plan)
+        try:
+            Flow.__call__(sweep, **parameters)
+        finally:
+            _handed_over.reset(token)
+
+    with suppress(FailedCells):
+        _report_to(api_url, run_flow)

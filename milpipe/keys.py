@@ -9,16 +9,17 @@ _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 def digest(*parts: Any) -> str:
-    """A 128-bit key for JSON-like values. The order of a mapping's keys does not matter."""
+    """Return a 128-bit key for JSON-like values. The order of a mapping's keys does not matter."""
     return plain_digest(*_canonical(parts))
 
 
 def plain_digest(*parts: Any) -> str:
-    """`digest`, faster, for values that are JSON as they stand."""
+    """Return what `digest` would, but faster, for values that `json` can encode as they are."""
     return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
 def derive_seed(*parts: Any) -> int:
+    """Return a 31-bit seed for JSON-like values."""
     return int(digest(*parts)[:8], 16) >> 1
 
 

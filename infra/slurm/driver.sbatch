@@ -12,11 +12,8 @@
 #SBATCH --requeue
 set -u
 
-# Prefect's SQLite database is not safe on NFS, so it goes on this node's disk. Your profiles stay in force.
-export PREFECT_PROFILES_PATH=${PREFECT_PROFILES_PATH:-${PREFECT_HOME:-$HOME/.prefect}/profiles.toml}
-PREFECT_HOME=$(mktemp -d "${SLURM_TMPDIR:-/tmp}/milpipe-prefect.XXXXXX") || exit
-export PREFECT_HOME
-trap 'rm -rf "$PREFECT_HOME"' EXIT
+# The temporary Prefect server keeps an SQLite database in the temporary folder, which should be on this node's disk.
+export TMPDIR=${SLURM_TMPDIR:-/tmp}
 
 "${MILPIPE:-milpipe}" run "$@" &
 driver=$!

@@ -22,18 +22,18 @@ class Ragged(NamedTuple):
 
 
 def row_views(column: pa.ChunkedArray) -> list[np.ndarray]:
-    """Each list of a column, empty if null. Numbers are not copied, as Arrow's `take` would do twice."""
+    """Return each list of a column as a view, which is empty for a null."""
     chunks = ((chunk.values.to_numpy(zero_copy_only=False), chunk.offsets.to_numpy()) for chunk in column.chunks)
     return [values[start:stop] for values, bounds in chunks for start, stop in pairwise(bounds.tolist())]
 
 
 def codes(column: pa.ChunkedArray) -> np.ndarray:
-    """Equal entries get one number, counted in order of appearance."""
+    """Number a column's distinct values in order of appearance, and return each row's number."""
     return column.combine_chunks().dictionary_encode("encode").indices.to_numpy().astype(np.int64)
 
 
 def group_numbers(table: pa.Table, columns: Sequence[str]) -> np.ndarray:
-    """Rows that agree in `columns` get one number, counted in order of appearance."""
+    """Number the distinct combinations of `columns` in order of appearance, and return each row's number."""
     numbers = codes(table[columns[0]])
     for name in columns[1:]:
         own = codes(table[name])
@@ -42,7 +42,7 @@ def group_numbers(table: pa.Table, columns: Sequence[str]) -> np.ndarray:
 
 
 def groups(table: pa.Table, columns: Sequence[str]) -> list[np.ndarray]:
-    """The positions of each group's rows."""
+    """Return the positions of the rows of each distinct combination of `columns`."""
     numbers = group_numbers(table, columns)
     order = np.argsort(numbers, kind="stable")
     return [order[start:stop] for start, stop in pairwise([0, *np.bincount(numbers).cumsum().tolist()])]

@@ -4,61 +4,59 @@ import csv
 import io
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from milpipe.catalog.sheets import Entry, Sheet, aligned
-from milpipe.catalog.storage.schema import P_VALUE, Row, is_active
+from milpipe.catalog.sheets import Entry, Sheet, counted
 from milpipe.errors import InputError
+from milpipe.experiments.measures import P_VALUE, Row
 from milpipe.locations import storage
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
-__all__ = ["FORMATS", "aligned", "as_csv", "as_json", "as_latex", "as_markdown", "as_table"]
+NOT_RUN = "not run"
+"""The note on a figure that a run left out."""
+
+SHEET_FORMATS = {"table": Sheet.text, "markdown": Sheet.markdown, "latex": Sheet.latex}
 
 
-def as_table(rows: list[Row]) -> str:
-    return _by_pair(rows).text()
-
-
-def as_markdown(rows: list[Row]) -> str:
-    return _by_pair(rows).markdown()
-
-
-def as_latex(rows: list[Row]) -> str:
-    return _by_pair(rows).latex()
+def as_format(rows: list[Row], format: str) -> str:
+    """Write a summary as a table, or as Markdown, LaTeX, CSV or JSON."""
+    if format in SHEET_FORMATS:
+        return SHEET_FORMATS[format](_summary_sheet(rows))
+    return as_csv(rows) if format == "csv" else as_json(rows)
 
 
 def as_json(rows: list[Row]) -> str:
+    """Write rows as a JSON list, with null for NaN."""
     return json.dumps(_without_nan(rows), indent=2, ensure_ascii=False, default=str) + "\n"
 
 
 def as_csv(rows: list[Row]) -> str:
+    """Write rows as CSV, under a header of their keys."""
     return csv_lines([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
-FORMATS = {"table": as_table, "markdown": as_markdown, "latex": as_latex, "csv": as_csv, "json": as_json}
-SHEET_FORMATS = {"table": Sheet.text, "markdown": Sheet.markdown, "latex": Sheet.latex}
-
-
 def csv_lines(lines: Iterable[Sequence[Any]]) -> str:
+    """Write lines as CSV in which no text acts as a formula."""
     return plain_csv(map(spreadsheet_safe, line) for line in lines)
 
 
 def plain_csv(lines: Iterable[Iterable[Any]]) -> str:
+    """Write lines as CSV, as they are."""
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()
 
 
 def spreadsheet_safe(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if _is_formula(cell) else cell
 
 
 def read_summary(path: Path) -> list[Row]:
-    """The figures in a file that `as_csv` wrote, or in any with its first five columns."""
+    """Read the figures in a file that `as_csv` wrote, or in any CSV file with its first five columns."""
     needed = ("dataset", "method", "level", "metric", "value")
     try:
         with storage(path):
@@ -90,42 +88,56 @@ def read_summary(path: Path) -> list[Row]:
 
 
 def figure(value: float, metric: str) -> str:
-    """Three decimals; four digits for a metric that has the target's unit, and three for a p-value."""
+    """Format a value with three decimals; with four digits if it has the target's unit, and three if a p-value."""
     if metric in LOWER_IS_BETTER:
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
     return f"{value:.3g}" if metric == P_VALUE else f"{value:.3f}"
 
 
 def entry(row: Row, marked: bool = False) -> Entry:
-    """A figure with its spread, or why there is none."""
+    """Return a table's entry for a figure: its value and spread, or else its status."""
     if row["value"] is None:
         return Entry(row["status"])
     aside = [] if row["std"] is None else [f"± {figure(row['std'], row['metric'])}"]
     aside += [] if row.get("published") is None else [f"({figure(row['published'], row['metric'])})"]
+    if row["status"] == "outdated":
+        return Entry(f"outdated: {figure(row['value'], row['metric'])}", aside=" ".join(aside))
     return Entry(figure(row["value"], row["metric"]), row["value"], " ".join(aside), marked)
 
 
 def measure_name(level: str, metric: str) -> str:
+    """Return the heading for a metric at a level, such as "auc" or "instance auc"."""
     return metric if level == "bag" else f"{level} {metric}"
 
 
-def published_note(rows: Iterable[Row]) -> list[str]:
-    tables = sorted(
-        {row["published_in"] for row in rows if row.get("published_in")}, key=lambda name: (len(name), name)
-    )
-    return [f"In parentheses: Doran (2015), Table{'s' * (len(tables) > 1)} {', '.join(tables)}."] if tables else []
+def is_active(figure: Row) -> bool:
+    """Return whether a figure comes from active learning."""
+    return figure.get("kind") == "active"
 
 
-def active_note(rows: Iterable[Row]) -> list[str]:
-    """Such a figure rests on fewer labels than the others."""
-    rows = [row for row in rows if row["metric"] != P_VALUE]
-    active = [row["method"] for row in rows if is_active(row)]
-    which = "" if len(active) == len(rows) else f": {', '.join(dict.fromkeys(active))}"
-    return [f"Active learning, after its last query{which}."] if active else []
+def has_own_note(figure: Row) -> bool:
+    """Return whether a figure has a note that `footnotes` does not already give."""
+    return figure["note"] not in ("", NOT_RUN) and figure["status"] != "outdated"
 
 
-def _by_pair(rows: list[Row]) -> Sheet:
-    """A line per dataset and method, and a column per metric."""
+def footnotes(figures: Iterable[Row]) -> list[str]:
+    """Return what a reader of these figures must know of them as a whole."""
+    rows, notes = [row for row in figures if row["metric"] != P_VALUE], []
+    for reason, count in Counter(row["note"] for row in rows if row["status"] == "outdated").items():
+        notes.append(f"Outdated, and not ranked ({counted(count, 'figure')}): {reason}. Run the study again.")
+    if n_left_out := sum(row["note"] == NOT_RUN for row in rows):
+        notes.append(f"The study is incomplete: its runs left out {counted(n_left_out, 'figure')}.")
+    if tables := {row["published_in"] for row in rows if row.get("published_in")}:
+        listed = ", ".join(sorted(tables, key=lambda name: (len(name), name)))
+        notes.append(f"In parentheses: Doran (2015), {'Tables' if len(tables) > 1 else 'Table'} {listed}.")
+    if active := [row["method"] for row in rows if is_active(row)]:  # such a figure rests on fewer labels
+        which = "" if len(active) == len(rows) else f": {', '.join(dict.fromkeys(active))}"
+        notes.append(f"Active learning, after its last query{which}.")
+    return notes
+
+
+def _summary_sheet(rows: list[Row]) -> Sheet:
+    """Return a table with a line per dataset and method, and a column per metric."""
     names = [name for name in ("run", "dataset", "method") if name in rows[0]]
     in_order = sorted(rows, key=lambda row: (row["metric"] == P_VALUE, row["level"]))
     columns = list(dict.fromkeys(measure_name(row["level"], row["metric"]) for row in in_order))
@@ -134,11 +146,11 @@ def _by_pair(rows: list[Row]) -> Sheet:
     for row in rows:
         column = measure_name(row["level"], row["metric"])
         lines[tuple(row[name] for name in names)][column] = entry(row)
-        if row["note"]:
+        if has_own_note(row):
             notes[row["dataset"], row["method"], row["note"]].append(column)
     body = [[*place, *(figures.get(column, "") for column in columns)] for place, figures in lines.items()]
     footer = [f"{dataset}, {method} ({', '.join(where)}): {note}" for (dataset, method, note), where in notes.items()]
-    return Sheet(names + columns, body, len(names), notes=published_note(rows) + active_note(rows) + footer)
+    return Sheet(names + columns, body, len(names), notes=footnotes(rows) + footer)
 
 
 def _is_formula(cell: object) -> bool:

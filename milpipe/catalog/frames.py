@@ -15,13 +15,14 @@ from milpipe.catalog.published import with_published
 from milpipe.catalog.status import progress
 from milpipe.catalog.storage import compaction, merging
 from milpipe.catalog.storage.files import CatalogFiles
-from milpipe.catalog.storage.schema import Row
+from milpipe.catalog.studies import StudyCells, open_study
 from milpipe.catalog.summary import study_summary
 from milpipe.errors import unknown_name
-from milpipe.locations import location
 
 if TYPE_CHECKING:
     from milpipe.catalog.statistics import Comparison
+
+Study = str | Path | None
 
 
 class Filters(TypedDict, total=False):
@@ -31,116 +32,161 @@ class Filters(TypedDict, total=False):
 
 
 class Catalog:
-    """The results in a folder or at an s3:// URL. Every call reads them afresh, so a study may still be running.
+    """The results of studies, as data frames, rankings and reports.
 
-    `study` defaults to the last one run. The filters `datasets`, `methods` and `metrics` take a name, a pattern with
+    Every call reads the results afresh, so a study may still be running. A `study` is given by its file or its name,
+    and defaults to the last one run. The filters `datasets`, `methods` and `metrics` each take a name, a pattern with
     `*`, or a list of those. Each frame has the columns of the SQL view of its name.
+
+    Parameters
+    ----------
+    root : str or Path, default "milpipe-results"
+        The catalog's folder, or its s3:// URL.
+    as_run : bool, default False
+        Whether to take results as they were run. By default they are compared with the study's file, data and code
+        as those are now: a figure that an edit has outdated gets the status "outdated", and is not ranked.
+
+    Attributes
+    ----------
+    root : Path
+        The absolute location of the catalog.
+    as_run : bool
+        As given.
+
+    References
+    ----------
+    J. Demšar (2006). Statistical comparisons of classifiers over multiple data sets. JMLR 7, 1–30.
+
+    Examples
+    --------
+    >>> import subprocess, sys
+    >>> from pathlib import Path
+    >>> study = "{datasets: musk1, methods: [NSK, Minimax], folds: 2, trials: 2, metrics: auc}"
+    >>> _ = Path("pilot.yaml").write_text(study)
+    >>> _ = subprocess.run([sys.executable, "-m", "milpipe", "run", "pilot.yaml", "--direct"], capture_output=True)
+    >>> catalog = Catalog("milpipe-results")
+    >>> catalog.metrics("pilot.yaml")[["dataset", "method", "metric", "folds", "status"]]
+      dataset   method metric  folds status
+    0   musk1      NSK    auc      2     ok
+    1   musk1  Minimax    auc      2     ok
+    >>> len(catalog.predictions(methods="NSK"))
+    92
+
+    An edit to the study outdates the figures that it would change.
+
+    >>> _ = Path("pilot.yaml").write_text(study.replace("NSK", "{name: NSK, params: {C: 10}}"))
+    >>> catalog.metrics("pilot.yaml").status.tolist()
+    ['outdated', 'ok']
     """
 
-    def __init__(self, root: str | Path = "milpipe-results") -> None:
-        self.files = CatalogFiles(location(root))
+    def __init__(self, root: str | Path = "milpipe-results", as_run: bool = False) -> None:
+        self.files, self.as_run = CatalogFiles(root), as_run
+        self.root = self.files.root
 
     def __repr__(self) -> str:
-        return f"Catalog({str(self.files.root)!r})"
+        return f"Catalog({str(self.root)!r})"
 
     def query(self, text: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
-        """SQL over all studies. Each `?` takes one of `parameters`."""
-        return sql.query(self.files, text, parameters).to_pandas()
+        """Run SQL over all studies. Each `?` takes one of `parameters`."""
+        return sql.query(self.files, text, parameters, as_run=self.as_run).to_pandas()
 
     def runs(self) -> pd.DataFrame:
-        """Each run of each study, newest first."""
+        """Return each run of each study, newest first."""
         return self.query("FROM runs")
 
-    def status(self, study: str | None = None) -> pd.DataFrame:
-        """How many results of each dataset and method are done, failed and pending."""
-        return pd.DataFrame(progress(self.files, study))
+    def status(self, study: Study = None) -> pd.DataFrame:
+        """Return how many results of each dataset and method are done, failed, pending and outdated."""
+        return pd.DataFrame(progress(self._open(study)))
 
     def metrics(
-        self, study: str | None = None, *, published: bool = False, history: bool = False, **filters: Unpack[Filters]
+        self, study: Study = None, *, published: bool = False, history: bool = False, **filters: Unpack[Filters]
     ) -> pd.DataFrame:
-        """What `milpipe results` prints."""
-        rows = self._summary(study, filters, history)
+        """Return the mean, standard deviation and status of each figure.
+
+        `published` adds the figures of Doran's thesis, and `history` those that later runs superseded.
+        """
+        rows = Filter(**filters).of_rows(study_summary(self._open(study), history))
         return pd.DataFrame(with_published(rows) if published else rows).astype({"value": float, "std": float})
 
     def pivot(
-        self, study: str | None = None, metric: str | None = None, level: str = "bag", **filters: Unpack[Filters]
+        self, study: Study = None, metric: str | None = None, level: str = "bag", **filters: Unpack[Filters]
     ) -> pd.DataFrame:
-        """Datasets × methods of one metric, by default the study's first."""
+        """Return datasets × methods of one metric, by default the first. Missing and outdated figures are NaN."""
         grid = self._grid(study, metric, level, filters)
         return pd.DataFrame(grid.values, pd.Index(grid.datasets, name="dataset"), pd.Index(grid.methods, name="method"))
 
     def compare(
         self,
-        study: str | None = None,
+        study: Study = None,
         metric: str | None = None,
         level: str = "bag",
         alpha: float = 0.05,
         **filters: Unpack[Filters],
     ) -> Comparison:
-        """Mean ranks and the tests of Friedman, Nemenyi and Wilcoxon."""
-        from milpipe.catalog.statistics import Comparison
+        """Rank the methods, with the tests of Friedman, Nemenyi and Wilcoxon at the level `alpha`."""
+        from milpipe.catalog.statistics import Comparison  # scipy.stats is slow to import
 
         return Comparison(self._grid(study, metric, level, filters), alpha)
 
-    def folds(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Each fold's status, metric and provenance."""
+    def folds(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each fold's status, metric and provenance."""
         return self._view("folds", study, filters)
 
-    def predictions(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Each test bag's truth, prediction and score, under the user's id."""
+    def predictions(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each test bag's truth, prediction and score, under the user's id."""
         return self._view("predictions", study, filters)
 
-    def instance_scores(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Each test instance's score, where true instance labels exist."""
+    def instance_scores(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each test instance's score, where true instance labels exist."""
         return self._view("instance_scores", study, filters)
 
-    def parameters(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """The parameters that each fold chose."""
+    def parameters(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return the parameters that each fold chose."""
         return self._view("parameters", study, filters)
 
-    def trials(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Each candidate of each fold's search, with its inner score."""
+    def trials(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each candidate of each fold's search, with its inner score."""
         return self._view("trials", study, filters)
 
-    def timings(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Seconds for tables, the search and the final fit."""
+    def timings(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each fold's seconds for tables, the search and the final fit."""
         return self._view("timings", study, filters)
 
-    def curves(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Active-learning curves, averaged over folds and repetitions."""
+    def curves(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return active-learning curves, averaged over folds and repetitions."""
         return self._view("curves", study, filters)
 
-    def mmd_tests(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Whether shuffled bags differ from each dataset's own."""
+    def mmd_tests(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each dataset's test of whether shuffled bags differ from its own."""
         return self._view("mmd_tests", study, filters)
 
-    def failures(self, study: str | None = None, **filters: Unpack[Filters]) -> pd.DataFrame:
-        """Each failed fold's error and traceback."""
+    def failures(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """Return each failed fold's error and traceback."""
         return self._view("failures", study, filters)
 
-    def report(self, output: str | Path, study: str | None = None, **filters: Unpack[Filters]) -> None:
-        """Write the HTML report."""
-        from milpipe.catalog.report.page import Report
+    def report(self, output: str | Path, study: Study = None, **filters: Unpack[Filters]) -> None:
+        """Write the HTML report to `output`."""
+        from milpipe.catalog.report.page import Report  # matplotlib is slow to import
 
-        Report(self.files, study, Filter(**filters)).write(location(output))
+        Report(self._open(study), Filter(**filters)).write(output)
 
     def compact(self) -> None:
         """Merge the files of results into as few as fit."""
-        compaction.compact(self.files.root / "results")
+        compaction.compact(self.root / "results")
 
     def merge(self, *others: str | Path) -> int:
         """Add other catalogs to this one, and return how many results were new."""
-        return sum(merging.merge(CatalogFiles(location(other)), self.files) for other in others)
+        return sum(merging.merge(CatalogFiles(other), self.files) for other in others)
 
-    def _view(self, name: str, study: str | None, filters: Filters) -> pd.DataFrame:
-        cells = Filter(**filters).of_cells(self.files.current(study).cells)
+    def _open(self, study: Study) -> StudyCells:
+        return open_study(self.files, study, self.as_run)
+
+    def _view(self, name: str, study: Study, filters: Filters) -> pd.DataFrame:
+        cells = Filter(**filters).of_cells(self._open(study).cells)
         return sql.query(self.files, f"FROM {name}", cells=cells).to_pandas()
 
-    def _summary(self, study: str | None, filters: Filters, history: bool = False) -> list[Row]:
-        return Filter(**filters).of_rows(study_summary(self.files, study, history))
-
-    def _grid(self, study: str | None, metric: str | None, level: str, filters: Filters) -> Grid:
-        found = grids(self._summary(study, filters))
+    def _grid(self, study: Study, metric: str | None, level: str, filters: Filters) -> Grid:
+        found = grids(Filter(**filters).of_rows(study_summary(self._open(study))))
         for grid in found:
             if grid.level == level and metric in (None, grid.metric):
                 return grid

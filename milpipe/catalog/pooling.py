@@ -1,50 +1,56 @@
-"""Metrics over whole passes through a dataset: all folds of one repeat and repetition, taken together.
+"""Pooled metrics. Each is computed over one pass through a dataset: all folds of one repeat and repetition.
 
-Decoding the predictions takes far longer than the rest of a summary, so `pooled/` keeps what they gave.
+Decoding the predictions takes far longer than the rest of a summary, so the values are cached in `pooled/`.
 """
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from milpipe.catalog.arrays import groups, row_views
 from milpipe.catalog.storage import parts
 from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.catalog.storage.schema import PASSES
-from milpipe.experiments.measures import PREDICTION_COLUMNS, measure_results
+from milpipe.experiments.measures import measure_stored
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
-PASS = ("study", "dataset", "method", "metric", "repeat", "repetition")
 METRICS_VERSION = 1  # raise it when a metric's definition changes
+_PASS = ("study", "dataset", "method", "metric", "repeat", "repetition")
+_OF_BAGS = ("target", "classes", "truth", "scores", "estimates")
+_OF_INSTANCES = ("thresholds", "instance_is_positive", "instance_scores")
 
 
 def pooled_values(catalog: CatalogFiles, folds: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The position in `folds` of each pass's first fold, and a row of its metric for bags and for instances."""
-    passes, folder = groups(folds, PASS), catalog.root / "pooled"
+    """Return the position in `folds` of each pass's first fold, and a row with its metric for bags and instances."""
+    passes, folder = groups(folds, _PASS), catalog.root / "pooled"
     keys, files = _keys(folds, passes), parts.listing(folder)
-    known = {
-        key: both
-        for _, table in parts.read_each(files, PASSES)
-        for key, *both in zip(*table.to_pydict().values(), strict=True)
+    cached = {
+        key: both for _, table in parts.read_each(files, PASSES) for key, *both in parts.rows(table, *PASSES.names)
     }
-    values = np.array([known.get(key, (np.nan, np.nan)) for key in keys])
-    if new := [number for number, key in enumerate(keys) if key not in known]:
-        results, rows = catalog.found(folds["key"], PREDICTION_COLUMNS)
-        rows = rows.to_numpy()
-        new = [number for number in new if (rows[passes[number]] >= 0).all()]  # a file may have gone bad since
-        metrics, own = folds["metric"].to_numpy(), [rows[passes[number]].astype(np.int64) for number in new]
-        values[new] = _measured(results, own, [metrics[passes[number][0]] for number in new])
-        _keep(folder, known | dict(zip(_keys(results, own), values[new].tolist(), strict=True)), files)
+    values = np.array([cached.get(key, (np.nan, np.nan)) for key in keys])
+    if new := [number for number, key in enumerate(keys) if key not in cached]:
+        results, positions = catalog.find_results(folds["key"], _OF_BAGS + _OF_INSTANCES)
+        positions, all_metrics = positions.to_numpy(), folds["metric"].to_numpy()
+        new = [number for number in new if (positions[passes[number]] >= 0).all()]  # a file may have gone bad since
+        rows = [positions[passes[number]].astype(np.int64).tolist() for number in new]
+        metrics = [all_metrics[passes[number][0]] for number in new]
+        values[new] = np.column_stack([_of_bags(results, rows, metrics), _of_instances(results, rows, metrics)])
+        cached |= dict(zip(_keys(results, rows), values[new].tolist(), strict=True))
+        with suppress(OSError):  # a catalog may be read-only
+            parts.write(folder, pa.table([list(cached), *np.reshape(list(cached.values()), (-1, 2)).T], schema=PASSES))
+            parts.remove(files)
     return np.array([own[0] for own in passes]), values
 
 
-def _keys(results: pa.Table, passes: list[np.ndarray]) -> list[str]:
-    """They cover when each result was written, since `--redo` replaces one under its old key."""
+def _keys(results: pa.Table, passes: list[Any]) -> list[str]:
+    """Return a key for each pass. It covers when each result was written, since `--redo` keeps a result's key."""
     keys, written = results["key"].to_numpy(), results["written_ns"].fill_null(0).to_numpy()
     version = str(METRICS_VERSION).encode()
     return [
@@ -53,43 +59,46 @@ def _keys(results: pa.Table, passes: list[np.ndarray]) -> list[str]:
     ]
 
 
-def _keep(folder: Path, known: dict[str, list[float]], replaced: list[Path]) -> None:
-    with suppress(OSError):  # a catalog may be read-only
-        parts.write(folder, pa.table([list(known), *np.reshape(list(known.values()), (-1, 2)).T], schema=PASSES))
-        parts.remove(replaced)
-
-
-def _measured(results: pa.Table, passes: list[np.ndarray], metrics: list[str]) -> np.ndarray:
-    """For each pass, given as positions in `results`, its metric for bags and for instances."""
-    rows = [own.tolist() for own in passes]
-    values = np.column_stack([_binary(results, rows, metrics, prefix) for prefix in ("", "instance_")])
-    targets = results["target"].to_numpy()
-    if others := [number for number, own in enumerate(rows) if targets[own[0]] not in (None, "binary")]:
-        of_bags = results.drop_columns(["instance_is_positive", "instance_scores"]).combine_chunks()
-        for number in others:
-            values[number, 0] = measure_results(metrics[number], of_bags.take(rows[number]).to_pylist(), "bag")
+def _of_bags(results: pa.Table, passes: list[list[int]], metrics: list[str]) -> np.ndarray:
+    """Return each pass's metric for its bags. A pass is given as positions in `results`."""
+    truth, scores, estimates = (row_views(results[name]) for name in ("truth", "scores", "estimates"))
+    targets, n_classes = results["target"].to_numpy(), pc.list_value_length(results["classes"]).fill_null(0).to_numpy()
+    tasks = [(metric, targets[own[0]], n_classes[own[0]]) for metric, own in zip(metrics, passes, strict=True)]
+    values = np.full(len(passes), np.nan)
+    for task, labels, numbers in _with_equal_labels(truth, passes, tasks):
+        alike = [passes[number] for number in numbers]
+        columns = {"truth": labels, "scores": _stacked(scores, alike), "estimates": _stacked(estimates, alike)}
+        values[numbers] = measure_stored(*task, columns)
     return values
 
 
-def _binary(results: pa.Table, passes: list[list[int]], metrics: list[str], prefix: str) -> np.ndarray:
-    """NaN for a pass without such labels and scores."""
-    truth, scores = row_views(results[f"{prefix}is_positive"]), row_views(results[f"{prefix}scores"])
-    predicted = [] if prefix else row_views(results["predicted"])
-    sizes, thresholds = np.array(list(map(len, scores))), np.nan_to_num(results["threshold"].to_numpy())
-
-    # Methods and repetitions see the same bags in the same order, so one call measures all their passes.
-    alike, values = defaultdict(list), np.full(len(passes), np.nan)
-    for number, own in enumerate(passes):
-        labels = np.concatenate([truth[row] for row in own]).tobytes()
-        if 0 < len(labels) == sizes[own].sum():
-            alike[metrics[number], labels].append(number)
-    for (metric, labels), numbers in alike.items():
-        rows = [row for number in numbers for row in passes[number]]
-        joined = np.concatenate([scores[row] for row in rows])
-        if prefix:
-            above = joined > (np.repeat(thresholds[rows], sizes[rows]) if thresholds[rows].any() else 0)
-        else:
-            above = np.concatenate([predicted[row] for row in rows])
-        decisions = Decisions(joined.reshape(len(numbers), -1), above.reshape(len(numbers), -1))
-        values[numbers] = measure(metric, np.frombuffer(labels, bool), decisions)
+def _of_instances(results: pa.Table, passes: list[list[int]], metrics: list[str]) -> np.ndarray:
+    """Return each pass's metric for its instances, or NaN if they lack labels or scores."""
+    truth, scores = row_views(results["instance_is_positive"]), row_views(results["instance_scores"])
+    sizes, values = np.array(list(map(len, scores))), np.full(len(passes), np.nan)
+    thresholds = np.nan_to_num(pc.list_element(results["thresholds"], 0).to_numpy())
+    tasks = [metric if sizes[own].all() else None for metric, own in zip(metrics, passes, strict=True)]
+    for metric, labels, numbers in _with_equal_labels(truth, passes, tasks):
+        alike = [passes[number] for number in numbers]
+        stacked, rows = _stacked(scores, alike), np.concatenate(alike)
+        cuts = np.repeat(thresholds[rows], sizes[rows]).reshape(stacked.shape) if thresholds[rows].any() else 0
+        values[numbers] = measure(metric, labels, Decisions(stacked, stacked > cuts))
     return values
+
+
+def _with_equal_labels(truth: list[np.ndarray], passes: list[list[int]], tasks: list[Any]) -> Iterator[Any]:
+    """Yield a task, labels, and the numbers of the passes that share both, so that one call can measure them all.
+
+    Methods and repetitions see the same bags in the same order. Passes whose task is None are left out.
+    """
+    alike = defaultdict(list)
+    for number, task in enumerate(tasks):
+        if task:
+            alike[task, np.concatenate([truth[row] for row in passes[number]]).tobytes()].append(number)
+    for (task, _), numbers in alike.items():
+        yield task, _stacked(truth, [passes[numbers[0]]])[0], numbers
+
+
+def _stacked(column: list[np.ndarray], passes: list[list[int]]) -> np.ndarray:
+    """Return a matrix with a row for each pass, which holds its folds' lists end to end."""
+    return np.concatenate([column[row] for own in passes for row in own]).reshape(len(passes), -1)

@@ -7,9 +7,9 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from milpipe.catalog.formats import read_summary
-from milpipe.catalog.storage.schema import Row, is_active
+from milpipe.catalog.formats import is_active, read_summary
 from milpipe.errors import unknown_name
+from milpipe.experiments.measures import Row
 
 CITATION = (
     "Gary Doran (2015). Multiple-Instance Learning from Distributions. PhD thesis, Case Western Reserve University."
@@ -19,11 +19,13 @@ _FOLDER = Path(str(resources.files("milpipe.catalogs")))
 
 @cache
 def published_figures() -> list[Row]:
+    """Return every figure of the thesis's tables."""
     with (_FOLDER / "published/thesis.csv").open(encoding="utf-8", newline="") as file:
         return [row | {"chapter": int(row["chapter"]), "value": float(row["value"])} for row in csv.DictReader(file)]
 
 
 def shipped_summary(study: str | None) -> list[Row]:
+    """Return the figures that ship with milpipe for the study of this name."""
     files = {file.stem: file for file in sorted((_FOLDER / "results").glob("*.csv"))}
     if study not in files:
         raise unknown_name("shipped study", study, files)
@@ -31,7 +33,7 @@ def shipped_summary(study: str | None) -> list[Row]:
 
 
 def with_published(rows: list[Row], chapter: int | None = None) -> list[Row]:
-    """Adds `published` and its table, `published_in`.
+    """Return `rows` with the thesis's figure as `published`, and its table as `published_in`.
 
     Chapters disagree, so one that is given, or that a study's name holds (`thesis-ch6`), is the only one used.
     Otherwise each figure comes from the chapter that shares most figures with the study, among those that have it.
@@ -41,8 +43,8 @@ def with_published(rows: list[Row], chapter: int | None = None) -> list[Row]:
     printed = defaultdict(list)
     for figure in published_figures():
         if chapter in (None, figure["chapter"]):
-            printed[_place(figure)].append(figure)
-    offered = [[] if is_active(row) else printed[_place(row)] for row in rows]  # the thesis's tables use all labels
+            printed[_figure_key(figure)].append(figure)
+    offered = [[] if is_active(row) else printed[_figure_key(row)] for row in rows]  # the thesis uses all labels
     shared = Counter(figure["chapter"] for own in offered for figure in own)
     best = (max(own, key=lambda figure: shared[figure["chapter"]], default={}) for own in offered)
     return [
@@ -52,10 +54,10 @@ def with_published(rows: list[Row], chapter: int | None = None) -> list[Row]:
 
 
 def published_alone(rows: list[Row]) -> list[Row]:
-    """The published figures of `with_published`'s rows, in place of their own."""
+    """Return the published figures of `with_published`'s rows, in place of their own."""
     alone = {"std": None, "status": "ok", "published": None, "published_in": None}
     return [row | alone | {"value": row["published"]} for row in rows if row["published"] is not None]
 
 
-def _place(row: Row) -> tuple[str, ...]:
+def _figure_key(row: Row) -> tuple[str, ...]:
     return row["dataset"], row["method"], row["level"], row["metric"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
@@ -23,7 +23,7 @@ _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]#|~$:@"} | {"<"
 
 @dataclass(frozen=True)
 class Entry:
-    """One place of a sheet. It sorts by `number`; `aside` follows it in smaller print."""
+    """One cell of a table. It sorts by `number`; `aside` follows it in smaller print."""
 
     text: str
     number: float | None = None
@@ -36,21 +36,22 @@ Line = Sequence[Entry | str]
 
 @dataclass(frozen=True)
 class Sheet:
-    """The first `n_names` columns are words and the rest figures. `foot` sums up the `body`."""
+    """A table whose first `n_names` columns are names, and the rest figures. The lines of `foot` sum up `body`."""
 
     header: Sequence[str]
     body: Sequence[Line]
     n_names: int = 1
     foot: Sequence[Line] = ()
     title: str = ""
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
     def text(self) -> str:
         lines = aligned(self._lines(printable, "{}*"))
         if self.foot:
             lines.insert(-len(self.foot), lines[1])
         notes = ["", *self.notes] if self.notes else []
-        return "".join(f"{printable(line)}\n" for line in [self.title] * bool(self.title) + lines + notes)
+        title = [self.title] if self.title else []
+        return "".join(f"{printable(line)}\n" for line in title + lines + notes)
 
     def markdown(self) -> str:
         head, *lines = (f"| {' | '.join(line)} |" for line in self._lines(markdown_text, "**{}**"))
@@ -79,7 +80,7 @@ class Sheet:
 
 
 def aligned(lines: list[list[str]], ruled: bool = True) -> list[str]:
-    """Columns for a terminal, with a rule under the first line."""
+    """Align columns for a terminal, by default with a rule under the first line."""
     lines = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     if ruled:
@@ -88,15 +89,18 @@ def aligned(lines: list[list[str]], ruled: bool = True) -> list[str]:
 
 
 def printable(text: str) -> str:
+    """Replace control characters with spaces."""
     return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
 
 
 def markdown_text(text: str) -> str:
+    """Escape text so that Markdown shows it as it is."""
     return re.sub(r"(?i)(?<=www)\.", r"\\.", printable(text).translate(_MARKDOWN))  # www. would become a link
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a count with its noun, such as "1 file" or "2,000 files"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _latex_text(text: str) -> str:

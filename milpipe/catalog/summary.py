@@ -1,115 +1,129 @@
 """From fold results to one figure per dataset, method, level and metric."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from milpipe.catalog.arrays import codes, group_numbers, groups
+from milpipe.catalog.formats import NOT_RUN
 from milpipe.catalog.pooling import pooled_values
 from milpipe.catalog.storage.files import CatalogFiles, utc
-from milpipe.catalog.storage.schema import CELLS, P_VALUE, Row
+from milpipe.catalog.storage.schema import CELLS, planned
+from milpipe.catalog.studies import StudyCells
+from milpipe.experiments.measures import P_VALUE, Row
 from milpipe.selection.metrics import RANKING_METRICS
 
 FIGURE = ("study", "dataset", "method", "metric")
 SUMMARY_COLUMNS = ("value", "instance_value", "converged", "predicts_one_class", "data_fingerprint")
-"""What `figures` needs of the results."""
+"""The columns of results that `figures` reads."""
 
 
-def study_summary(catalog: CatalogFiles, study: str | None, history: bool = False) -> list[Row]:
-    """The figures of a study's current cells. With `history`, also superseded ones, each under its last run."""
-    current = catalog.current(study)
+class _FoldCounts(NamedTuple):
+    """How many of one figure's folds are of each kind."""
+
+    planned: int
+    failed: int
+    done: int
+    stale: int
+    with_instances: int
+    unconverged: int
+    one_class: int
+
+
+def study_summary(study: StudyCells, history: bool = False) -> list[Row]:
+    """Return the figures of a study's cells. With `history`, add superseded ones, each under its last run."""
+    catalog = study.catalog
     if not history:
-        return summarise(catalog, current.cells)
+        return summarise(catalog, study.cells)
     rows: list[Row] = []
     seen: set[frozenset[str]] = set()
-    for run in catalog.runs_of(current.study):
-        keys = run.cells["key"].to_numpy()
-        by_keys = [(frozenset(keys[positions]), positions) for positions in groups(run.cells, FIGURE)]
-        if fresh := [positions for own, positions in by_keys if own not in seen]:
-            summary = summarise(catalog, run.cells.take(np.concatenate(fresh)))
-            rows += [row | {"run": utc(run.time_ns)} for row in summary]
-        seen.update(own for own, _ in by_keys)
+    for run in catalog.runs():
+        if run.name == study.run.name and run.time_ns <= study.run.time_ns:
+            cells = study.cells if run == study.run else planned(catalog.cells(run))
+            keys = cells["key"].to_numpy()
+            by_keys = [(frozenset(keys[positions]), positions) for positions in groups(cells, FIGURE)]
+            if unseen := [positions for own, positions in by_keys if own not in seen]:
+                summary = summarise(catalog, cells.take(np.concatenate(unseen)))
+                rows += [row | {"run": utc(run.time_ns)} for row in summary]
+            seen.update(own for own, _ in by_keys)
     return rows
 
 
 def summarise(catalog: CatalogFiles, cells: list[Row] | pa.Table) -> list[Row]:
+    """Return the figures of these cells."""
     table = cells if isinstance(cells, pa.Table) else pa.Table.from_pylist(cells, CELLS)
     return figures(catalog, catalog.joined(table, SUMMARY_COLUMNS))
 
 
-def _is_pooled(cells: pa.Table) -> np.ndarray:
-    pooled = [text for text in cells["protocol"].unique().to_pylist() if json.loads(text)["aggregate"] == "pooled"]
-    return pc.is_in(cells["protocol"], pa.array(pooled, pa.string())).to_numpy() & (
-        pc.not_equal(cells["metric"], P_VALUE).to_numpy()
-    )
-
-
 def figures(catalog: CatalogFiles, folds: pa.Table) -> list[Row]:
-    """A figure that lacks any of its folds has no value: the folds that survive are not a fair sample."""
-    return list(_figures(catalog, folds)) if len(folds) else []
+    """Return the figures of cells that are joined to their results.
 
-
-def _figures(catalog: CatalogFiles, folds: pa.Table) -> Iterator[Row]:
-    group = group_numbers(folds, FIGURE)
-
-    def count(which: np.ndarray) -> list[int]:
-        return np.bincount(group[which], minlength=group.max() + 1).tolist()
-
-    failed = folds["error"].is_valid().to_numpy()
+    A figure that lacks any of its folds has no value, since the folds that survive are not a fair sample.
+    """
+    if not len(folds):
+        return []
+    group, failed = group_numbers(folds, FIGURE), folds["error"].is_valid().to_numpy()
     done = folds["written_ns"].is_valid().to_numpy() & ~failed
-    sizes, n_failed, n_done, n_stale = np.bincount(group).tolist(), count(failed), count(done), count(_stale(folds))
-    with_instances = count(done & folds["instance_value"].is_valid().to_numpy())
-    unconverged = count(done & ~folds["converged"].fill_null(True).to_numpy())
-    one_class = count(done & folds["predicts_one_class"].fill_null(False).to_numpy())
+    kinds = (
+        *(folds["key"].is_valid().to_numpy(), failed, done, _is_stale(folds)),
+        done & folds["instance_value"].is_valid().to_numpy(),
+        done & ~folds["converged"].fill_null(True).to_numpy(),
+        done & folds["predicts_one_class"].fill_null(False).to_numpy(),
+    )
+    counts = np.column_stack([np.bincount(group, kind) for kind in kinds]).astype(int)
     first_error = dict(zip(group[failed][::-1].tolist(), folds["error"].drop_null().to_pylist()[::-1], strict=True))
-    moments = _moments(catalog, folds, group, np.equal(n_done, sizes)[group])
-    firsts = np.unique(group, return_index=True)[1]
-    for at, place in enumerate(folds.select([*FIGURE, "kind"]).take(firsts).to_pylist()):
-        for level in ("bag", "instance") if with_instances[at] else ("bag",):
-            mean, std = moments[level][at]
-            if n_failed[at]:
-                status, note = "failed", f"{n_failed[at]} of {sizes[at]} folds failed: {first_error[at]}"
-            elif n_done[at] < sizes[at]:
-                status, note = "incomplete", f"{n_done[at]} of {sizes[at]} folds are done"
-            elif n_stale[at]:
-                status, note = (
-                    "stale",
-                    "the dataset had other contents than for the newest results; run the study again",
-                )
-            elif np.isnan(mean):
-                status, note = (
-                    "undefined",
-                    "a test fold lacks a class, so the metric is undefined; try aggregate: pooled",
-                )
-            else:
-                doubts = {
-                    "the solver did not converge": unconverged[at],
-                    "one class was predicted for all test bags": one_class[at]
-                    * (place["metric"] not in RANKING_METRICS),
-                }
-                status, note = "ok", _doubts(doubts.items(), sizes[at]) if level == "bag" else ""
-            yield {
-                "dataset": place["dataset"],
-                "method": place["method"],
-                "level": level,
-                "metric": place["metric"],
-                "value": mean if status == "ok" else None,
-                "std": std if status == "ok" and not np.isnan(std) else None,
-                "folds": sizes[at],
-                "status": status,
-                "note": note,
-                "study": place["study"],
-                "kind": place["kind"],
-            }
+    moments = _moments(catalog, folds, group, (np.bincount(group, ~done) == 0)[group])
+    firsts = folds.select([*FIGURE, "kind", "outdated"]).take(np.unique(group, return_index=True)[1])
+    rows = []
+    for number, cell in enumerate(firsts.to_pylist()):
+        count = _FoldCounts(*counts[number].tolist())
+        for level in ("bag", "instance") if count.with_instances else ("bag",):
+            mean, std = moments[level][number]
+            status, note = _status(count, first_error.get(number), mean)
+            if status == "ok" and level == "bag":
+                note = _doubts(count, cell["metric"])
+            value, std = (mean, None if np.isnan(std) else std) if status == "ok" else (None, None)
+            if cell["outdated"]:
+                status, note = "outdated", cell["outdated"]
+            rows.append(
+                {"dataset": cell["dataset"], "method": cell["method"], "level": level, "metric": cell["metric"]}
+                | {"value": value, "std": std, "folds": count.planned or None, "status": status, "note": note}
+                | {"study": cell["study"], "kind": cell["kind"]}
+            )
+    return rows
+
+
+def _status(count: _FoldCounts, first_error: str | None, mean: float) -> tuple[str, str]:
+    """Return a figure's status, and the reason for it."""
+    if not count.planned:
+        return "incomplete", NOT_RUN
+    if count.failed:
+        return "failed", f"{count.failed} of {count.planned} folds failed: {first_error}"
+    if count.done < count.planned:
+        return "incomplete", f"{count.done} of {count.planned} folds are done"
+    if count.stale:
+        return "stale", "the dataset had other contents than for the newest results; run the study again"
+    if np.isnan(mean):
+        return "undefined", "a test fold lacks a class, so the metric is undefined; try aggregate: pooled"
+    return "ok", ""
+
+
+def _doubts(count: _FoldCounts, metric: str) -> str:
+    """Return the reasons to distrust a finished figure."""
+    doubts = {"the solver did not converge": count.unconverged}
+    if metric not in RANKING_METRICS:
+        doubts["one class was predicted for all test bags"] = count.one_class
+    return "; ".join(f"{doubt} in {n_folds} of {count.planned} folds" for doubt, n_folds in doubts.items() if n_folds)
 
 
 def _moments(catalog: CatalogFiles, folds: pa.Table, group: np.ndarray, wanted: np.ndarray) -> dict[str, list[Any]]:
-    """By level, each group's mean and sample deviation: over its folds or, pooled, over its passes."""
-    pooled = wanted & _is_pooled(folds)
+    """Return, by level, each group's mean and sample standard deviation: over its folds or, if pooled, its passes."""
+    protocols = [text for text in folds["protocol"].unique().to_pylist() if json.loads(text)["aggregate"] == "pooled"]
+    pooled = wanted & pc.is_in(folds["protocol"], pa.array(protocols, pa.string())).to_numpy()
+    pooled &= pc.not_equal(folds["metric"], P_VALUE).to_numpy()
     values = np.column_stack([folds["value"].to_numpy(), folds["instance_value"].to_numpy()])[wanted & ~pooled]
     owners, n_groups = group[wanted & ~pooled], group.max() + 1
     if pooled.any():
@@ -124,17 +138,13 @@ def _moments(catalog: CatalogFiles, folds: pa.Table, group: np.ndarray, wanted: 
     return moments
 
 
-def _stale(folds: pa.Table) -> np.ndarray:
-    """Results for other contents of a dataset than its newest result's, which must not stand beside that one."""
+def _is_stale(folds: pa.Table) -> np.ndarray:
+    """Return which results were computed on other contents of their dataset than its newest result was."""
     dataset, contents = group_numbers(folds, ("study", "dataset")), codes(folds["data_fingerprint"])
     known = folds["data_fingerprint"].is_valid().to_numpy()
-    written = folds["written_ns"].fill_null(0).to_numpy() * known
+    written = np.where(known, folds["written_ns"].fill_null(0).to_numpy(), 0)
     latest, expected = np.zeros((2, dataset.max() + 1), np.int64)
     np.maximum.at(latest, dataset, written)
     newest = written == latest[dataset]
     expected[dataset[newest]] = contents[newest]
     return known & (contents != expected[dataset])
-
-
-def _doubts(counts: Iterable[tuple[str, int]], n_folds: int) -> str:
-    return "; ".join(f"{what} in {count} of {n_folds} folds" for what, count in counts if count)

@@ -2,14 +2,16 @@
 
 CREATE VIEW folds AS
 SELECT {cell}, kind, method_name, active,
-    CASE WHEN error IS NOT NULL THEN 'failed' WHEN written_ns IS NULL THEN 'pending' ELSE 'done' END AS status,
-    value, instance_value, params, threshold, converged, predicts_one_class, target, seed, data_fingerprint,
+    CASE WHEN outdated IS NOT NULL THEN 'outdated' WHEN error IS NOT NULL THEN 'failed'
+        WHEN written_ns IS NULL THEN 'pending' ELSE 'done' END AS status,
+    value, instance_value, params, CASE WHEN target = 'binary' THEN thresholds[1] END AS threshold,
+    converged, predicts_one_class, target, seed, data_fingerprint,
     versions::VARCHAR AS versions, make_timestamp(written_ns // 1000) AS written, key
 FROM _folds;
 
 CREATE VIEW predictions AS
 WITH bags AS (
-    SELECT {cell}, target, classes, len(classes) AS n, positive_label, truth, estimates, scores, is_positive, predicted,
+    SELECT {cell}, target, classes, len(classes) AS n, truth, estimates, scores,
         unnest(bag_ids) AS bag, unnest(range(1, len(bag_ids) + 1)) AS i
     FROM _folds
 ), outputs AS (
@@ -18,9 +20,9 @@ WITH bags AS (
     FROM bags
 )
 SELECT {cell}, bag,
-    CASE WHEN target = 'multilabel' THEN classes[j] ELSE positive_label END AS label,
-    coalesce(is_positive[i]::DOUBLE, truth[before + j]) AS truth,
-    coalesce(predicted[i]::DOUBLE, estimates[before + j]) AS prediction,
+    CASE target WHEN 'multilabel' THEN classes[j] WHEN 'binary' THEN classes[2] END AS label,
+    truth[before + j] AS truth,
+    estimates[before + j] AS prediction,
     scores[CASE WHEN target = 'multiclass' THEN (i - 1) * n + estimates[i]::BIGINT + 1 ELSE before + j END] AS score,
     CASE WHEN target = 'multiclass' THEN classes[outputs.truth[i]::BIGINT + 1] END AS true_class,
     CASE WHEN target = 'multiclass' THEN classes[estimates[i]::BIGINT + 1] END AS predicted_class,

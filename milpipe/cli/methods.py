@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from milpipe.catalog.sheets import aligned
 from milpipe.errors import InputError
 from milpipe.learners.registry import BASE_PREFIX, METHODS, WRAPPERS, canonical_name, make_method, method_class
 
@@ -16,8 +17,6 @@ def methods(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="Describe this method alone.")] = None,
 ) -> None:
     """List the methods, or show one's parameters and default search."""
-    from milpipe.catalog.formats import aligned
-
     if name is None:
         lines = [
             [known, "bag kernel" if method.path.startswith("kernels.") else "learner", method.summary]

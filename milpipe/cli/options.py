@@ -1,8 +1,14 @@
 """Arguments that several commands share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+
+
+def switch(flag: str, help: str) -> Any:
+    """Declare an option that takes no value, and has no `--no-` form."""
+    return typer.Option(flag, metavar="", help=help)
+
 
 DEFAULT_CATALOG = "milpipe-results"
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]

@@ -1,14 +1,25 @@
-"""`milpipe results`, `compare`, `query`, `report` and `catalog`."""
+"""`milpipe results`, `compare`, `query`, `report` and `catalog`.
+
+Modules that import pyarrow, DuckDB, scipy or matplotlib are imported by the commands that need them.
+"""
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog
+from milpipe.catalog.formats import SHEET_FORMATS, as_csv, as_format, as_json, csv_lines, read_summary
+from milpipe.catalog.grid import grids, wide_lines
+from milpipe.catalog.published import published_alone, shipped_summary, with_published
+from milpipe.catalog.sheets import Sheet
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, switch
 from milpipe.errors import InputError
+from milpipe.experiments.measures import Row
 from milpipe.locations import location
+
+if TYPE_CHECKING:
+    from milpipe.catalog.studies import StudyCells
 
 log = logging.getLogger(__name__)
 upkeep = typer.Typer(no_args_is_help=True, help="Follow, compact and merge catalogs.")
@@ -25,15 +36,10 @@ Datasets = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only th
 Methods = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these methods or patterns, as 'NSK*'.")]
 Metrics = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these metrics.")]
 Level = Annotated[Literal["bag", "instance"] | None, typer.Option(case_sensitive=False, help="Only this level.")]
-Published = Annotated[
-    bool, typer.Option("--published", metavar="", help="Also show the figures of Doran's thesis (2015).")
-]
-Chapter = Annotated[
-    int | None, typer.Option(min=5, max=8, metavar="N", help="Take published figures from this chapter.")
-]
-Shipped = Annotated[
-    bool, typer.Option("--shipped", metavar="", help="Read the results that ship with milpipe, not a catalog.")
-]
+Published = Annotated[bool, switch("--published", "Also show the figures of Doran's thesis (2015).")]
+Chapter = Annotated[int | None, typer.Option(min=5, max=8, metavar="N", help="The chapter of the published figures.")]
+Shipped = Annotated[bool, switch("--shipped", "Read the results that ship with milpipe, not a catalog.")]
+AsRun = Annotated[bool, switch("--as-run", "Take results as they were run, even if later edits outdated them.")]
 Alpha = Annotated[float, typer.Option(metavar="P", help="The significance level.")]
 
 
@@ -41,9 +47,7 @@ def results(
     study: Source = None,
     catalog: Catalog = DEFAULT_CATALOG,
     format: Format = "table",
-    pivot: Annotated[
-        bool, typer.Option("--pivot", metavar="", help="Datasets × methods for each metric, best marked.")
-    ] = False,
+    pivot: Annotated[bool, switch("--pivot", "Datasets × methods for each metric, best marked.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
     metrics: Metrics = None,
@@ -51,27 +55,20 @@ def results(
     published: Published = False,
     chapter: Chapter = None,
     shipped: Shipped = False,
-    history: Annotated[
-        bool, typer.Option("--history", metavar="", help="Also show results that later runs superseded.")
-    ] = False,
+    history: Annotated[bool, switch("--history", "Also show results that later runs superseded.")] = False,
+    as_run: AsRun = False,
 ) -> None:
     """Print a study's results: the mean and standard deviation of each metric."""
-    from milpipe.catalog.filters import Filter
-    from milpipe.catalog.formats import FORMATS, SHEET_FORMATS
-    from milpipe.catalog.grid import grids
-
     if pivot and history:
         raise InputError("A pivot has one figure per dataset and method, so it cannot show --history.")
-    rows = _at_level(Filter(datasets, methods, metrics).of_rows(_summary(study, catalog, shipped, history)), level)
+    rows = _filtered(_summary(study, catalog, shipped, as_run, history), level, datasets, methods, metrics)
     rows = _with_published(rows, chapter) if published or chapter else rows
     pivots = grids(rows) if pivot else []
     if not pivots:
-        print(FORMATS[format](rows), end="")
+        print(as_format(rows, format), end="")
     elif format in SHEET_FORMATS:
-        print("\n".join(SHEET_FORMATS[format](grid.sheet()) for grid in pivots), end="")
+        _print_sheets([grid.sheet() for grid in pivots], format)
     else:
-        from milpipe.catalog.grid import wide_lines
-
         _print_lines(wide_lines(pivots), format)
 
 
@@ -84,37 +81,28 @@ def compare(
     metrics: Metrics = None,
     level: Level = None,
     alpha: Alpha = 0.05,
-    published: Annotated[
-        bool, typer.Option("--published", metavar="", help="Rank the thesis's figures for these cells.")
-    ] = False,
+    published: Annotated[bool, switch("--published", "Rank the thesis's figures for these cells.")] = False,
     chapter: Chapter = None,
     shipped: Shipped = False,
+    as_run: AsRun = False,
 ) -> None:
     """Rank a study's methods over its datasets, with the tests of Friedman, Nemenyi and Wilcoxon."""
-    from milpipe.catalog.filters import Filter
-    from milpipe.catalog.formats import SHEET_FORMATS, as_csv, as_json
-    from milpipe.catalog.grid import grids
-    from milpipe.catalog.published import published_alone
-    from milpipe.catalog.statistics import Comparison
+    from milpipe.catalog.statistics import NEEDED_TO_COMPARE, Comparison
 
-    rows = _at_level(Filter(datasets, methods, metrics).of_rows(_summary(study, catalog, shipped)), level)
+    rows = _filtered(_summary(study, catalog, shipped, as_run), level, datasets, methods, metrics)
     every = grids(published_alone(_with_published(rows, chapter)) if published or chapter else rows)
     found = [Comparison(grid, alpha) for grid in every if Comparison.is_possible(grid)]
-    needs = "needs two methods, and a dataset on which all have a figure"
     if not found:
-        raise InputError(f"A comparison {needs}.")
+        raise InputError(f"A comparison needs {NEEDED_TO_COMPARE}.")
     for name in (grid.name for grid in every if not Comparison.is_possible(grid)):
-        log.info("%s is not compared: that %s.", name, needs)
+        log.info("%s is not compared: that needs %s.", name, NEEDED_TO_COMPARE)
     if format in SHEET_FORMATS:
-        sheets = [sheet for one in found for sheet in one.sheets()]
-        print("\n".join(map(SHEET_FORMATS[format], sheets)), end="")
+        _print_sheets([sheet for one in found for sheet in one.sheets()], format)
     elif format == "json":
         print(as_json([one.as_dict() for one in found]), end="")
     else:
-        about = [
-            {"level": one.grid.level, "metric": one.grid.metric} | pair._asdict() for one in found for pair in one.pairs
-        ]
-        print(as_csv(about), end="")
+        pairs = ((one.grid, pair._asdict()) for one in found for pair in one.pairs)
+        print(as_csv([{"level": grid.level, "metric": grid.metric} | pair for grid, pair in pairs]), end="")
 
 
 def query(
@@ -122,11 +110,12 @@ def query(
     catalog: Catalog = DEFAULT_CATALOG,
     format: Format = "table",
     parameter: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Text for the query's next `?`.")] = None,
+    as_run: AsRun = False,
 ) -> None:
-    """Run SQL over the current results of every study."""
-    from milpipe.catalog import sql as views
+    """Run SQL over the results of every study's last run."""
+    from milpipe.catalog.sql import query
 
-    table = views.query(_files(catalog), sql, parameter or ())
+    table = query(_files(catalog), sql, parameter or (), as_run=as_run)
     _print_lines([table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)], format)
 
 
@@ -140,10 +129,9 @@ def report(
     alpha: Alpha = 0.05,
     published: Published = False,
     chapter: Chapter = None,
-    export: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Also save each figure, and tables as LaTeX.")
-    ] = None,
+    export: Annotated[str | None, typer.Option(metavar="DIR", help="Also save each figure and table.")] = None,
     figures: Annotated[Literal["svg", "pdf"], typer.Option(case_sensitive=False, help="For --export.")] = "pdf",
+    as_run: AsRun = False,
 ) -> None:
     """Write a study's report: one HTML file that works offline."""
     from milpipe.catalog.filters import Filter
@@ -151,22 +139,24 @@ def report(
 
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is HTML, so name it so, not {output}. For SVG, PDF and LaTeX, use --export DIR.")
-    made = Report(_files(catalog), _name(study), Filter(datasets, methods, metrics), alpha, published, chapter)
-    made.write(location(output))
+    made = Report(_open(catalog, study, as_run), Filter(datasets, methods, metrics), alpha, published, chapter)
+    made.write(output)
     print(output)
     if export:
         log.info("Exported %d figures and tables to %s.", made.export(location(export), figures), export)
 
 
 @upkeep.command()
-def status(study: Study = None, catalog: Catalog = DEFAULT_CATALOG, format: Format = "table") -> None:
+def status(
+    study: Study = None, catalog: Catalog = DEFAULT_CATALOG, format: Format = "table", as_run: AsRun = False
+) -> None:
     """Show how far a study has come, while it runs or after."""
     from milpipe.catalog.status import progress, status_text
 
     if format == "table":
-        print(status_text(_files(catalog), _name(study)), end="")
+        print(status_text(_open(catalog, study, as_run)), end="")
     else:
-        rows = progress(_files(catalog), _name(study))
+        rows = progress(_open(catalog, study, as_run))
         _print_lines([list(rows[0]), *(list(row.values()) for row in rows)], format)
 
 
@@ -176,7 +166,7 @@ def compact(catalog: Catalog = DEFAULT_CATALOG) -> None:
     from milpipe.catalog.storage import compaction
 
     files = _files(catalog)
-    files.current(None)  # refuses a folder that is no catalog
+    files.studies()  # refuses a folder that is no catalog
     print("Files of results: {} before, {} now.".format(*compaction.compact(files.root / "results")))
 
 
@@ -195,45 +185,47 @@ def merge(
 def _files(catalog: str) -> Any:
     from milpipe.catalog.storage.files import CatalogFiles
 
-    return CatalogFiles(location(catalog))
+    return CatalogFiles(catalog)
 
 
-def _name(study: str | None) -> str | None:
-    is_file = study is not None and (Path(study).is_file() or Path(study).suffix.lower() in (".yaml", ".yml"))
-    return Path(str(study)).stem if is_file else study
+def _open(catalog: str, study: str | None, as_run: bool) -> "StudyCells":
+    from milpipe.catalog.studies import open_study
+
+    return open_study(_files(catalog), study, as_run)
 
 
-def _summary(study: str | None, catalog: str, shipped: bool, history: bool = False) -> list[dict[str, Any]]:
-    from milpipe.catalog.formats import read_summary
-    from milpipe.catalog.published import shipped_summary
+def _summary(study: str | None, catalog: str, shipped: bool, as_run: bool, history: bool = False) -> list[Row]:
     from milpipe.catalog.summary import study_summary
 
     if study and study.lower().endswith(".csv"):
         return read_summary(location(study))
-    return shipped_summary(_name(study)) if shipped else study_summary(_files(catalog), _name(study), history)
+    if shipped:
+        return shipped_summary(study and Path(study).stem)
+    return study_summary(_open(catalog, study, as_run), history)
 
 
-def _at_level(rows: list[dict[str, Any]], level: str | None) -> list[dict[str, Any]]:
-    kept = [row for row in rows if level in (None, row["level"])]
+def _filtered(rows: list[Row], level: str | None, *names: list[str] | None) -> list[Row]:
+    from milpipe.catalog.filters import Filter
+
+    kept = [row for row in Filter(*names).of_rows(rows) if level in (None, row["level"])]
     if not kept:
         raise InputError(f"There are no figures at the {level} level. Instance figures need true instance labels.")
     return kept
 
 
-def _with_published(rows: list[dict[str, Any]], chapter: int | None) -> list[dict[str, Any]]:
-    from milpipe.catalog.published import with_published
-
+def _with_published(rows: list[Row], chapter: int | None) -> list[Row]:
     rows = with_published(rows, chapter)
     if all(row["published"] is None for row in rows):
         log.warning("The thesis has no figure for these datasets, methods and metrics.")
     return rows
 
 
-def _print_lines(lines: list[Any], format: str) -> None:
-    """The first line is the header."""
-    from milpipe.catalog.formats import SHEET_FORMATS, as_json, csv_lines
-    from milpipe.catalog.sheets import Sheet
+def _print_sheets(sheets: list[Sheet], format: str) -> None:
+    print("\n".join(map(SHEET_FORMATS[format], sheets)), end="")
 
+
+def _print_lines(lines: list[Any], format: str) -> None:
+    """Print a table whose first line is its header."""
     header, *body = lines
     if format == "csv":
         print(csv_lines(lines), end="")
@@ -242,11 +234,11 @@ def _print_lines(lines: list[Any], format: str) -> None:
             raise InputError("Two columns have the same name, and JSON would keep only one. Rename one with AS.")
         print(as_json([dict(zip(header, line, strict=True)) for line in body]), end="")
     else:
-        shown = [
-            [f"{cell:.6g}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in line]
-            for line in body
-        ]
-        print(SHEET_FORMATS[format](Sheet(header, shown, len(header))), end="")
+        _print_sheets([Sheet(header, [list(map(_as_text, line)) for line in body], len(header))], format)
+
+
+def _as_text(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
 
 
 COMMANDS = (results, compare, query, report)

@@ -5,8 +5,10 @@ from collections import defaultdict
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
-from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store
+from milpipe.catalog.sheets import aligned
+from milpipe.cli.options import DEFAULT_CATALOG, Catalog, Store, switch
 from milpipe.locations import location
 
 log = logging.getLogger(__name__)
@@ -21,14 +23,9 @@ def store(
     unused_by: Annotated[
         list[str] | None, typer.Option(metavar="STUDY", help="Only what this study does not use. Repeat for more.")
     ] = None,
-    prune: Annotated[
-        bool, typer.Option("--prune", metavar="", help="Delete what is shown. Results are never touched.")
-    ] = False,
+    prune: Annotated[bool, switch("--prune", "Delete what is shown. Results are never touched.")] = False,
 ) -> None:
     """Show the cached kernel tables and datasets, and prune them."""
-    from rich.filesize import decimal
-
-    from milpipe.catalog.formats import aligned
     from milpipe.engine.store import contents as cache
 
     root = location(store) if store else location(catalog) / "store"

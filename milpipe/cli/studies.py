@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from milpipe.catalog.formats import as_format
+from milpipe.catalog.sheets import aligned
 from milpipe.cli.options import (
     DEFAULT_CATALOG,
     Catalog,
@@ -47,7 +49,6 @@ def run(
     redo: Redo = None,
 ) -> None:
     """Run or resume a study, and print its results. Exits with 1 if any cell failed."""
-    from milpipe.catalog.formats import as_table
     from milpipe.engine.planning.plan import Plan
 
     request = _request(study, catalog, store, device, memory, datasets, methods, redo)
@@ -64,7 +65,7 @@ def run(
         log.info("Stopped. Finished work is kept; the same command resumes.")
         raise typer.Exit(130) from None
     summary = planned.summary()
-    print(as_table(summary), end="", flush=True)
+    print(as_format(summary, "table"), end="", flush=True)
     elsewhere = "" if catalog == DEFAULT_CATALOG else f" --catalog {shlex.quote(catalog)}"
     log.info("The results are in %s. To draw them: milpipe report -o report.html%s", catalog, elsewhere)
     if any(row["status"] in ("failed", "incomplete") for row in summary):
@@ -83,7 +84,6 @@ def plan(
     redo: Redo = None,
 ) -> None:
     """Show what a study would run and what is cached, with the estimated time, memory and disk."""
-    from milpipe.catalog.formats import aligned
     from milpipe.engine.clusters.connect import worker_count
     from milpipe.engine.planning.capacity import Capacity
     from milpipe.engine.planning.plan import Plan

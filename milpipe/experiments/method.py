@@ -1,4 +1,7 @@
-"""One entry of a study's `methods:`. Reading and keying one imports no learner."""
+"""One entry of a study's `methods:`.
+
+Parsing one and computing its key import no learner, so that a finished study returns at once.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from milpipe import versions
 from milpipe.errors import InputError
 from milpipe.experiments.user_code import UserCode
 from milpipe.keys import derive_seed, digest
@@ -20,12 +24,14 @@ from milpipe.selection.protocol import MAX_REPEATS
 if TYPE_CHECKING:
     from milpipe.learners.base import Learner
 
-USER_METHOD_VERSION = 1  # of what we put around users' classes
+USER_METHOD_VERSION = 1  # of the adapter around users' estimators
 Repetitions = Annotated[int, Field(ge=1, le=MAX_REPEATS, strict=True)]
 Trials = Annotated[int, Field(ge=1, le=MAX_CANDIDATES, strict=True)] | None
 
 
 class MethodEntry(Section):
+    """The keys of a method in a study file."""
+
     subject = "method"
 
     name: str
@@ -50,7 +56,7 @@ class StudyMethod:
 
     @classmethod
     def parse(cls, values: Any, root: Path, trials: int | None = None) -> StudyMethod:
-        """From a name or a mapping of keys. Users' modules are looked for in `root` first."""
+        """Parse a name or a mapping of keys. Users' modules are looked for in `root` first."""
         entry = MethodEntry.parse({"name": values} if isinstance(values, str) else values)
         name = canonical_name(entry.name)
         for key in entry.params.keys() & entry.search.keys():
@@ -75,13 +81,19 @@ class StudyMethod:
 
     @cached_property
     def key(self) -> str:
-        """Covers all that decides this method's candidates and fits."""
+        """A key for all that decides this method's candidates and fits, the versions of the code included."""
         listed = (METHODS.get(name) or WRAPPERS.get(name) for name in lineage(self.name, self.params))
-        versions = [entry.version if entry else USER_METHOD_VERSION for entry in listed]
-        version = versions if len(versions) > 1 else versions[0]
-        return digest(self.name, version, self.code and self.code.fingerprint, self.params, self.search, self.trials)
+        own_versions = [entry.version if entry else USER_METHOD_VERSION for entry in listed]
+        code = (own_versions, versions.TABLES_VERSION, versions.SOLVERS_VERSION, self.code and self.code.fingerprint)
+        return digest(self.name, code, self.params, self.search, self.trials)
+
+    def on_device(self, device: str) -> StudyMethod:
+        """Return the method with `device` among its parameters, if it takes one."""
+        takes_one = any(name.rpartition("__")[2] == "device" for name in self.learner().get_params())
+        return replace(self, params={"device": device} | self.params) if takes_one else self
 
     def learner(self) -> Learner:
+        """Return a new, unfitted learner with the fixed parameters."""
         from milpipe.learners.base import Learner
         from milpipe.learners.meta.external import ExternalLearner
 
@@ -97,7 +109,7 @@ class StudyMethod:
         return made if isinstance(made, Learner) else ExternalLearner(self.name, params)
 
     def candidates(self, learner: Learner, *seed_parts: Any) -> list[Candidate]:
-        """The learner's default search, less what `params` fixes, and with `search` in place of its own values."""
+        """Return the learner's default search, less what `params` fixes, and with the values of `search`."""
         given = {name.removeprefix(BASE_PREFIX).removeprefix("kernel__") for name in self.params | self.search}
         space = {name: values for name, values in learner.search_space().items() if name not in given} | self.search
         seed = derive_seed(*seed_parts, self.base_name)  # a wrapper draws the candidates of its base
@@ -116,7 +128,7 @@ class StudyMethod:
             raise InputError(f"Method {self.label}: {error}") from error
 
     def seed_parameters(self, candidate: Candidate) -> list[str]:
-        """The parameters through which the study seeds this method: those called random_state, unless given."""
+        """Return the parameters that the study seeds: those called `random_state`, unless the user gave them."""
         if base := self._base():
             of_base = method_class(self.name).route(candidate)[1]
             names = ["random_state", *(BASE_PREFIX + name for name in base.seed_parameters(of_base))]
@@ -127,7 +139,7 @@ class StudyMethod:
         return [name for name in names if name.rpartition("__")[2] == "random_state" and name not in given]
 
     def _base(self) -> StudyMethod | None:
-        """A wrapper's base, with the parameters and the search that reach it."""
+        """Return a wrapper's base method with its share of the parameters and search, or None for other methods."""
         if self.name == self.base_name:
             return None
         name = self.name.rpartition("+")[0] or canonical_name(self.params.get("base", self.base_name))

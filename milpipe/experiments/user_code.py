@@ -1,4 +1,7 @@
-"""Users' own classes, named by dotted path: a fingerprint of their source, and importing what was fingerprinted."""
+"""Users' own classes, named by dotted path: fingerprinting their source, and importing what was fingerprinted.
+
+Finding and fingerprinting run none of the user's code.
+"""
 
 import ast
 import hashlib
@@ -14,21 +17,33 @@ from threading import Lock
 from typing import NamedTuple
 
 from milpipe.errors import InputError
+from milpipe.experiments.import_paths import AddedFolder, added_folders
 from milpipe.keys import digest
 
-_IMPORTED: dict[str, str] = {}  # module name → hash of the file as this process last imported it
+_IMPORTED: dict[str, "Module"] = {}  # the user's modules, as this process last imported them
 _IMPORTING = Lock()
 
 
-class _Source(NamedTuple):
+class MissingModule(InputError):
+    """A dotted path names a module that is not on this computer."""
+
+
+class Module(NamedTuple):
+    """One of the user's source files. `checksum` covers all its bytes."""
+
+    name: str
     file: Path
-    text: str
-    whole: bool
+    checksum: str
+
+    @property
+    def relative_path(self) -> str:
+        """The file's place below the folder from which it is imported."""
+        return self.name.replace(".", "/") + ("/__init__.py" if self.file.name == "__init__.py" else ".py")
 
 
 @dataclass(frozen=True)
 class UserCode:
-    """The classes at `paths`, looked for in the folder `root` first.
+    """The classes at `paths`, whose modules are looked for in the folder `root` first.
 
     `fingerprint` covers each class, whatever it uses of its module, and the user's other modules that those import.
     Comments, layout and unrelated classes are not part of it. An installed package counts as a whole.
@@ -37,111 +52,137 @@ class UserCode:
     paths: tuple[str, ...]
     root: Path
     fingerprint: str
-    modules: tuple[tuple[str, Path], ...]
+    modules: tuple[Module, ...]
 
     @classmethod
     def find(cls, paths: tuple[str, ...], root: Path) -> "UserCode":
+        """Locate and fingerprint the classes at `paths`."""
         parts: list[object] = []
-        modules: dict[str, Path] = {}
+        modules: dict[str, Module] = {}
         for path in paths:
             module, _, name = path.rpartition(".")
-            spec = _find(module, root)
-            if spec is None or not name:
-                raise InputError(f"Cannot load {path!r}: there is no module {module!r} in {root} or any package.")
-            sources: dict[str, _Source] = {}
-            _collect(module, root, name, sources)
-            parts.append({module: source.text for module, source in sources.items()} or _package_digest(module, root))
-            modules |= {module: source.file for module, source in sources.items()}
-        return cls(paths, root, digest(parts), tuple(modules.items()))
+            sources = _Sources(root)
+            if sources.locate(module) is None or not name:
+                raise MissingModule(f"Cannot load {path!r}: there is no module {module!r} in {root} or any package.")
+            sources.add(module, name)
+            parts.append(sources.texts or sources.package_checksums(module))
+            modules |= sources.modules
+        return cls(paths, root, digest(parts), tuple(modules.values()))
 
     def activate(self) -> None:
         """Make the next import give the fingerprinted source, even in a process that imported an older one."""
         with _IMPORTING:
-            sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
-            if self.modules and UserCode.find(self.paths, self.root).fingerprint != self.fingerprint:
+            current = self
+            if any(_checksum(module.file) != module.checksum for module in self.modules):
+                current = UserCode.find(self.paths, self.root)
+            if current.fingerprint != self.fingerprint:
                 raise InputError(f"The source of {self.paths[0]} changed while the study was running. Run it again.")
-            current = {module: hashlib.sha256(file.read_bytes()).hexdigest() for module, file in self.modules}
-            if current.items() <= _IMPORTED.items():
-                return
-            stale = {name.partition(".")[0] for name in current}
-            for name in list(sys.modules):
-                if name.partition(".")[0] in stale:
-                    del sys.modules[name]
-            for _, file in self.modules:  # bytecode is trusted by size and the second of the last change alone
-                bytecode = Path(importlib.util.cache_from_source(str(file)))
-                if bytecode.exists() and bytecode.stat().st_mtime < file.stat().st_mtime:
-                    bytecode.unlink(missing_ok=True)
-            importlib.invalidate_caches()
-            _IMPORTED.update(current)
+            folders = [module.file.parents[module.relative_path.count("/")] for module in current.modules]
+            sys.path[:] = dict.fromkeys([str(self.root), *map(str, folders), *sys.path])
+            if any(_IMPORTED.get(module.name) != module for module in current.modules):
+                _forget(current.modules)
 
 
-def _find(module: str, root: Path) -> ModuleSpec | None:
-    """Locate a module without running it or its parents."""
-    top, *rest = module.split(".")
-    if not all(part.isidentifier() for part in (top, *rest)) or top == "__main__":
-        return None
-    PathFinder.invalidate_caches()
-    beside = None if top in sys.stdlib_module_names else PathFinder.find_spec(top, [str(root)])
-    spec = beside if beside and beside.origin else importlib.util.find_spec(top) or beside
-    for part in rest:
-        if spec is None or not spec.submodule_search_locations:
+def _forget(modules: tuple[Module, ...]) -> None:
+    """Drop the imported copies and outdated bytecode of `modules`, so that the next import reads their files."""
+    packages = {module.name.partition(".")[0] for module in modules}
+    for name in list(sys.modules):
+        if name.partition(".")[0] in packages:
+            del sys.modules[name]
+    for module in modules:  # Python checks bytecode only by the source's size and its time to the second
+        bytecode = Path(importlib.util.cache_from_source(str(module.file)))
+        if bytecode.exists() and bytecode.stat().st_mtime < module.file.stat().st_mtime:
+            bytecode.unlink(missing_ok=True)
+        _IMPORTED[module.name] = module
+    importlib.invalidate_caches()
+
+
+class _Sources:
+    """The user's modules behind one class. `texts` holds the code of each that counts, without comments and layout."""
+
+    def __init__(self, root: Path) -> None:
+        self.modules: dict[str, Module] = {}
+        self.texts: dict[str, str] = {}
+        self._folders = [AddedFolder(str(root), is_first=True)]
+        self._added_whole: set[str] = set()
+
+    def locate(self, module: str) -> ModuleSpec | None:
+        """Find a module without running it or its parents."""
+        top, *rest = module.split(".")
+        if not all(part.isidentifier() for part in (top, *rest)) or top == "__main__":
             return None
-        spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
-    return spec
+        PathFinder.invalidate_caches()
+        is_standard = top in sys.stdlib_module_names
+        spec = None if is_standard else PathFinder.find_spec(top, [own.path for own in self._folders if own.is_first])
+        if not (spec and spec.origin):
+            imported = importlib.util.find_spec(top)
+            appended = None if is_standard else PathFinder.find_spec(top, [own.path for own in self._folders])
+            # An installed package comes before an appended folder. Another study's module of this name does not.
+            is_installed = imported and imported.origin and not _is_users(imported)
+            spec = appended if appended and appended.origin and not is_installed else imported or appended
+        for part in rest:
+            if spec is None or not spec.submodule_search_locations:
+                return None
+            spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
+        return spec
+
+    def add(self, module: str, class_name: str | None = None) -> None:
+        """Add a module and what it imports. Given a `class_name`, add only the part of it that this class needs."""
+        is_skipped = module in self._added_whole or module.partition(".")[0] == "milpipe"
+        if is_skipped or (spec := self.locate(module)) is None or not _is_users(spec):
+            return
+        file = Path(str(spec.origin))
+        source = file.read_bytes()
+        try:
+            tree = ast.parse(source, str(file))
+        except (SyntaxError, ValueError) as error:
+            raise InputError(f"Cannot load {file}: {error}") from error
+        statements = _statements_used_by(class_name, tree) if class_name else tree.body
+        self.modules[module] = Module(module, file, hashlib.sha256(source).hexdigest())
+        self.texts[module] = "\n".join(map(ast.unparse, statements))
+        self._folders += added_folders(self.texts[module], file)
+        if not class_name:
+            self._added_whole.add(module)
+        parent = module.rpartition(".")[0]
+        for name in [parent, *_imported_names(statements, module if spec.submodule_search_locations else parent)]:
+            self.add(name)
+
+    def package_checksums(self, module: str) -> list[str]:
+        """Return the checksums of all Python files of the installed package that holds `module`."""
+        spec = self.locate(module.partition(".")[0])
+        assert spec is not None
+        files = [file for folder in spec.submodule_search_locations or () for file in Path(folder).rglob("*.py")]
+        return [_checksum(file) for file in sorted(files or [Path(spec.origin or "")]) if file.is_file()]
 
 
-def _is_own(spec: ModuleSpec) -> bool:
-    """Whether this is Python source that the user edits, as opposed to an installed package."""
+def _checksum(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _is_users(spec: ModuleSpec) -> bool:
+    """Return whether this is Python source that the user edits, as opposed to an installed package."""
     file = Path(spec.origin or "")
-    installed = {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
-    return file.suffix == ".py" and not installed and not file.is_relative_to(Path(__file__).parents[1])
+    in_library = any(map(file.is_relative_to, (sysconfig.get_path("stdlib"), Path(__file__).parents[1])))
+    return file.suffix == ".py" and not in_library and not {"site-packages", "dist-packages"} & set(file.parts)
 
 
-def _package_digest(module: str, root: Path) -> str:
-    spec = _find(module.partition(".")[0], root)
-    assert spec is not None
-    folders = spec.submodule_search_locations
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.py")) if folders else [spec.origin]
-    return digest(
-        [hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files if file and Path(file).is_file()]
-    )
-
-
-def _collect(module: str, root: Path, entry: str | None, sources: dict[str, _Source]) -> None:
-    """Add a module and what it imports. With an `entry`, only the part of it that this class needs."""
-    whole = module in sources and sources[module].whole
-    spec = None if whole or module.partition(".")[0] == "milpipe" else _find(module, root)
-    if spec is None or not _is_own(spec):
-        return
-    file = Path(str(spec.origin))
-    try:
-        tree = ast.parse(file.read_bytes(), str(file))
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"Cannot load {file}: {error}") from error
-    used = _statements_behind(entry, tree) if entry else tree.body
-    sources[module] = _Source(file, "\n".join(map(ast.unparse, used)), whole=entry is None)
-    package = module if spec.submodule_search_locations else module.rpartition(".")[0]
-    for name in [module.rpartition(".")[0], *_imports(used, package)]:
-        _collect(name, root, None, sources)
-
-
-def _statements_behind(entry: str, tree: ast.Module) -> list[ast.stmt]:
-    """The module less the top-level classes and functions that `entry` cannot reach."""
+def _statements_used_by(class_name: str, tree: ast.Module) -> list[ast.stmt]:
+    """Return the module's statements, less the top-level classes and functions that the class cannot reach."""
     definitions = [node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
-    optional = [node for node in definitions if not node.decorator_list]  # a decorator may register its definition
+    unused = [node for node in definitions if not node.decorator_list]  # a decorator may register its definition
     while True:
-        used = [node for node in tree.body if node not in optional]
-        names = {entry} | {getattr(part, "id", getattr(part, "attr", "")) for node in used for part in ast.walk(node)}
+        used = [node for node in tree.body if node not in unused]
+        names = {getattr(part, "id", getattr(part, "attr", "")) for node in used for part in ast.walk(node)}
+        names.add(class_name)
         if names & {"globals", "modules"}:  # anything can be reached through these
             return tree.body
-        if not any(node.name in names for node in optional):
+        if not any(node.name in names for node in unused):
             return used
-        optional = [node for node in optional if node.name not in names]
+        unused = [node for node in unused if node.name not in names]
 
 
-def _imports(statements: list[ast.stmt], package: str) -> Iterator[str]:
+def _imported_names(statements: list[ast.stmt], package: str) -> Iterator[str]:
+    """Yield the absolute name of everything that `statements` import, be it a module or not."""
     for node in (part for statement in statements for part in ast.walk(statement)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from milpipe.data.targets import Target
-from milpipe.errors import InputError
+from milpipe.errors import InputError, option
+from milpipe.experiments.study import Study
 from milpipe.models.fitted import FittedModel
 from milpipe.models.fitting import fit_model
 from milpipe.models.reading import training_data
@@ -29,6 +30,8 @@ def fit_winner(
 
     Parameters
     ----------
+    study : str or Path
+        The study's file, or the name of a shipped study. Only results that are current count.
     dataset : str, optional
         Which of the study's datasets decides, if it has several.
     catalog, store : path, optional
@@ -41,12 +44,11 @@ def fit_winner(
         Those of `fit_model`. By default there is no new estimate on the data that picked the winner.
     """
     from milpipe.engine.planning.plan import Plan  # loading a model should not wait for the engine
-    from milpipe.engine.planning.study import Study
 
     narrowed = Study.load(study).narrowed([dataset] if dataset else [], [])
     source, *others = narrowed.datasets
     if others:
-        raise InputError(f"The study has {1 + len(others)} datasets. Pick one with --dataset, such as {source.title}.")
+        raise InputError(f"The study has {1 + len(others)} datasets. Pick one: {option('dataset', source.title)}.")
     entries = [entry for entry in narrowed.entries if entry.kind == "cv" and entry.covers(source)]
     if not entries:
         raise InputError(f"The study cross-validates no method on {source.title}, and active learning has no winner.")
@@ -58,11 +60,12 @@ def fit_winner(
     if metric not in measured:
         raise InputError(f"The study did not measure {metric} on {source.title}; it has {', '.join(measured)}.")
     best = _best([row for row in rows if row["metric"] == metric], study, catalog)
-    caveat = " The best of several figures tends to flatter; `milpipe score` on new data does not." * (len(methods) > 1)
-    log.info("%s won on %s, with %s %.3f.%s", best["method"], source.title, metric, best["value"], caveat)
+    log.info("%s won on %s, with %s %.3f.", best["method"], source.title, metric, best["value"])
+    if len(methods) > 1:
+        log.info("The best of several figures tends to flatter; `milpipe score` on new data does not.")
 
     found = training_data(source if data is None else data, {})
-    kind = Target.of_dataset(found, "--{}").kind
+    kind = Target.of_dataset(found).kind
     settings: dict[str, Any] = {
         "scale": protocol.scale,
         "seed": protocol.seed,
@@ -72,15 +75,16 @@ def fit_winner(
         "threshold": "tuned" if protocol.threshold == "tuned" and kind in ("binary", "multilabel") else None,
     }
     if source.group and found.groups is None and (settings | options)["folds"]:
-        raise InputError(
-            "The study held out whole groups, and without them the estimate would flatter. Give --group, or --folds 0."
-        )
+        advice = f"Give {option('group')}, or {option('folds', 0)}."
+        raise InputError(f"The study held out whole groups, and without them the estimate would flatter. {advice}")
     return fit_model(found, methods[best["method"]], metric=metric, **settings | options)
 
 
 def _best(rows: list[dict[str, Any]], study: str | Path, catalog: str | Path) -> dict[str, Any]:
+    """Return the best of one metric's figures. All methods must have finished or failed."""
     if unfinished := [row["method"] for row in rows if row["status"] == "incomplete"]:
-        raise InputError(f"{catalog} lacks results of {', '.join(unfinished)}. First: milpipe run {study}")
+        problem = f"{catalog} has no current results of {', '.join(unfinished)}: they are outdated, or not yet run."
+        raise InputError(f"{problem} First: milpipe run {study}")
     for row in rows:
         if row["value"] is None:
             log.warning("%s is left out: %s", row["method"], row["note"])

@@ -2,12 +2,15 @@ import json
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
 from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.storage.runs import StudyRecord
+from milpipe.catalog.storage.schema import CELLS
 from milpipe.cli.app import app
-from milpipe.experiments.measures import measure_results
+from milpipe.experiments.measures import measure_result
 from milpipe.keys import digest
 
 GRID = [{"C": C, "gamma": gamma} for C in (0.1, 1.0, 10.0) for gamma in (0.25, 0.5, 1.0, 2.0)]
@@ -32,8 +35,8 @@ class Shelf:
             row |= {"inner_scores": [0.8 + grid["C"] / 100 - abs(grid["gamma"] - 0.5) / 9 for grid in GRID]}
             row |= {"search_seconds": random.uniform() * len(method), "fit_seconds": 0.1, "converged": True}
             row |= self._predictions(target, random, fold)
-            row["value"] = measure_results(metric, [row], "bag")
-            row["instance_value"] = measure_results(metric, [row], "instance") if target == "binary" else None
+            row["value"] = measure_result(row, "bag")
+            row["instance_value"] = measure_result(row, "instance") if target == "binary" else None
             if kind == "active":
                 steps = {"curve_values": [0.5, 0.6 + fold / 10, row["value"]], "curve_instance_values": [np.nan] * 3}
                 row |= steps | {"curve_queries": [0, 2, 4]}
@@ -47,8 +50,11 @@ class Shelf:
         shared |= {"kind": "mmd", "method": "MMD test", "metric": "p_value", "details": json.dumps(details)}
         return [shared | {"key": name, "dataset": name, "value": 0.3 / 10**at} for at, name in enumerate(datasets)]
 
+    def record(self, cells):
+        self.files.add_run(StudyRecord("study", "study"), pa.Table.from_pylist(cells, CELLS))
+
     def add(self, rows, cells=None):
-        self.files.record_run(cells or rows)
+        self.record(cells or rows)
         self.files.add_results(rows)
         return rows
 
@@ -67,15 +73,16 @@ class Shelf:
             scores = random.normal(truth - 0.5).round(1)
             instances = {"instance_is_positive": witness, "instance_scores": random.normal(witness - 0.5)}
             return instances | {
-                "is_positive": truth,
+                "classes": ["no", "yes"],
+                "truth": truth * 1.0,
                 "scores": scores,
-                "predicted": scores > fold / 10,
-                "threshold": fold / 10,
+                "estimates": (scores > fold / 10) * 1.0,
+                "thresholds": [fold / 10],
             }
         if target == "regression":
             truth = random.normal(size=8)
             estimates = random.normal(truth, 0.4)
-            return {"truth": truth, "estimates": estimates, "scores": estimates}
+            return {"classes": [], "truth": truth, "estimates": estimates, "scores": estimates}
         member = np.arange(8)[:, None] % 3 == np.arange(3)
         scores = random.normal(member - 0.5)
         columns = (

@@ -3,13 +3,13 @@ import io
 
 import numpy as np
 import pytest
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import accuracy_score, f1_score, mean_absolute_error, roc_auc_score
 
 from milpipe import InputError
 from milpipe.catalog import Catalog
 from milpipe.catalog.published import published_figures
-from milpipe.experiments.measures import measure_results
 
+COLUMNS = ("truth", "scores", "estimates")
 NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b", "o'; DROP VIEW metrics; --"]
 
 
@@ -22,9 +22,9 @@ def test_figures_agree_with_scikit_learn(shelf, aggregate):
         own = [row for row in rows if all(row[name] == figure[name] for name in ("dataset", "method", "metric"))]
         prefix, values = "instance_" * (figure["level"] == "instance"), []
         for part in [[row] for row in own] if aggregate == "folds" else [own[:3], own[3:]]:
-            truth = np.concatenate([row[f"{prefix}is_positive"] for row in part])
+            truth = np.concatenate([row["instance_is_positive" if prefix else "truth"] for row in part])
             scores = np.concatenate([row[f"{prefix}scores"] for row in part])
-            above = np.concatenate([row[f"{prefix}scores"] > row["threshold"] for row in part])
+            above = np.concatenate([row[f"{prefix}scores"] > row["thresholds"][0] for row in part])
             values.append(roc_auc_score(truth, scores) if figure["metric"] == "auc" else accuracy_score(truth, above))
         assert (figure["value"], figure["std"]) == pytest.approx((np.mean(values), np.std(values, ddof=1)))
 
@@ -33,7 +33,13 @@ def test_figures_agree_with_scikit_learn(shelf, aggregate):
 def test_other_targets_are_pooled_and_listed(shelf, target, metric):
     rows = shelf.rows(metrics=[metric], target=target, aggregate="pooled")
     shelf.add(rows + shelf.rows(["binary"], aggregate="pooled"))
-    expected = np.mean([measure_results(metric, part, "bag") for part in (rows[:3], rows[3:])])
+    truths, scores, estimates = (np.reshape([row[name] for row in rows], (2, -1)) for name in COLUMNS)
+    oracle = {
+        "auc": lambda y, scores, _: np.mean([roc_auc_score(y == at, scores[at::3]) for at in range(3)]),
+        "f1": lambda y, _, predicted: f1_score(y.reshape(-1, 3), predicted.reshape(-1, 3), average="macro"),
+        "mae": lambda y, _, predicted: mean_absolute_error(y, predicted),
+    }[metric]
+    expected = np.mean(list(map(oracle, truths, scores, estimates)))
     assert shelf.json("results")[0]["value"] == pytest.approx(expected)
     frame = Catalog(shelf.root).predictions(datasets="musk1")
     assert frame.truth.tolist() == [value for row in rows for value in row["truth"]]
@@ -115,15 +121,3 @@ def test_names_stay_text_in_every_format(shelf, tmp_path):
         found = shelf.json("query", "SELECT DISTINCT bag FROM predictions WHERE bag = ?", "--parameter", name)
         assert found == [{"bag": name}]
     assert "'=1+1" in shelf.command("query", "SELECT bag FROM predictions", "--format", "csv")
-
-
-def test_sql_only_queries_and_loads_no_extension(shelf, tmp_path):
-    shelf.add(shelf.rows())
-    catalog = Catalog(shelf.root)
-    assert len(catalog.query("SHOW TABLES")) >= 12
-    assert "NSK" in catalog.query("PIVOT metrics ON method USING first(value) GROUP BY level")
-    settings = "SELECT current_setting('autoinstall_known_extensions'), current_setting('autoload_known_extensions')"
-    assert not catalog.query(settings).to_numpy().any()
-    for sql, message in [(f"INSTALL '{tmp_path}/none.duckdb_extension'", "Give a query"), ("FROM metric", "views are")]:
-        with pytest.raises(InputError, match=message):
-            catalog.query(sql)

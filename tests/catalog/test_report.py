@@ -14,6 +14,7 @@ from milpipe.catalog.filters import Filter
 from milpipe.catalog.report.page import Report
 from milpipe.catalog.report.predictions import RATES, mean_roc
 from milpipe.catalog.report.ranking import log_axis
+from milpipe.catalog.studies import open_study
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b"]
 
@@ -27,7 +28,7 @@ def test_roc_curves_are_the_mean_of_scikit_learns():
 
 
 def test_a_study_that_has_only_begun_has_a_report(shelf, tmp_path):
-    shelf.files.record_run(shelf.rows(methods=["NSK", "EMD"]))
+    shelf.record(shelf.rows(methods=["NSK", "EMD"]))
     shelf.command("report", "-o", tmp_path / "report.html")
     assert "12 pending" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
@@ -94,7 +95,7 @@ def test_gains_compare_like_with_like_and_filters_keep_the_mmd_test(shelf):
     active = shelf.rows(methods=["NSK+SMILe50%", "NSK b", "NSK+SMILe9 b"], metrics=["accuracy"], kind="active")
     rows += [row | {"method_name": row["method"].split()[0]} for row in active]
     shelf.add(rows + shelf.mmd_rows(["musk1"], rows[0]))
-    sections = Report(shelf.files, None, Filter(methods="NSK*", metrics="accuracy")).sections
+    sections = Report(open_study(shelf.files), Filter(methods="NSK*", metrics="accuracy")).sections
     (resampling,) = (section for section in sections if section.title == "Resampling")
     *curves, against_test = resampling.blocks[0].options["accuracy"]
     assert [curve.title for curve in curves] == ["NSK+Bagging", "NSK+SMILe b, after active learning"]
@@ -104,7 +105,7 @@ def test_gains_compare_like_with_like_and_filters_keep_the_mmd_test(shelf):
 def test_the_provenance_shows_the_settings_of_active_learning(shelf):
     rows = shelf.rows(methods=["NSK", "EMD"], metrics=["mae"], target="regression")
     shelf.add([row | {"active": '{"initial": 3, "queries": 4}'} for row in rows])
-    provenance = Report(shelf.files, None, Filter()).sections[-1]
+    provenance = Report(open_study(shelf.files), Filter()).sections[-1]
     assert ["active learning", "initial 3, queries 4: EMD, NSK"] in provenance.blocks[0].sheet.body
 
 

@@ -10,7 +10,7 @@ from milpipe.catalog.statistics import Comparison
 
 
 def compared(values, metric="auc"):
-    shared = {"level": "bag", "metric": metric}
+    shared = {"level": "bag", "metric": metric, "status": "ok", "note": ""}
     rows = [shared | {"dataset": f"d{i}", "method": str(j), "value": value} for (i, j), value in np.ndenumerate(values)]
     return Comparison(Grid(rows))
 

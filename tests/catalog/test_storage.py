@@ -20,7 +20,7 @@ def values(shelf, rows):
 
 
 def one_by_one(shelf, rows):
-    shelf.files.record_run(rows)
+    shelf.record(rows)
     for row in rows:
         shelf.files.add_results([row])
     return {row["key"]: row["value"] for row in rows}
@@ -54,8 +54,8 @@ def test_one_flipped_bit_anywhere_loses_that_file_alone(shelf, place):
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(shelf):
     shelf.add(shelf.rows())
-    parts.write(shelf.root / "results", RESULTS.empty_table().replace_schema_metadata({"milpipe.catalog": "2"}))
-    with pytest.raises(InputError, match="catalog format 2"):
+    parts.write(shelf.root / "results", RESULTS.empty_table().replace_schema_metadata({"milpipe.catalog": "3"}))
+    with pytest.raises(InputError, match="catalog format 3"):
         shelf.command("results")
 
 
@@ -175,7 +175,7 @@ def test_pooled_figures_are_kept_and_follow_their_results(shelf, monkeypatch):
     rows = shelf.add(shelf.rows(methods="AB", aggregate="pooled"))
     before = shelf.json("results")
     with monkeypatch.context() as patch:
-        patch.delattr(pooling, "_measured")
+        patch.delattr(pooling, "_of_bags")
         assert shelf.json("results") == before
     shelf.files.add_results([row | {"scores": -row["scores"]} for row in rows if row["method"] == "B"])
     after = shelf.json("results")

@@ -31,7 +31,7 @@ class Slow(MInD):
         time.sleep(0.5)
         return super().train(context, split)
 """
-COMPARED = ("key", "error", "params", "bag_ids", "scores", "predicted", "instance_scores", "inner_scores", "value")
+COMPARED = ("key", "error", "params", "bag_ids", "scores", "estimates", "instance_scores", "inner_scores", "value")
 
 
 class Trial:

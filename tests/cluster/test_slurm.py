@@ -107,4 +107,4 @@ def test_the_driver_job_resumes_after_its_walltime(slurm, tmp_path, write_study,
 
     assert state() == "COMPLETED" and "Traceback" not in log.read_text(), log.read_text()
     assert log.read_text().count("Finished work is kept") == 1 and re.search(r"mine.Gated +0\.\d+", log.read_text())
-    assert not (tmp_path / "shared-home").exists()
+    assert not list(tmp_path.glob("shared-home/*"))

@@ -15,8 +15,10 @@ with prefect_server() as url:
 
 
 def test_it_ends_when_the_driver_alone_is_killed(tmp_path):
-    with Service([sys.executable, "-c", DRIVER], tmp_path / "log", {"PREFECT_HOME": tmp_path}) as driver:
+    with Service([sys.executable, "-c", DRIVER], tmp_path / "log", {"TMPDIR": tmp_path}) as driver:
         wait_until(lambda: driver.process.poll() or "ready" in driver.log.read_text().split(), "the server")
         [server] = psutil.Process(driver.process.pid).children()
+        assert list(tmp_path.glob("milpipe-prefect-*/prefect.db"))
         driver.process.kill()
         wait_until(lambda: not server.is_running() or server.status() == "zombie", "the server to end", 60)
+    assert not list(tmp_path.glob("milpipe-prefect-*"))

@@ -1,8 +1,7 @@
 import os
 import signal
-import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -36,8 +35,6 @@ def test_the_flow_runs_its_stages_on_loopback_alone(lab):
     assert addresses == {"127.0.0.1"}
     assert out == lab.command("results").stdout
     assert lab.outcomes(lab.results(lab.plan("milpipe-results"))) == lab.outcomes(lab.run())
-    with closing(sqlite3.connect(lab.root / "prefect/prefect.db")) as database:
-        assert database.execute("select state_type from flow_run").fetchall() == [("COMPLETED",)]
 
 
 GATED_MODULE = """

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from milpipe import InputError
-from milpipe.engine.planning.study import Study
+from milpipe.experiments.study import Study
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_scores_match_the_estimator_fitted_by_hand(lab, scale):
         model = make_method(row["method"], tol=1e-7, **json.loads(row["params"])).fit(scaled[~test], lab.y[~test])
         assert_allclose(row["scores"], model.decision_function(scaled[test]), atol=1e-4)
         assert_allclose(row["instance_scores"], np.concatenate(model.instance_scores(scaled[test])), atol=1e-3)
-        oracle, found = (roc_auc_score, "scores") if row["metric"] == "auc" else (accuracy_score, "predicted")
+        oracle, found = (roc_auc_score, "scores") if row["metric"] == "auc" else (accuracy_score, "estimates")
         assert row["value"] == pytest.approx(oracle(lab.y[test], row[found]))
 
 

@@ -9,7 +9,6 @@ from milpipe import InputError
 from milpipe.cli.app import app
 from milpipe.flows import sweep as flow
 from milpipe.flows.deployment import run_parameters
-from milpipe.flows.server import prefect_server
 
 
 @pytest.mark.parametrize(
@@ -29,8 +28,7 @@ from milpipe.flows.server import prefect_server
     ],
 )
 def test_a_mistake_is_refused_before_any_server_is_asked(monkeypatch, arguments, message):
-    no_server = SimpleNamespace(api=SimpleNamespace(url=None))
-    monkeypatch.setattr("milpipe.flows.deployment.get_current_settings", lambda: no_server)
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
     with pytest.raises(InputError, match=message):
         CliRunner().invoke(app, ["deploy", *arguments], catch_exceptions=False)
 
@@ -52,6 +50,7 @@ def stages(monkeypatch):
     mocks.sweep_on = Mock(side_effect=lambda *_: nullcontext())
     for name, value in (vars(mocks) | {"RETRY_DELAYS": (0, 0), "sweep": flow.sweep.fn}).items():
         monkeypatch.setattr(flow, name, value)
+    monkeypatch.setattr(flow.Flow, "__call__", lambda function, **parameters: function(**parameters))
     return mocks
 
 
@@ -78,17 +77,3 @@ def test_a_wrong_address_is_not_retried_while_someone_waits(stages):
     with pytest.raises(ConnectionError):
         flow.run_planned("plan", "http://127.0.0.1/unused")
     assert stages.prepare.call_count == 1
-
-
-def test_a_server_that_the_user_has_configured_is_the_one_used(tmp_path, monkeypatch):
-    (tmp_path / "prefect.toml").write_text('api.url = "http://127.0.0.1/theirs"')
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PREFECT_API_URL", raising=False)
-    with prefect_server() as url:
-        assert url() == "http://127.0.0.1/theirs"
-
-
-def test_a_server_that_cannot_start_says_why(monkeypatch):
-    monkeypatch.setenv("PREFECT_SERVER_API_PORT", "no number")
-    with prefect_server() as url, pytest.raises(ChildProcessError, match="no number"):
-        url()

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 import milpipe
 from milpipe.cli.app import app
-from milpipe.engine.planning.study import Study
+from milpipe.experiments.study import Study
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

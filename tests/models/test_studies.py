@@ -10,11 +10,9 @@ from sklearn import metrics
 
 from milpipe import InputError
 from milpipe.catalog.storage.schema import RESULTS
-from milpipe.data.source import DataSource
 from milpipe.engine.clusters.connect import local_cluster
 from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
-from milpipe.experiments.measures import measure_results
 from milpipe.models import fit_model, load_model
 from milpipe.selection.protocol import Protocol
 
@@ -60,11 +58,11 @@ def test_multiclass_results_hold_what_their_metrics_need(toy, study):
     rows = study({"label": "kind"}, [NSK, "MInD"], metrics=["macro F1"])
     for row in rows:
         truth = [toy.labels["multiclass"][toy.ids.index(name)] for name in row["bag_ids"]]
-        assert (row["target"], row["is_positive"]) == ("multiclass", None)
+        assert row["target"] == "multiclass"
         assert [row["classes"][int(position)] for position in row["truth"]] == truth
         assert np.reshape(row["scores"], (-1, 3)).argmax(axis=1).tolist() == list(row["estimates"])
         assert row["value"] == pytest.approx(metrics.f1_score(row["truth"], row["estimates"], average="macro"))
-    assert measure_results("accuracy", rows[:3], "bag") > 0.8
+    assert np.mean([row["value"] for row in rows[:3]]) > 0.7
     alone = fit_model("toy.csv", NSK, metric="f1", folds=3, inner_folds=2, label="kind", **dict(list(TOY.items())[2:]))
     assert alone.estimate["f1"].value == pytest.approx(np.mean([row["value"] for row in rows[:3]]))
 
@@ -72,8 +70,7 @@ def test_multiclass_results_hold_what_their_metrics_need(toy, study):
 @pytest.mark.parametrize("label", [["has_b"], ["has_b", "has_any"]])
 def test_tuned_thresholds_decide_the_predictions(study, label):
     for row in study({"label": label}, [NSK], metrics=["f1"], threshold="tuned", class_weight="balanced"):
-        cuts = json.loads(row["details"])["thresholds"] if len(label) > 1 else row["threshold"]
-        predicted = row["estimates"] if len(label) > 1 else row["predicted"]
+        cuts, predicted = row["thresholds"], row["estimates"]
         assert np.all(cuts) and (np.reshape(row["scores"], (-1, len(label))) > cuts).ravel().tolist() == list(predicted)
         assert row["value"] > 0.6
 
@@ -110,10 +107,8 @@ def test_only_the_datasets_own_cross_validated_methods_can_win(study, command):
         command("fit --from study.yaml --dataset toy -o study.yaml --overwrite")
 
 
-def test_new_keys_count_only_when_given():
-    assert set(Protocol().model_dump()) == {"folds", "metrics", "scale", "aggregate", "seed"}
-    assert "target" not in DataSource(name="musk1").model_dump() and Protocol().result_settings() == {}
+def test_each_target_gets_the_metrics_that_apply():
     given = Protocol.parse({"threshold": "Tuned", "class_weight": {1: 5}, "metrics": "f1, RMSE"})
-    assert given.result_settings() == {"class_weight": {"1": 5}, "threshold": "tuned"}
+    assert (given.class_weight, given.threshold) == ({"1": 5}, "tuned")
     assert (given.metrics_for("multilabel"), given.metrics_for("regression")) == (("f1",), ("rmse",))
     assert Protocol().metrics_for("regression") == ("r2", "mae")

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from milpipe.engine.planning.study import SHIPPED, Study
+from milpipe.experiments.study import SHIPPED, Study
 
 PUBLISHED = list(csv.DictReader((SHIPPED.parent / "published/thesis.csv").read_text().splitlines()))
 

@@ -18,22 +18,8 @@ from milpipe.catalog.sheets import Sheet, printable
 MARK = "milpipe report"  # in every file that a report writes, and so may replace
 INK, MUTED, RULE, ACCENT = "#1c2330", "#667085", "#e4e7ec", "#1f5fbf"
 PALETTE = (
-    "#1f5fbf",
-    "#e07b00",
-    "#159a6b",
-    "#d23b4e",
-    "#7d55c7",
-    "#12a4c4",
-    "#8c5a3c",
-    "#d95fb0",
-    "#7f9a14",
-    "#4b5565",
-    "#c9a400",
-    "#0b3a6e",
-    "#ff9e8a",
-    "#0b5d3b",
-    "#9fb4ff",
-    "#7a1238",
+    *("#1f5fbf", "#e07b00", "#159a6b", "#d23b4e", "#7d55c7", "#12a4c4", "#8c5a3c", "#d95fb0"),
+    *("#7f9a14", "#4b5565", "#c9a400", "#0b3a6e", "#ff9e8a", "#0b5d3b", "#9fb4ff", "#7a1238"),
 )
 SHADES = ("#f5f8fd", "#e3edfa", "#cddff6", "#b1cdf0", "#8db5e7", "#6499db", "#3b78c9", "#1d56a6")
 _STYLE: Any = {
@@ -61,7 +47,10 @@ _STYLE: Any = {
 
 @dataclass
 class Chart:
-    """`name` names its file. `margins` are left, right, bottom and top, in inches. `legend` maps names to colours."""
+    """A figure that `draw` draws.
+
+    `name` names its file. `margins` are left, right, bottom and top, in inches. `legend` maps names to colours.
+    """
 
     name: str
     title: str
@@ -72,15 +61,16 @@ class Chart:
     legend: dict[str, str] = field(default_factory=dict)
 
     def inline(self, salt: int) -> str:
-        """As an element of the page, whose references `salt` keeps apart from other charts'."""
+        """Return it as an SVG element of the page. `salt` keeps its ids apart from those of other charts."""
         svg = self._saved("svg", False, {"svg.hashsalt": str(salt)}).decode()
         svg = re.sub(r"<(metadata|style)\b.*?</\1>", "", svg[svg.index("<svg") :], flags=re.S)
         return re.sub(r'<g id="[^"]*">', "<g>", svg)
 
     def file(self, format: str) -> bytes:
+        """Return it as an SVG or PDF file, with its legend."""
         return self._saved(format, True, {})
 
-    def _saved(self, format: str, alone: bool, settings: dict[str, str]) -> bytes:
+    def _saved(self, format: str, is_file: bool, settings: dict[str, str]) -> bytes:
         (width, height), (left, right, bottom, top) = self.size, self.margins
         out = io.BytesIO()
         with matplotlib.rc_context(matplotlib.rcParamsDefault | _STYLE | settings), warnings.catch_warnings():
@@ -91,16 +81,16 @@ class Chart:
                 (left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height)
             )
             self.draw(axes)
-            if alone and self.legend:
+            if is_file and self.legend:
                 keys = [Line2D([], [], color=colour, linewidth=3) for colour in self.legend.values()]
                 axes.legend(keys, map(printable, self.legend), loc="upper left", bbox_to_anchor=(1.02, 1))
-            figure.savefig(out, format=format, bbox_inches="tight" if alone else None, metadata={"Creator": MARK})
+            figure.savefig(out, format=format, bbox_inches="tight" if is_file else None, metadata={"Creator": MARK})
         return out.getvalue()
 
 
 @dataclass
 class Heatmap:
-    """A table in the page, where hundreds cost nothing, and a chart in a file. `shades` run from 0 to 1, or are NaN."""
+    """A matrix of `shades`, from 0 to 1 or NaN. In the page it is an HTML table, much cheaper than a chart."""
 
     name: str
     title: str
@@ -116,10 +106,11 @@ class Heatmap:
     shows_texts: bool = True
 
     def levels(self) -> list[list[int]]:
-        """Positions in SHADES, or −1."""
+        """Return each cell's position in `SHADES`, or −1 if it is empty."""
         return np.nan_to_num(np.minimum(self.shades * len(SHADES), len(SHADES) - 1), nan=-1).astype(int).tolist()
 
     def file(self, format: str) -> bytes:
+        """Return it as an SVG or PDF file."""
         return Chart(self.name, self.title, self._draw, self.caption).file(format)
 
     def _draw(self, axes: Axes) -> None:
@@ -138,6 +129,8 @@ class Heatmap:
 
 @dataclass
 class Table:
+    """A table of figures. If it is `folded`, the page shows only its title at first."""
+
     name: str
     title: str
     sheet: Sheet
@@ -146,7 +139,7 @@ class Table:
 
 @dataclass
 class Text:
-    """With a `summary`, it is preformatted and folded under that. `small_print` follows the lines."""
+    """Lines of text. With a `summary`, they are preformatted and folded under that. `small_print` follows the lines."""
 
     lines: Sequence[str]
     summary: str = ""
@@ -155,7 +148,7 @@ class Text:
 
 @dataclass
 class Choice:
-    """The reader sees one option. Choices of the same `name` move together."""
+    """Options of which the reader sees one. Choices of the same `name` move together."""
 
     name: str
     options: "dict[str, list[Block]]"
@@ -166,18 +159,21 @@ Block = Chart | Heatmap | Table | Text | Choice
 
 @dataclass
 class Section:
+    """A part of the report. It is left out if it has no blocks."""
+
     title: str
     intro: str
     blocks: list[Block]
 
 
 def choice(name: str, options: dict[str, list[Block]]) -> list[Block]:
-    """Without the empty options, and nothing if all are."""
+    """Return a choice among the options that are not empty, or nothing if all are."""
     kept = {label: blocks for label, blocks in options.items() if blocks}
     return [Choice(name, kept)] if kept else []
 
 
 def leaves(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Yield the blocks, with all options of each choice in its place."""
     for block in blocks:
         if isinstance(block, Choice):
             for inner in block.options.values():

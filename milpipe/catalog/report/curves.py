@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ Series = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 def gain_blocks(study: StudyResults, grid: Grid) -> list[Block]:
-    """A curve for each wrapped method, and the gain of shuffling against the MMD test."""
+    """Return a curve for each wrapped method, and the gain of shuffling against the MMD test."""
     blocks: list[Block] = []
     gains = {}
     for (kind, variant), labels in _comparable(study, grid).items():
@@ -39,16 +40,21 @@ def gain_blocks(study: StudyResults, grid: Grid) -> list[Block]:
             if wrapper == "SMILe":
                 points["∞"] = _LIMITS.get(base, "")
                 shuffled |= dict.fromkeys(members.values(), base)
-            title = f"{base}+{wrapper} {variant}".strip() + ", after active learning" * (kind == "active")
-            blocks += _amount_curve(grid, title, {at: values[name] for at, name in points.items() if name in values})
+            title = f"{base}+{wrapper} {variant}".strip()
+            if kind == "active":
+                title += ", after active learning"
+            blocks += _gain_by_amount(grid, title, {at: values[name] for at, name in points.items() if name in values})
         for name, base in shuffled.items():
             if base in values:
                 gains[labels[name]] = grid.sign * (values[name] - values[base])
-    return blocks + _against_test(study, grid, gains)
+    return blocks + _gain_against_mmd(study, grid, gains)
 
 
 def _comparable(study: StudyResults, grid: Grid) -> dict[tuple[str, str], dict[str, str]]:
-    """Labels by method name, for each kind of run and each addition to the name: "NSK from 10" adds "from 10"."""
+    """Group the methods that were run alike, and return each group's labels by method name.
+
+    A group has one kind of run, and one addition to its names: the label "NSK from 10" adds "from 10".
+    """
     about = {row["method"]: row for row in study.select("SELECT DISTINCT method, method_name, kind FROM _folds")}
     found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for label in compress(grid.methods, grid.present):
@@ -60,6 +66,7 @@ def _comparable(study: StudyResults, grid: Grid) -> dict[tuple[str, str], dict[s
 
 
 def mmd_blocks(study: StudyResults) -> list[Block]:
+    """Return a picture of each dataset's MMD test, and a table of all."""
     tests = study.select("FROM mmd_tests")
     body = [
         [row["dataset"], *(Entry(f"{row[name]:.3g}", row[name]) for name in ("statistic", "p_value"))] for row in tests
@@ -67,23 +74,16 @@ def mmd_blocks(study: StudyResults) -> list[Block]:
     pictures: dict[str, list[Block]] = {}
     for row in study.select("SELECT dataset, details FROM _folds WHERE kind = 'mmd' AND details IS NOT NULL"):
         about = json.loads(row["details"])
-        draw = partial(
-            draw_shuffled_bags,
-            coordinates=np.column_stack([about["x"], about["y"]]),
-            shuffled=about["shuffled"],
-            positive=about["positive"],
-        )
-        pictures[row["dataset"]] = [
-            Chart(f"kernel pca {row['dataset']}", "Kernel PCA of the bags", draw, about["advice"])
-        ]
+        dataset, points = row["dataset"], np.column_stack([about["x"], about["y"]])
+        draw = partial(draw_shuffled_bags, coordinates=points, shuffled=about["shuffled"], positive=about["positive"])
+        pictures[dataset] = [Chart(f"kernel pca {dataset}", "Kernel PCA of the bags", draw, about["advice"])]
     table = Table("mmd tests", "All tests", Sheet(["dataset", "statistic", "p"], body), folded=len(body) > 5)
     return [*choice("Dataset", pictures), table] if tests else []
 
 
 def learning_blocks(study: StudyResults) -> list[Block]:
-    steps: dict[str, dict[str, dict[str, dict[int, float]]]] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(dict))
-    )
+    """Return each dataset's active-learning curves, and their mean."""
+    steps: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for row in study.select("FROM curves"):
         steps[measure_name(row["level"], row["metric"])][row["dataset"]][row["method"]][row["queries"]] = row["value"]
     options: dict[str, list[Block]] = defaultdict(list)
@@ -98,9 +98,8 @@ def learning_blocks(study: StudyResults) -> list[Block]:
         for measure, by_dataset in steps.items():
             own = by_dataset.get(dataset, {})
             if series := {method: _mean_curve([own[method]]) for method in study.colours if method in own}:
-                options[dataset].append(
-                    _learning_chart(study, dataset, measure, series, "Mean of folds and repetitions.")
-                )
+                caption = "Mean of folds and repetitions."
+                options[dataset].append(_learning_chart(study, dataset, measure, series, caption))
     return choice("Dataset", options)
 
 
@@ -118,16 +117,10 @@ def _learning_chart(study: StudyResults, name: str, measure: str, series: Series
         axes.yaxis.set_major_locator(MaxNLocator(4))
         axes.grid()
 
-    return Chart(
-        f"learning {name} {measure}",
-        measure,
-        draw,
-        caption,
-        legend={method: study.colours[method] for method in series},
-    )
+    return Chart(f"learning {name} {measure}", measure, draw, caption, legend=study.legend(series))
 
 
-def _amount_curve(grid: Grid, name: str, points: dict[str, np.ndarray]) -> list[Block]:
+def _gain_by_amount(grid: Grid, name: str, points: dict[str, np.ndarray]) -> list[Block]:
     lines = np.column_stack(list(points.values()))
     lines = lines[np.isfinite(lines).all(axis=1)]
     if len(points) < 2 or not len(lines):
@@ -144,11 +137,12 @@ def _amount_curve(grid: Grid, name: str, points: dict[str, np.ndarray]) -> list[
         axes.grid(axis="y")
 
     caption = f"Gain over “{first}”" + (f": each of {len(lines)} datasets, and their mean." if len(lines) > 1 else ".")
-    caption += " ∞ is the method that stands for infinitely many." * ("∞" in points)
+    if "∞" in points:
+        caption += " ∞ is the method that stands for infinitely many."
     return [Chart(f"gain {name} {grid.name}", printable(name), draw, caption, margins=(0.9, 0.2, 0.6, 0.15))]
 
 
-def _against_test(study: StudyResults, grid: Grid, gains: dict[str, np.ndarray]) -> list[Block]:
+def _gain_against_mmd(study: StudyResults, grid: Grid, gains: dict[str, np.ndarray]) -> list[Block]:
     tested = {row["dataset"]: row["p_value"] for row in study.select("FROM mmd_tests")}
     p_values = np.array([tested.get(dataset, np.nan) for dataset in grid.datasets])
     shown = {method: (p_values > 0) & np.isfinite(gain) for method, gain in gains.items()}
@@ -172,6 +166,5 @@ def _against_test(study: StudyResults, grid: Grid, gains: dict[str, np.ndarray])
             caption += f" {method}: r = {found.statistic:.2f} with log p (p = {found.pvalue:.2g})."
     if zeros := [dataset for dataset in grid.datasets if tested.get(dataset) == 0]:
         caption += f" Left out, with p = 0: {', '.join(zeros)}."
-    legend = {method: study.colours[method] for method in series}
-    title = "Gain against the MMD test"
+    title, legend = "Gain against the MMD test", study.legend(series)
     return [Chart(f"gain against mmd {grid.name}", title, draw, caption, margins=(0.9, 0.2, 0.6, 0.15), legend=legend)]

@@ -5,8 +5,10 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -15,55 +17,53 @@ from milpipe.catalog.grid import Grid
 from milpipe.catalog.report.blocks import MARK, SHADES, Block, Chart, Heatmap, Section, Table, choice, leaves
 from milpipe.catalog.report.curves import gain_blocks, learning_blocks, mmd_blocks
 from milpipe.catalog.report.predictions import prediction_blocks
-from milpipe.catalog.report.provenance import provenance_blocks, trouble_blocks
+from milpipe.catalog.report.provenance import problem_blocks, provenance_blocks
 from milpipe.catalog.report.ranking import domain_blocks, ranking_blocks
 from milpipe.catalog.report.searches import search_blocks
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import counted, printable
-from milpipe.catalog.storage.files import CatalogFiles
+from milpipe.catalog.studies import StudyCells
 from milpipe.errors import InputError
-from milpipe.locations import replacing, storage
+from milpipe.locations import location, replacing, storage
 
 
 class Report:
+    """The report on a study: its sections, which can be written as one page or as a file per figure."""
+
     def __init__(
-        self,
-        catalog: CatalogFiles,
-        study: str | None,
-        only: Filter,
-        alpha: float = 0.05,
-        published: bool = False,
-        chapter: int | None = None,
+        self, study: StudyCells, only: Filter, alpha: float = 0.05, published: bool = False, chapter: int | None = None
     ) -> None:
-        self.study = StudyResults(catalog, study, only, published, chapter)
+        self.study = StudyResults(study, only, published, chapter)
         self.sections = [section for section in _sections(self.study, alpha) if section.blocks]
 
-    def write(self, path: Path) -> None:
-        _save({path: self.html().encode()})
+    def write(self, path: str | Path) -> None:
+        """Write the page."""
+        _save({location(path): self.html().encode()})
 
     def html(self) -> str:
+        """Return the page."""
         study, salts = self.study, count()
-        environment = Environment(
-            loader=PackageLoader(__package__, "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
+        options: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+        environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, **options)
         environment.filters |= {
             "kind": lambda block: type(block).__name__,
             "svg": lambda chart: chart.inline(next(salts)),
+            "printable": printable,
         }
-        environment.filters["printable"] = printable
         script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
-        n_failed = len(study.folds) - study.folds["error"].null_count
-        missing = {"failed": n_failed, "pending": study.folds["written_ns"].null_count}
+        n_planned, n_written, n_failed, n_outdated = (
+            len(study.folds) - study.folds[name].null_count for name in ("key", "written_ns", "error", "outdated")
+        )
+        missing = {"failed": n_failed, "pending": n_planned - n_written, "outdated": n_outdated}
+        alerts = [f"{number:,} {state}" for state, number in missing.items() if number]
+        if n_planned < len(study.folds):
+            alerts.append("incomplete")
         aggregate = "pooled over folds" if study.protocol["aggregate"] == "pooled" else "averaged over folds"
-        sizes = {"dataset": len(study.datasets), "method": len(study.colours), "fold result": len(study.folds)}
+        sizes = {"dataset": len(study.datasets), "method": len(study.colours), "fold result": n_planned}
         return environment.get_template("page.html").render(
-            study=study.run.study,
+            study=study.run.name,
             facts=[*(counted(size, noun) for noun, size in sizes.items()), aggregate],
-            alerts=[f"{number:,} {state}" for state, number in missing.items() if number],
+            alerts=alerts,
             sections=self.sections,
             shades=SHADES,
             script=script,
@@ -88,7 +88,7 @@ class Report:
 
 
 def _save(files: dict[Path, bytes]) -> None:
-    """Replaces only what a report wrote: the folder of a paper may well have a datasets.tex of its own."""
+    """Write files, replacing only those that a report wrote: a paper may well have a datasets.tex of its own."""
     for path in files:
         with storage(path):
             if path.exists() and MARK.encode() not in path.read_bytes():
@@ -103,31 +103,21 @@ def _sections(study: StudyResults, alpha: float) -> list[Section]:
         return choice("Metric", {grid.name: blocks(grid) for grid in study.grids})
 
     spread = "repeats and repetitions, where there are several" if study.protocol["aggregate"] == "pooled" else "folds"
+    results = f"Means, with the standard deviation over {spread}. The best of each row is marked. Any heading sorts."
+    domains = "Means over each family's datasets on which every method has a figure."
+    searches = "Mean inner scores. A dot marks the best; where it lies at an edge, a wider range may do better."
+    predictions = {name: prediction_blocks(study, name) for name in study.datasets}
     return [
         Section("Ranking", "", by_metric(lambda grid: ranking_blocks(study, grid, alpha))),
+        Section("Results", results, by_metric(lambda grid: [Table(f"results {grid.name}", "", grid.sheet())])),
+        Section("Domains", domains, by_metric(domain_blocks)),
         Section(
-            "Results",
-            f"Means, with the standard deviation over {spread}. The best of each row is marked. Any heading sorts.",
-            by_metric(lambda grid: [Table(f"results {grid.name}", "", grid.sheet())]),
-        ),
-        Section(
-            "Domains", "Means over each family's datasets on which every method has a figure.", by_metric(domain_blocks)
-        ),
-        Section(
-            "Resampling",
-            "What shuffled bags and bagging add to a method.",
-            by_metric(lambda grid: gain_blocks(study, grid)),
+            "Resampling", "What shuffled bags and bagging add to a method.", by_metric(partial(gain_blocks, study))
         ),
         Section("MMD test", "Whether shuffled bags can be told from a dataset's own.", mmd_blocks(study)),
         Section("Active learning", "The test metric as labels are asked for.", learning_blocks(study)),
-        Section(
-            "Predictions", "", choice("Dataset", {name: prediction_blocks(study, name) for name in study.datasets})
-        ),
-        Section(
-            "Searches",
-            "Mean inner scores. A dot marks the best; where it lies at an edge, a wider range may do better.",
-            search_blocks(study),
-        ),
-        Section("Problems", "", trouble_blocks(study)),
+        Section("Predictions", "", choice("Dataset", predictions)),
+        Section("Searches", searches, search_blocks(study)),
+        Section("Problems", "", problem_blocks(study)),
         Section("Provenance", "", provenance_blocks(study)),
     ]

@@ -1,7 +1,5 @@
 """Pictures of one dataset's predictions: ROC curves, confusion matrices, and predicted against true values."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
@@ -9,19 +7,21 @@ from matplotlib.axes import Axes
 from milpipe.catalog.arrays import Ragged, group_numbers
 from milpipe.catalog.report.blocks import MUTED, Block, Chart, Heatmap
 from milpipe.catalog.report.study import StudyResults
+from milpipe.experiments.measures import from_column
 
 RATES = np.linspace(0, 1, 101)
 _MOST_POINTS, _MOST_CLASSES = 1000, 30
-_COLUMNS = ["kind", "repeat", "repetition", "target", "classes", "is_positive", "scores", "truth", "estimates"]
+_COLUMNS = ["kind", "repeat", "repetition", "target", "classes", "scores", "truth", "estimates"]
 
 
 def prediction_blocks(study: StudyResults, dataset: str) -> list[Block]:
+    """Return the pictures that suit the dataset's kind of target."""
     metric, by_method = study.finished(dataset, _COLUMNS, "auc")
     if not by_method:
         return []
     target = next(iter(by_method.values()))["target"][0].as_py()
     if target == "regression":
-        return [_against_true(dataset, method, folds, study.colours[method]) for method, folds in by_method.items()]
+        return [_scatter_chart(dataset, method, folds, study.colours[method]) for method, folds in by_method.items()]
     blocks: list[Block] = [_roc_chart(study, dataset, metric, by_method, target)]
     if target in ("multiclass", "multilabel"):
         picture = _confusion if target == "multiclass" else _label_outcomes
@@ -30,7 +30,7 @@ def prediction_blocks(study: StudyResults, dataset: str) -> list[Block]:
 
 
 def mean_roc(truth: np.ndarray, scores: np.ndarray, curves: np.ndarray) -> np.ndarray:
-    """The true positive rate at each of RATES, averaged over the `curves` that have both classes."""
+    """Return the true positive rate at each of RATES, averaged over the `curves` that have both classes."""
     positives, negatives = np.bincount(curves, truth), np.bincount(curves, ~truth)
     defined = np.flatnonzero(positives * negatives)
     if not len(defined):
@@ -52,14 +52,12 @@ def _roc_chart(study: StudyResults, dataset: str, metric: str, by_method: dict[s
     pooled = study.protocol["aggregate"] == "pooled"
 
     def curve(folds: pa.Table) -> np.ndarray:
-        scores = Ragged.of(folds["scores"])
+        scores, n_classes = Ragged.of(folds["scores"]), len(folds["classes"][0])
+        truth = from_column(target, Ragged.of(folds["truth"]).values, n_classes)
+        n_outputs = len(np.atleast_2d(truth))
         owners = group_numbers(folds, ("repeat", "repetition")) if pooled else np.arange(len(folds))
         curves = np.repeat(owners, np.diff(scores.bounds))
-        if target not in ("multiclass", "multilabel"):
-            return mean_roc(Ragged.of(folds["is_positive"]).values, scores.values, curves)
-        n_outputs, truth = len(folds["classes"][0]), Ragged.of(folds["truth"]).values
-        truth = (truth[:, None] == np.arange(n_outputs)).ravel() if target == "multiclass" else truth > 0
-        return mean_roc(truth, scores.values, curves * n_outputs + np.arange(len(curves)) % n_outputs)
+        return mean_roc(truth.T.ravel(), scores.values, curves * n_outputs + np.arange(len(curves)) % n_outputs)
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle=":")
@@ -73,11 +71,11 @@ def _roc_chart(study: StudyResults, dataset: str, metric: str, by_method: dict[s
     outputs = {"multiclass": " and classes", "multilabel": " and labels"}.get(target, "")
     caption = f"Test bags, averaged over {over}{outputs}."
     active = [folds["kind"][0].as_py() == "active" for folds in by_method.values()]
-    caption += f" Models tuned for {metric}." * (not all(active))
-    caption += " Active learners after their last query." * any(active)
-    return Chart(
-        f"roc {dataset}", "ROC curves", draw, caption, (5.2, 4.3), legend={m: study.colours[m] for m in by_method}
-    )
+    if not all(active):
+        caption += f" Models tuned for {metric}."
+    if any(active):
+        caption += " Active learners after their last query."
+    return Chart(f"roc {dataset}", "ROC curves", draw, caption, (5.2, 4.3), legend=study.legend(by_method))
 
 
 def _outcomes(folds: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -102,29 +100,22 @@ def _label_outcomes(dataset: str, method: str, folds: pa.Table) -> Heatmap:
     totals = np.repeat(np.column_stack([truth.sum(axis=0), (~truth).sum(axis=0)]), 2, axis=1)
     axes = ("label", labels, "outcome", ["found", "missed", "false alarm", "rejected"])
     caption = "Test bags of all folds, shaded by their share of those with, or without, the label."
-    return Heatmap(
-        f"labels {dataset} {method}",
-        method,
-        *axes,
-        counts / np.maximum(totals, 1),
-        counts.astype(str).tolist(),
-        caption,
-    )
+    shares, texts = counts / np.maximum(totals, 1), counts.astype(str).tolist()
+    return Heatmap(f"labels {dataset} {method}", method, *axes, shares, texts, caption)
 
 
-def _against_true(dataset: str, method: str, folds: pa.Table, colour: str) -> Chart:
+def _scatter_chart(dataset: str, method: str, folds: pa.Table, colour: str) -> Chart:
     truth, estimates = _outcomes(folds)
     step = -(-len(truth) // _MOST_POINTS)
     caption = "Test bags of all folds." if step == 1 else f"One in {step} of the test bags of all folds."
-    return Chart(
-        f"predicted {dataset} {method}", method, partial(_scatter, truth[::step], estimates[::step], colour), caption
-    )
+    truth, estimates = truth[::step], estimates[::step]
 
+    def draw(axes: Axes) -> None:
+        ends = [min(truth.min(), estimates.min()), max(truth.max(), estimates.max())]
+        axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=":")
+        axes.plot(truth, estimates, "o", color=colour, markersize=4, markeredgewidth=0, alpha=0.55)
+        axes.set(xlabel="true", ylabel="predicted")
+        axes.locator_params(nbins=5)
+        axes.grid()
 
-def _scatter(truth: np.ndarray, estimates: np.ndarray, colour: str, axes: Axes) -> None:
-    ends = [min(truth.min(), estimates.min()), max(truth.max(), estimates.max())]
-    axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=":")
-    axes.plot(truth, estimates, "o", color=colour, markersize=4, markeredgewidth=0, alpha=0.55)
-    axes.set(xlabel="true", ylabel="predicted")
-    axes.locator_params(nbins=5)
-    axes.grid()
+    return Chart(f"predicted {dataset} {method}", method, draw, caption)

@@ -12,22 +12,18 @@ from milpipe.catalog.storage.files import utc
 _MOST_TRACEBACKS = 20
 
 
-def trouble_blocks(study: StudyResults) -> list[Block]:
+def problem_blocks(study: StudyResults) -> list[Block]:
+    """Return the failures with their tracebacks, and the figures that are missing, outdated or in doubt."""
     failures = study.select(
-        "SELECT dataset, method, min(error) AS error, arg_min(traceback, error) AS traceback, count(*) AS results "
+        "SELECT dataset, method, min(error) AS error, arg_min(traceback, error) AS traceback, count(*) AS n "
         "FROM failures GROUP BY ALL ORDER BY ALL"
     )
     blocks: list[Block] = []
     if failures:
-        body = [
-            [row["dataset"], row["method"], row["error"], Entry(str(row["results"]), row["results"])]
-            for row in failures
-        ]
+        body = [[row["dataset"], row["method"], row["error"], Entry(str(row["n"]), row["n"])] for row in failures]
         blocks.append(Table("failures", "Failures", Sheet(["dataset", "method", "error", "results"], body, 3)))
         tracebacks = list({row["error"]: row["traceback"] for row in failures if row["traceback"]}.items())
-        blocks += [
-            Text([traceback], f"Traceback of {error[:120]}") for error, traceback in tracebacks[:_MOST_TRACEBACKS]
-        ]
+        blocks += [Text([text], f"Traceback of {error[:120]}") for error, text in tracebacks[:_MOST_TRACEBACKS]]
     doubts = [
         [row["dataset"], row["method"], measure_name(row["level"], row["metric"]), row["note"]]
         for row in study.rows
@@ -35,13 +31,13 @@ def trouble_blocks(study: StudyResults) -> list[Block]:
     ]
     if doubts:
         sheet = Sheet(["dataset", "method", "metric", "note"], doubts, 4)
-        blocks.append(
-            Table("notes", f"Figures that are missing or in doubt: {len(doubts)}", sheet, folded=len(doubts) > 8)
-        )
+        title = f"Figures that are missing, outdated or in doubt: {len(doubts)}"
+        blocks.append(Table("notes", title, sheet, folded=len(doubts) > 8))
     return blocks
 
 
 def provenance_blocks(study: StudyResults) -> list[Block]:
+    """Return the protocol, times, versions and data fingerprints."""
     (times,) = study.select("SELECT min(written_ns) AS first, max(written_ns) AS last FROM _folds")
     facts = [["run recorded", utc(study.run.time_ns)]]
     facts += [[f"{which} result", utc(time)] for which, time in times.items() if time]

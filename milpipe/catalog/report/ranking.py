@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from milpipe.catalog.filters import domain
 from milpipe.catalog.grid import Grid
 from milpipe.catalog.report.blocks import INK, MUTED, Block, Chart, Table, Text
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import Entry, Line, Sheet, printable
 from milpipe.catalog.statistics import Comparison
+from milpipe.experiments.names import family
 
 # A table that was cached records no time, so it costs what it did on the folds that computed it.
 _SECONDS = """
@@ -26,6 +26,7 @@ _SECONDS = """
 
 
 def ranking_blocks(study: StudyResults, grid: Grid, alpha: float) -> list[Block]:
+    """Return the findings, the critical-difference diagram, quality against time, and the tests."""
     if not Comparison.is_possible(grid):
         return []
     found = Comparison(grid, alpha)
@@ -34,17 +35,17 @@ def ranking_blocks(study: StudyResults, grid: Grid, alpha: float) -> list[Block]
     blocks.append(_critical_differences(found, study.colours) if several else _one_dataset(found, study.colours))
     blocks += _pareto(study, found)
     if several:
-        blocks.append(
-            Table(f"ranking {grid.name}", "Mean ranks", replace(found.ranking_sheet(), notes=[]), folded=True)
-        )
+        ranks = replace(found.ranking_sheet(), notes=[])
+        blocks.append(Table(f"ranking {grid.name}", "Mean ranks", ranks, folded=True))
         blocks.append(Table(f"pairs {grid.name}", "Tests between pairs of methods", found.pairs_sheet(), folded=True))
     return blocks
 
 
 def domain_blocks(grid: Grid) -> list[Block]:
+    """Return a table of means over each family of datasets, if there are several."""
     members = defaultdict(list)
     for position in np.flatnonzero(grid.complete):
-        members[domain(grid.datasets[position])].append(position)
+        members[family(grid.datasets[position])].append(position)
     if len(members) < 2 or all(len(own) == 1 for own in members.values()):
         return []
     body: list[Line] = [
@@ -54,7 +55,7 @@ def domain_blocks(grid: Grid) -> list[Block]:
 
 
 def log_axis(axes: Axes) -> None:
-    """A logarithmic x axis whose labels are plain text."""
+    """Make the x axis logarithmic, with plain text as labels."""
     axes.set_xscale("log")
     axes.margins(x=0.15)
     low, high = axes.get_xlim()
@@ -65,6 +66,7 @@ def log_axis(axes: Axes) -> None:
 
 
 def short(name: str, most: int = 26) -> str:
+    """Shorten a name to `most` characters by leaving out its middle."""
     return printable(name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}")
 
 
@@ -86,20 +88,10 @@ def _critical_differences(found: Comparison, colours: dict[str, str]) -> Chart:
         axes.text(1, -0.54, f"critical difference {found.critical_difference:.2f}", va="bottom", size=9.5)
         for place, (method, rank) in enumerate(zip(found.methods, ranks, strict=True)):
             left = place < half
-            line, end = (
-                first_line + 0.3 * (place if left else n_methods - 1 - place),
-                1 - reach if left else n_methods + reach,
-            )
-            axes.plot(
-                [rank, rank, end],
-                [0, line, line],
-                color=colours[method],
-                linewidth=1.3,
-                marker="o",
-                markevery=[0],
-                markersize=4,
-                clip_on=False,
-            )
+            line = first_line + 0.3 * (place if left else n_methods - 1 - place)
+            end = 1 - reach if left else n_methods + reach
+            dot: dict[str, Any] = {"marker": "o", "markevery": [0], "markersize": 4, "clip_on": False}
+            axes.plot([rank, rank, end], [0, line, line], color=colours[method], linewidth=1.3, **dot)
             label = f"{short(method, 20)}  {rank:.2f}" if left else f"{rank:.2f}  {short(method, 20)}"
             axes.text(end, line - 0.04, label, ha="left" if left else "right", va="bottom", size=10)
         for number, (first, last) in enumerate(found.cliques):
@@ -132,8 +124,8 @@ def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
     seconds = np.array([np.mean([timed[dataset, method] for dataset in found.datasets]) for method in found.methods])
     if not (seconds > 0).all():
         return []
-    merits, by_time = found.grid.sign * found.means, np.lexsort((-found.grid.sign * found.means, seconds))
-    front = [at for place, at in enumerate(by_time) if (merits[at] > merits[by_time[:place]]).all()]
+    quality, by_time = found.grid.sign * found.means, np.lexsort((-found.grid.sign * found.means, seconds))
+    front = [at for place, at in enumerate(by_time) if (quality[at] > quality[by_time[:place]]).all()]
 
     def draw(axes: Axes) -> None:
         axes.step(seconds[front], found.means[front], where="post", color=MUTED, linewidth=1, linestyle="--")
@@ -145,15 +137,14 @@ def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
         axes.grid()
         _label_points(axes, np.column_stack([seconds, found.means]), [short(method) for method in found.methods])
 
-    caption = (
-        f"Means over {len(found.datasets):,} datasets. " * (len(found.datasets) > 1)
-        + "The dashed line is the Pareto front."
-    )
+    caption = "The dashed line is the Pareto front."
+    if len(found.datasets) > 1:
+        caption = f"Means over {len(found.datasets):,} datasets. {caption}"
     return [Chart(f"pareto {found.grid.name}", "Quality against time", draw, caption)]
 
 
 def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
-    """Each label takes the nearest place that covers least of the points and of earlier labels."""
+    """Label each point at the nearest place that covers least of the points and of earlier labels."""
     axes.autoscale_view()
     to_points = 72 / axes.figure.dpi
     centres, (left, _, right, _) = axes.transData.transform(points) * to_points, np.array(axes.bbox.extents) * to_points

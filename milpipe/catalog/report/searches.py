@@ -30,6 +30,7 @@ class Axis(NamedTuple):
 
 
 def search_blocks(study: StudyResults) -> list[Block]:
+    """Return a map of each search, and a table of those whose best value lies at an edge."""
     maps: dict[str, list[Block]] = {}
     flagged = []
     for dataset in study.datasets:
@@ -40,11 +41,14 @@ def search_blocks(study: StudyResults) -> list[Block]:
                 flagged += [[dataset, method, made.warning]] if made.warning else []
     title = f"Best values at an edge: {len(flagged)} of {sum(map(len, maps.values()))} searches"
     edges = Table("edges", title, Sheet(["dataset", "method", "finding"], flagged, 3), folded=True)
-    return [*choice("Dataset", maps), *[edges] * bool(flagged)]
+    return [*choice("Dataset", maps), edges] if flagged else choice("Dataset", maps)
 
 
 def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatmap | None:
-    """Candidates are averaged by position, since a bandwidth that follows the data may shift from fold to fold."""
+    """Return the mean inner scores over the two parameters with most values, or None if nothing was searched.
+
+    Candidates are averaged by position, since a bandwidth that follows the data may shift from fold to fold.
+    """
     folds = folds.filter(folds["inner_scores"].is_valid())
     if not len(folds):
         return None
@@ -52,21 +56,21 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
     n_candidates, axes = _axes(coded.dictionary[np.bincount(coded.indices.to_numpy()).argmax()].as_py())
     usual = folds["inner_scores"].filter(pc.equal(pc.list_value_length(folds["inner_scores"]), n_candidates))
     sign = -1 if metric in LOWER_IS_BETTER else 1
-    merits = sign * Ragged.of(usual).values.reshape(-1, n_candidates).mean(axis=0)
-    if not axes or not np.isfinite(merits).any():
+    quality = sign * Ragged.of(usual).values.reshape(-1, n_candidates).mean(axis=0)
+    if not axes or not np.isfinite(quality).any():
         return None
-    merits = np.where(np.isnan(merits), -np.inf, merits)
+    quality = np.where(np.isnan(quality), -np.inf, quality)
     shown = sorted(axes[:2], key=lambda axis: axis.name, reverse=True)  # so that C runs the same way in every map
     across, down = shown[0], shown[1] if len(axes) > 1 else Axis("", [""], np.zeros(n_candidates, int), None)
     cells = np.full((len(down.labels), len(across.labels)), np.nan)
-    np.fmax.at(cells, (down.places, across.places), np.where(np.isfinite(merits), merits, np.nan))
-    low, high, best = np.nanmin(cells), np.nanmax(cells), int(merits.argmax())
+    np.fmax.at(cells, (down.places, across.places), np.where(np.isfinite(quality), quality, np.nan))
+    low, high, best = np.nanmin(cells), np.nanmax(cells), int(quality.argmax())
     texts = [["" if math.isnan(cell) else figure(sign * cell, metric) for cell in line] for line in cells.tolist()]
     caption = f"Inner {metric} from {figure(sign * low, metric)} (light) to {figure(sign * high, metric)} (dark)."
     if figure(low, metric) == figure(high, metric):
         low, caption = high, f"Inner {metric} is {figure(sign * high, metric)} throughout."
     caption += f" Best over {', '.join(axis.name for axis in axes[2:])}." if axes[2:] else ""
-    edges = [edge for axis in axes if (edge := _edge(axis, merits))]
+    edges = [edge for axis in axes if (edge := _edge(axis, quality))]
     return Heatmap(
         f"search {dataset} {method}",
         method,
@@ -80,24 +84,22 @@ def search_map(dataset: str, method: str, metric: str, folds: pa.Table) -> Heatm
     )
 
 
-def _edge(axis: Axis, merits: np.ndarray) -> str | None:
-    """An edge that only ties with the inside is no reason to widen the range."""
+def _edge(axis: Axis, quality: np.ndarray) -> str | None:
+    """Describe the edge of this axis at which the best candidate lies, unless one inside ties with it."""
     if axis.numbers is None or len(axis.labels) < 3:
         return None
-    distinct, best = np.unique(axis.numbers), axis.numbers[merits.argmax()]
+    distinct, best = np.unique(axis.numbers), axis.numbers[quality.argmax()]
     margin = len(distinct) // _DRAWS_PER_EDGE
-    for side, at_edge in (
-        ("lowest", axis.numbers <= distinct[margin]),
-        ("highest", axis.numbers >= distinct[-1 - margin]),
-    ):
-        if at_edge[merits.argmax()] and not np.isclose(merits[~at_edge].max(), merits.max(), rtol=1e-9, atol=0):
+    edges = {"lowest": axis.numbers <= distinct[margin], "highest": axis.numbers >= distinct[-1 - margin]}
+    for side, at_edge in edges.items():
+        if at_edge[quality.argmax()] and not np.isclose(quality[~at_edge].max(), quality.max(), rtol=1e-9, atol=0):
             return f"{side} {axis.name} ({_number(best)})"
     return None
 
 
 @lru_cache(maxsize=256)
 def _axes(text: str) -> tuple[int, list[Axis]]:
-    """The number of candidates, and the parameters that vary, from the one with most values."""
+    """Return the number of candidates, and the parameters that vary, from the one with most values."""
     candidates = json.loads(text)
     names = dict.fromkeys(name for candidate in candidates for name in candidate)
     settings = {name: [candidate.get(name) for candidate in candidates] for name in names}
@@ -115,13 +117,8 @@ def _axis(name: str, values: list[Any], is_grid: bool) -> Axis:
     distinct, places = np.unique(values, return_inverse=True)
     if is_grid or len(distinct) <= _BINS:
         return Axis(name, [_number(value) for value in distinct], places, np.array(values))
-    bins = np.array_split(distinct, _BINS)
-    return Axis(
-        name,
-        [f"≤ {_number(own[-1])}" for own in bins],
-        np.searchsorted([own[-1] for own in bins], values),
-        np.array(values),
-    )
+    tops = [own[-1] for own in np.array_split(distinct, _BINS)]
+    return Axis(name, [f"≤ {_number(top)}" for top in tops], np.searchsorted(tops, values), np.array(values))
 
 
 def _number(value: float) -> str:

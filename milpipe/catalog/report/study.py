@@ -1,6 +1,7 @@
 """A study's results, read once for the whole report, so that its parts agree while the study runs."""
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import cycle
 
@@ -14,48 +15,46 @@ from milpipe.catalog.filters import Filter
 from milpipe.catalog.grid import grids
 from milpipe.catalog.published import with_published
 from milpipe.catalog.report.blocks import PALETTE
-from milpipe.catalog.storage.files import CatalogFiles
-from milpipe.catalog.storage.schema import P_VALUE, Row
+from milpipe.catalog.storage.schema import planned
+from milpipe.catalog.studies import StudyCells
 from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
+from milpipe.experiments.measures import P_VALUE, Row
 
 _VIEWS = ("timings", "curves", "mmd_tests", "failures")
-_PICTURED = (
-    "target",
-    "classes",
-    "is_positive",
-    "scores",
-    "truth",
-    "estimates",
-    "candidates",
-    "inner_scores",
-    "versions",
-)
+_PICTURED = ("target", "classes", "scores", "truth", "estimates", "candidates", "inner_scores", "versions")
 
 
 class StudyResults:
-    def __init__(
-        self, catalog: CatalogFiles, study: str | None, only: Filter, published: bool, chapter: int | None
-    ) -> None:
-        self.run = catalog.current(study)
-        cells = _with_tests(only.of_cells(self.run.cells), self.run.cells)
+    """A study's cells joined to their results as `folds`, and its figures as `rows` and `grids`."""
+
+    def __init__(self, study: StudyCells, only: Filter, published: bool, chapter: int | None) -> None:
+        self.run, catalog = study.run, study.catalog
+        cells = _with_mmd_tests(only.of_cells(study.cells), study.cells)
         self.folds = catalog.joined(cells, [*SUMMARY_COLUMNS, *sql.view_columns(_VIEWS), *_PICTURED]).combine_chunks()
         self.rows = figures(catalog, self.folds)
         if published or chapter:
             self.rows = with_published(self.rows, chapter)
         self.grids = grids(self.rows)
-        self.protocol = json.loads(cells["protocol"][0].as_py())
+        self.protocol = json.loads((planned(cells) or cells)["protocol"][0].as_py())
         self.datasets = list(dict.fromkeys(row["dataset"] for row in self.rows))
         methods = dict.fromkeys(row["method"] for row in self.rows if row["metric"] != P_VALUE)
         self.colours = dict(zip(methods, cycle(PALETTE)))
-        self._connection = sql.connect(self.folds, _VIEWS)
+        is_current = self.folds["outdated"].is_null()
+        current = self.folds if pc.all(is_current).as_py() else self.folds.filter(is_current)
+        self._connection = sql.connect(current, _VIEWS)
 
     def select(self, query: str) -> list[Row]:
+        """Run SQL over the folds that are not outdated."""
         return self._connection.sql(query).to_arrow_table().to_pylist()
+
+    def legend(self, methods: Iterable[str]) -> dict[str, str]:
+        """Return the colour of each of these methods."""
+        return {method: self.colours[method] for method in methods}
 
     def finished(
         self, dataset: str, columns: list[str], preferred: str | None = None
     ) -> tuple[str, dict[str, pa.Table]]:
-        """One metric of a dataset, `preferred` or else the first, and the folds of each method that has them all."""
+        """Return one metric of a dataset, `preferred` or else the first, and each finished method's folds."""
         by_metric = self._finished.get(dataset, {"": {}})
         metric = str(preferred) if preferred in by_metric else next(iter(by_metric))
         table = self.folds.select(columns)
@@ -73,7 +72,7 @@ class StudyResults:
         return found
 
 
-def _with_tests(chosen: pa.Table, cells: pa.Table) -> pa.Table:
-    """An MMD test belongs to its dataset, whichever methods and metrics are chosen."""
+def _with_mmd_tests(chosen: pa.Table, cells: pa.Table) -> pa.Table:
+    """Return the `chosen` cells with their datasets' MMD tests, whichever methods and metrics are chosen."""
     tests = cells.filter((pc.field("kind") == "mmd") & pc.field("dataset").isin(chosen["dataset"].unique()))
     return pa.concat_tables([chosen.filter(pc.field("kind") != "mmd"), tests])

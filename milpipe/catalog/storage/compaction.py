@@ -1,4 +1,4 @@
-"""Many files of results into few, with no lock.
+"""Merging many files of results into few, without a lock.
 
 A compaction deletes only files that it listed before it wrote anything, and only after it has written their rows, or
 newer ones, itself. So the latest copy of a result always exists, however many compactions run or are killed.
@@ -25,19 +25,18 @@ def tidy(folder: Path) -> None:
 
 
 def compact(folder: Path) -> tuple[int, int]:
-    """Merge all files but the damaged. Returns how many files there were, and how many there are."""
+    """Merge all files but the damaged ones, and return the number of files before and after."""
     files = parts.listing(folder)
     _rewrite(folder, files, LAST_GENERATION)
     return len(files), len(parts.listing(folder))
 
 
 def _rewrite(folder: Path, files: list[Path], generation: int) -> None:
+    """Replace `files` with files of this generation, which hold the newest result of each key."""
     kept: dict[str, int] = {}
     for sources, table in parts.in_batches(parts.read_each(files, RESULTS)):
         newest = {}
-        for position, (key, written) in enumerate(
-            zip(*table.select(["key", "written_ns"]).to_pydict().values(), strict=True)
-        ):
+        for position, (key, written) in enumerate(parts.rows(table, "key", "written_ns")):
             if written > kept.get(key, -1):
                 kept[key], newest[key] = written, position
         if len(newest) < len(table):

@@ -1,54 +1,52 @@
 """The catalog on disk: immutable Parquet files, renamed into place, so that readers and writers never wait."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from milpipe.catalog.storage import compaction, parts
-from milpipe.catalog.storage.schema import CELLS, RESULTS, Row
-from milpipe.errors import InputError, unknown_name
+from milpipe.catalog.storage.runs import Run, StudyRecord, unique_names
+from milpipe.catalog.storage.schema import CELLS, RESULTS
+from milpipe.errors import InputError
+from milpipe.experiments.measures import Row
 from milpipe.locations import is_remote, location, storage
 
-__all__ = ["CatalogFiles", "Row", "Run", "utc"]
+__all__ = ["CatalogFiles", "Row", "utc"]
 
 _LONG_AND_REPEATED = ("candidates", "versions")
-
-
-class Run(NamedTuple):
-    study: str
-    time_ns: int
-    cells: pa.Table
+_STUDY = b"milpipe.study"  # the entry of a run's Parquet metadata that holds its StudyRecord
 
 
 class CatalogFiles:
-    """`results/` holds batches of results; of rows with one key, the newest counts. `runs/` holds lists of cells."""
+    """The files of the catalog at `root`.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    `results/` holds batches of results; of those with one key, the newest counts. `runs/` lists the cells of each run.
+    """
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = location(root)
 
     def add_results(self, rows: list[Row]) -> None:
-        """Also merges small files as they gather, so that a long run leaves dozens and not thousands."""
+        """Store results, and merge small files as they gather, so that a long run leaves dozens and not thousands."""
         now = time.time_ns()
         parts.write(self.root / "results", pa.Table.from_pylist([row | {"written_ns": now} for row in rows], RESULTS))
         compaction.tidy(self.root / "results")
 
-    def results(self, keys: Collection[str], columns: Collection[str]) -> dict[str, Row]:
-        """The newest result for each of `keys` that has one."""
-        newest: dict[str, Row] = {}
-        for _, table in parts.read_all(self.root / "results", _schema(columns)):
-            wanted = [key in keys for key in table["key"].to_pylist()]
-            for row in (table if all(wanted) else table.filter(wanted)).to_pylist() if any(wanted) else ():
-                if row["key"] not in newest or newest[row["key"]]["written_ns"] < row["written_ns"]:
-                    newest[row["key"]] = row
-        return newest
+    def results(self, keys: Collection[str], columns: Iterable[str]) -> dict[str, Row]:
+        """Return the newest result for each of `keys` that has one."""
+        results, positions = self.find_results(pa.array(keys, pa.string()), columns)
+        return {row["key"]: row for row in results.take(positions.drop_null()).to_pylist()}
 
-    def found(self, keys: pa.ChunkedArray, columns: Iterable[str]) -> tuple[pa.Table, pa.ChunkedArray]:
-        """Results as the files hold them, and the position of the newest for each key, null if there is none."""
-        schema = _schema(columns)
+    def find_results(self, keys: pa.Array, columns: Iterable[str]) -> tuple[pa.Table, pa.Array]:
+        """Return a table of results, and the position in it of the newest for each key, or null if there is none."""
+        coded = pa.dictionary(pa.int32(), pa.string())
+        names = dict.fromkeys(["key", "error", "written_ns", *columns])
+        schema = pa.schema(
+            [(name, coded if name in _LONG_AND_REPEATED else RESULTS.field(name).type) for name in names]
+        )
         batches: list[pa.Table] = []
         for _, batch in parts.in_batches(parts.read_all(self.root / "results", schema)):
             if batches and not pc.all(wanted := pc.is_in(batches[-1]["key"], keys)).as_py():
@@ -59,63 +57,54 @@ class CatalogFiles:
         return results, pc.take(newest_first, pc.index_in(keys, results["key"].take(newest_first)))
 
     def joined(self, cells: pa.Table, columns: Iterable[str]) -> pa.Table:
-        """`cells` with `columns`, `error` and `written_ns` of their newest results, which are null if there is none."""
-        results, rows = self.found(cells["key"], (name for name in columns if name not in cells.column_names))
+        """Return `cells` with `columns`, `error` and `written_ns` of their newest results, or nulls where none is."""
+        results, rows = self.find_results(cells["key"], (name for name in columns if name not in cells.column_names))
         for name in results.column_names[1:]:
             cells = cells.append_column(name, results[name].take(rows))
         return cells
 
-    def record_run(self, cells: list[Row]) -> None:
-        """Make `cells` their study's current ones, and that study the last one run."""
-        table, last = pa.Table.from_pylist(cells, CELLS), next(self.all_runs(), None)
-        if last is None or not last.cells.equals(table):
-            parts.write(self.root / "runs", table, at_ns=max(time.time_ns(), last.time_ns + 1 if last else 0))
+    def add_run(self, study: StudyRecord, cells: pa.Table, time_ns: int | None = None) -> None:
+        """Record a run. Without a time it becomes the last one run, unless it equals that one."""
+        if time_ns is None:
+            last = next(iter(self.runs()), None)
+            if last and last.study == study and self.cells(last).drop("study").equals(cells.drop("study")):
+                return
+            time_ns = max(time.time_ns(), last.time_ns + 1 if last else 0)
+        table = cells.replace_schema_metadata(CELLS.metadata | {_STUDY: study.to_json()})
+        parts.write(self.root / "runs", table, at_ns=time_ns)
 
-    def all_runs(self) -> Iterator[Run]:
-        """Newest first."""
-        for file, cells in parts.read_each(parts.listing(self.root / "runs"), CELLS):
-            if len(cells):
-                yield Run(cells["study"][0].as_py(), parts.time_ns(file), cells)
-
-    def runs_of(self, study: str | None) -> Iterator[Run]:
-        """A study's runs, newest first. With None, those of the last study run."""
-        for run in self.all_runs():
-            study = run.study if study is None else study
-            if run.study == study:
-                yield run
-
-    def runs(self, study: str | None) -> Iterator[tuple[str, list[Row]]]:
-        """As `runs_of`, each as its time and its cells."""
-        return ((utc(run.time_ns), run.cells.to_pylist()) for run in self.runs_of(study))
-
-    def current(self, study: str | None) -> Run:
-        run = next(self.runs_of(study), None)
-        if run is None:
-            raise self.missing_study(study)
-        return run
+    def runs(self) -> list[Run]:
+        """Return the runs of all studies, newest first."""
+        studies = {}
+        for file, table in parts.read_each(parts.listing(self.root / "runs"), pa.schema([CELLS.field("study")])):
+            stem, recorded = table["study"][0].as_py(), table.schema.metadata.get(_STUDY)
+            studies[file] = StudyRecord.from_json(recorded) if recorded else StudyRecord(stem, stem)
+        names = unique_names({study.id: study for study in reversed(studies.values())}.values())
+        return [Run(names[study.id], study, parts.time_ns(file), file) for file, study in studies.items()]
 
     def studies(self) -> dict[str, Run]:
-        """The current run of every study, from the last one run."""
-        found: dict[str, Run] = {}
-        for run in self.all_runs():
-            found.setdefault(run.study, run)
-        return found
-
-    def missing_study(self, study: str | None) -> InputError:
-        names = self.studies()
-        if names:
-            return unknown_name("study", study, names)
+        """Return each study's newest run by its name, starting with the last one run. There must be one."""
+        if runs := self.runs():
+            return newest_runs(runs)
         with storage(self.root):
             if is_remote(self.root) and not location(f"s3://{self.root.drive}").exists():
-                return InputError(f"Cannot use {self.root}: there is no bucket {self.root.drive}.")
-        return InputError(f"There are no results in {self.root}. Run a study first, or pass --catalog.")
+                raise InputError(f"Cannot use {self.root}: there is no bucket {self.root.drive}.")
+        raise InputError(f"There are no results in {self.root}. Run a study first, or name another catalog.")
+
+    def cells(self, run: Run) -> pa.Table:
+        """Return a run's cells, with the name that its study has now."""
+        ((_, cells),) = parts.read_each([run.file], CELLS)
+        return cells.set_column(CELLS.get_field_index("study"), "study", pa.repeat(run.name, len(cells)))
+
+
+def newest_runs(runs: list[Run]) -> dict[str, Run]:
+    """Return each study's first run in `runs`, by its name."""
+    newest: dict[str, Run] = {}
+    for run in runs:
+        newest.setdefault(run.name, run)
+    return newest
 
 
 def utc(time_ns: int) -> str:
+    """Format a time as ISO 8601, in UTC."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time_ns // 10**9))
-
-
-def _schema(columns: Iterable[str]) -> pa.Schema:
-    coded = pa.dictionary(pa.int32(), pa.string())
-    names = dict.fromkeys(["key", "error", "written_ns", *columns])
-    return pa.schema([(name, coded if name in _LONG_AND_REPEATED else RESULTS.field(name).type) for name in names])

@@ -8,11 +8,13 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from milpipe.catalog.storage import format_1
 from milpipe.catalog.storage.schema import FORMAT_VERSION
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, replacing, storage
@@ -23,24 +25,28 @@ log = logging.getLogger(__name__)
 
 
 def listing(folder: Path) -> list[Path]:
-    """Newest first."""
+    """Return the catalog files in a folder, newest first."""
     with storage(folder.parent):
         files = [file for file in folder.glob("*.parquet") if _NAME.fullmatch(file.name)]
     return sorted(files, key=lambda file: file.name, reverse=True)
 
 
 def time_ns(file: Path) -> int:
+    """Return when a file was written."""
     return int(file.name[:19])
 
 
 def generation(file: Path) -> int:
+    """Return how often a file's rows have been merged."""
     return int(file.name.split("-")[2].removeprefix("g"))
 
 
 def write(folder: Path, table: pa.Table, generation: int = 0, at_ns: int | None = None) -> None:
+    """Write a new file into `folder`. It appears whole or not at all."""
     sink = pa.BufferOutputStream()
     repetitive = [field.name for field in table.schema if field.type == pa.string() and field.name != "key"]
-    options = {"use_dictionary": [*repetitive, "bag_ids.list.element"], "dictionary_pagesize_limit": 2**26}
+    repetitive += [f"{name}.list.element" for name in ("classes", "bag_ids", "bag_groups", "truth", "estimates")]
+    options = {"use_dictionary": repetitive, "dictionary_pagesize_limit": 2**26}
     options["use_byte_stream_split"] = ["instance_scores.list.element"]  # halves the time to decode them
     pq.write_table(table, sink, compression="zstd", write_page_checksum=True, write_statistics=False, **options)
     data = sink.getvalue()
@@ -59,26 +65,39 @@ def remove(files: Iterable[Path]) -> None:
 
 
 def read(file: Path, schema: pa.Schema) -> pa.Table | None:
-    """The columns of `schema`. None if any part of the file is damaged, wanted or not."""
+    """Return the columns of `schema` in today's format, or None if any part of the file is damaged.
+
+    Columns that the file lacks are null, so adding one needs no new format.
+    """
     data = file.read_bytes()
     try:
         if zlib.crc32(data) != int(file.stem[-8:], 16):
             raise ValueError("wrong checksum")
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
         parquet = pq.ParquetFile(pa.BufferReader(data), read_dictionary=coded)
-        version = int(parquet.metadata.metadata[b"milpipe.catalog"])
-        if version == FORMAT_VERSION:
-            table = parquet.read(schema.names, use_threads=False)
-            nulls = {field.name: pa.nulls(len(table), field.type) for field in schema}  # for columns added since
-            return pa.table(nulls | dict(zip(table.column_names, table.columns, strict=True)), schema=schema)
+        metadata = {key: value for key, value in parquet.metadata.metadata.items() if key.startswith(b"milpipe")}
+        version = int(metadata[b"milpipe.catalog"])
+        if version <= FORMAT_VERSION:
+            sources = [old for name in schema.names for old in format_1.SOURCES.get(name, ())] if version == 1 else []
+            table = parquet.read(list(dict.fromkeys(schema.names + sources)), use_threads=False)
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            if sources:
+                columns |= format_1.upgrade(table)
+            nulls = {field.name: pa.nulls(len(table), field.type) for field in schema if field.name not in columns}
+            return pa.table(columns | nulls, schema=schema.with_metadata(metadata | (schema.metadata or {})))
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
         _report_damage(str(file))
         return None
-    raise InputError(f"{file} has catalog format {version}; this milpipe reads {FORMAT_VERSION}. Upgrade it.")
+    raise InputError(f"{file} has catalog format {version}; this milpipe reads up to {FORMAT_VERSION}. Upgrade it.")
+
+
+def rows(table: pa.Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Yield each row's values in these columns."""
+    return zip(*(table[name].to_pylist() for name in columns), strict=True)
 
 
 def read_each(files: Iterable[Path], schema: pa.Schema) -> Iterator[tuple[Path, pa.Table]]:
-    """Passes over files that are damaged, or that a compaction has removed since they were listed."""
+    """Yield each file with its rows, skipping those that are damaged or that a compaction has since removed."""
     for file in files:
         with storage(file):
             try:
@@ -90,7 +109,7 @@ def read_each(files: Iterable[Path], schema: pa.Schema) -> Iterator[tuple[Path, 
 
 
 def read_all(folder: Path, schema: pa.Schema) -> Iterator[tuple[Path, pa.Table]]:
-    """Every row that was there at the start. Rows that a compaction moves meanwhile are found in its output."""
+    """Yield every row that was there at the start. Rows that a compaction moves meanwhile are found in its output."""
     seen: set[str] = set()
     files = listing(folder)
     while files:
@@ -100,6 +119,7 @@ def read_all(folder: Path, schema: pa.Schema) -> Iterator[tuple[Path, pa.Table]]
 
 
 def in_batches(tables: Iterable[tuple[Path, pa.Table]]) -> Iterator[tuple[Collection[Path], pa.Table]]:
+    """Concatenate tables into batches of about `BATCH_BYTES`, and yield each with the files it came from."""
     batch: dict[Path, pa.Table] = {}
     size = 0
     for file, table in tables:

@@ -1,23 +1,11 @@
 """The catalog's kinds of row. docs/catalog.md describes the columns."""
 
-from typing import Any
-
 import pyarrow as pa
 
-Row = dict[str, Any]
-
-P_VALUE = "p_value"
-"""The metric of an MMD test, which describes a dataset and is never ranked with methods."""
-
-
-def is_active(figure: Row) -> bool:
-    return figure.get("kind") == "active"
-
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA = {"milpipe.catalog": str(FORMAT_VERSION)}
 
-_PLACE = [
+_CELL = [
     ("key", pa.string()),
     ("dataset", pa.string()),
     ("method", pa.string()),
@@ -29,21 +17,22 @@ _PLACE = [
 
 CELLS = pa.schema(
     [
-        *_PLACE,
+        *_CELL,
         ("study", pa.string()),
         ("kind", pa.string()),
         ("method_name", pa.string()),
         ("definition", pa.string()),
         ("protocol", pa.string()),
         ("active", pa.string()),
+        ("outdated", pa.string()),  # why, if it is: filled in on reading
     ],
     metadata=_METADATA,
 )
-"""What a study consists of. Its `key` finds each cell's result."""
+"""The cells of a run: one per dataset, method, metric, fold and repetition. Each `key` finds a result."""
 
 RESULTS = pa.schema(
     [
-        *_PLACE,
+        *_CELL,
         ("error", pa.string()),
         ("traceback", pa.string()),
         ("value", pa.float64()),
@@ -51,19 +40,19 @@ RESULTS = pa.schema(
         ("params", pa.string()),
         ("converged", pa.bool_()),
         ("predicts_one_class", pa.bool_()),
+        ("target", pa.string()),
+        ("classes", pa.list_(pa.string())),
+        ("thresholds", pa.list_(pa.float64())),
         ("bag_ids", pa.list_(pa.string())),
-        ("is_positive", pa.list_(pa.bool_())),
+        ("bag_groups", pa.list_(pa.string())),
+        ("truth", pa.list_(pa.float64())),
+        ("events", pa.list_(pa.bool_())),
         ("scores", pa.list_(pa.float64())),
-        ("predicted", pa.list_(pa.bool_())),
+        ("estimates", pa.list_(pa.float64())),
+        ("probabilities", pa.list_(pa.float64())),
         ("bag_sizes", pa.list_(pa.int64())),
         ("instance_is_positive", pa.list_(pa.bool_())),
         ("instance_scores", pa.list_(pa.float64())),
-        ("positive_label", pa.string()),
-        ("threshold", pa.float64()),
-        ("target", pa.string()),
-        ("classes", pa.list_(pa.string())),
-        ("truth", pa.list_(pa.float64())),
-        ("estimates", pa.list_(pa.float64())),
         ("curve_queries", pa.list_(pa.int32())),
         ("curve_values", pa.list_(pa.float64())),
         ("curve_instance_values", pa.list_(pa.float64())),
@@ -80,8 +69,22 @@ RESULTS = pa.schema(
     ],
     metadata=_METADATA,
 )
+"""Fold results. `milpipe.experiments.measures` describes `truth`, `scores` and `estimates`."""
 
 PASSES = pa.schema(
-    [("key", pa.string()), ("value", pa.float64()), ("instance_value", pa.float64())], metadata=_METADATA
+    [("key", pa.string()), ("value", pa.float64()), ("instance_value", pa.float64())],
+    metadata={"milpipe.catalog": "1"},  # readers write these, and reading must not change a catalog's format
 )
 """Pooled metrics, which can be computed again from the results."""
+
+FIGURES = pa.schema(
+    [(name, pa.string()) for name in ("study", "dataset", "method", "level", "metric")]
+    + [("value", pa.float64()), ("std", pa.float64()), ("folds", pa.int64())]
+    + [(name, pa.string()) for name in ("status", "note", "kind")]
+)
+"""The rows of a summary, which is never stored."""
+
+
+def planned(cells: pa.Table) -> pa.Table:
+    """Return the cells that a run planned, without the placeholders for the figures that it left out."""
+    return cells.filter(cells["key"].is_valid()) if cells["key"].null_count else cells

@@ -10,9 +10,9 @@ from distributed import Security
 from distributed.comm import get_address_host_port
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from milpipe.engine.planning.yaml_file import read_yaml
 from milpipe.errors import InputError, unknown_name
 from milpipe.sections import Section
+from milpipe.yaml_file import OneOrMore, read_yaml
 
 MIN_WORKER_BYTES = 400 * 10**6  # its libraries alone take most of this
 _SUPERVISOR_BYTES = 250 * 10**6  # the process that starts a job's workers
@@ -29,7 +29,7 @@ def worker_bytes(value: object) -> int:
 
 
 Word = Annotated[str, Field(pattern=r"^\S+$")]
-Lines = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Lines = Annotated[list[str], OneOrMore]
 
 
 class _ClusterFile(Section):

@@ -18,8 +18,8 @@ from distributed import Client, Future, KilledWorker
 from milpipe.engine.execution.graph import Graph, Outcome, Task
 from milpipe.engine.execution.workers import INSTALL, STARTED, Failure, Ticket, objection, run_task
 from milpipe.engine.planning.capacity import Capacity, Demand
-from milpipe.engine.planning.study import time_limit_error
 from milpipe.errors import InputError
+from milpipe.experiments.study import time_limit_error
 from milpipe.locations import StorageError
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from milpipe.data.source import DataSource
 from milpipe.data.targets import Target, check_class_weight, instance_truth
 from milpipe.engine.planning.prepared import VERSION, FoldFacts, Prepared
 from milpipe.engine.store.snapshots import fingerprint, snapshot
-from milpipe.errors import InputError
+from milpipe.errors import InputError, interface
 from milpipe.kernels.compute.points import origin_of
 from milpipe.keys import digest
 from milpipe.locations import replacing
@@ -22,11 +22,13 @@ from milpipe.selection.split import outer_split
 
 
 def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
-    dataset = source.load()
+    with interface("study"):
+        dataset = source.load()
     bags = dataset.bags
     dataset.require_labels()
     try:
-        target = Target.of_dataset(dataset, "`{}:`")
+        with interface("study"):
+            target = Target.of_dataset(dataset)
         truth = target.encode(dataset.y, len(bags))
         refuse_lone_classes(target, truth)
         check_class_weight(target, protocol.class_weight)
@@ -36,18 +38,14 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
         raise InputError(f"Dataset {source.title}: {error}") from error
 
     features, filled = fingerprint(bags)
-    binary, class_names = target.kind == "binary", target.classes.tolist()
-    arrays: dict[str, Any] = {
-        "positive" if binary else "truth": truth,
-        "sizes": bags.sizes,
-        "ids": bags.ids.astype(str),
-    }
+    class_names = target.classes.tolist()
+    arrays: dict[str, Any] = {"truth": truth, "sizes": bags.sizes, "ids": bags.ids.astype(str)}
     if instance_positive is not None:
         arrays["instance_positive"] = instance_positive
     if dataset.groups is not None:
         arrays["groups"] = np.unique(dataset.groups, return_inverse=True)[1]
     facts = _fit_views(bags, features, folds, protocol.scale, arrays)
-    labels = (_hash(truth), _hash(arrays.get("instance_positive", [])) if binary else target.kind)
+    labels = (target.kind, _hash(truth), _hash(arrays.get("instance_positive", [])))
     about = {
         "version": VERSION,
         "features": features,

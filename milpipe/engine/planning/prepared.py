@@ -3,7 +3,6 @@
 With it, a finished study is recognised without parsing any data, and workers need neither the user's files nor readers.
 """
 
-import hashlib
 import io
 import json
 import zipfile
@@ -14,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from milpipe.data.source import READER_VERSION, DataSource
+from milpipe.data.source import DataSource
+from milpipe.experiments.data_files import DataFiles, options_key
 from milpipe.keys import digest
 from milpipe.locations import StorageError, storage
 from milpipe.selection.protocol import Protocol
 
-VERSION = 1
+VERSION = 2
 
 
 class FoldFacts(NamedTuple):
@@ -38,13 +38,10 @@ class Prepared:
     key: str
 
     @classmethod
-    def of(cls, source: DataSource, protocol: Protocol, store: Path) -> "Prepared":
+    def of(cls, source: DataSource, files: DataFiles, protocol: Protocol, store: Path) -> "Prepared":
         """Where this source's file belongs. Its place depends on the bytes of the user's files, not on their folder."""
-        options = source.model_dump(mode="json", exclude={"path", "test", "labels"})
-        roles = [path and path.name for path in (source.path, source.test, source.labels)]
-        contents = [(file.name, _file_hash(file)) for file in source.files()]
         settings = protocol.model_dump(exclude={"metrics"})
-        return cls(store, digest(VERSION, READER_VERSION, options, roles, contents, settings))
+        return cls(store, digest(VERSION, options_key(source), files.contents, settings))
 
     @property
     def path(self) -> Path:
@@ -102,8 +99,3 @@ def _is_sound(content: bytes) -> bool:
             return archive.testzip() is None and "about.npy" in archive.namelist()
     except Exception:  # a damaged archive can raise nearly anything
         return False
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

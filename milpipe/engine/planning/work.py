@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from milpipe.catalog.storage.files import Row
 from milpipe.data.zarr_dataset import open_dataset
@@ -15,6 +15,7 @@ from milpipe.engine.execution.graph import Task
 from milpipe.engine.execution.shuffling_tasks import active_task, mmd_task
 from milpipe.engine.planning.capacity import Demand
 from milpipe.engine.planning.fold_memory import fold_memory
+from milpipe.engine.planning.pairs import Pair
 from milpipe.engine.planning.preparation import prepare
 from milpipe.engine.planning.prepared import FoldFacts
 from milpipe.engine.store.snapshots import sound_snapshot
@@ -34,9 +35,6 @@ from milpipe.locations import entries, storage
 from milpipe.memory import FoldMemory
 from milpipe.parameters import bandwidth_for
 from milpipe.selection.protocol import Protocol
-
-if TYPE_CHECKING:
-    from milpipe.engine.planning.plan import Pair
 
 _USUAL_LAYERS = 12  # up to here, the grid and so the rounding do not depend on which methods share a table
 _ACTIVE_STEP_SECONDS = 0.003  # scoring the pool and the test bags

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milpipe.engine.planning.plan import Plan
-from milpipe.engine.planning.study import Study
 from milpipe.engine.store.tiles import description
+from milpipe.experiments.study import Study
 from milpipe.locations import entries, file_sizes, remove, storage
 
 _KINDS = {"tables": "table", "bags": "bags", "prepared": "folds and scaling", "code": "user's modules"}

@@ -1,4 +1,4 @@
-"""Users' modules, carried through the store to workers that cannot see them."""
+"""Users' modules, copied through the store to workers that cannot see the originals."""
 
 import json
 import tempfile
@@ -15,39 +15,37 @@ from milpipe.locations import StorageError, replacing, storage
 
 @dataclass(frozen=True)
 class ShippedCode(UserCode):
-    """`parcel` is named by its contents, so a worker runs nothing but what the driver read."""
+    """User code with a copy in the store. The file `parcel` is named by its `contents`, so workers can verify it."""
 
     parcel: Path
     contents: str = field(compare=False, repr=False)
 
     @classmethod
     def of(cls, code: UserCode, store: Path) -> Self:
-        contents = json.dumps({_file_name(name, file): file.read_bytes().hex() for name, file in code.modules})
+        """Read the modules of `code`. Nothing is written until `ship` is called."""
+        contents = json.dumps({module.relative_path: module.file.read_bytes().hex() for module in code.modules})
         return cls(**vars(code), parcel=store / "code" / f"{digest(contents)}.json", contents=contents)
 
     def ship(self) -> None:
+        """Write the copy into the store."""
         with storage(self.parcel), replacing(self.parcel) as file:
             file.write(self.contents.encode())
 
     def activate(self) -> None:
-        """The user's own files come first, since their code may read what lies beside them."""
+        """Use the user's own files, whose code may read what lies beside them, or else the copy."""
         try:
             super().activate()
         except (InputError, OSError):
-            root = Path(_unpacked(self.parcel).name)
-            modules = tuple((name, root / _file_name(name, file)) for name, file in self.modules)
+            root = Path(_unpack(self.parcel).name)
+            modules = tuple(module._replace(file=root / module.relative_path) for module in self.modules)
             UserCode.activate(replace(self, root=root, modules=modules))
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"contents": ""}
-
-
-def _file_name(module: str, file: Path) -> str:
-    return module.replace(".", "/") + ("/__init__.py" if file.name == "__init__.py" else ".py")
+        return vars(self) | {"contents": ""}  # tasks carry the parcel's path alone
 
 
 @cache
-def _unpacked(parcel: Path) -> tempfile.TemporaryDirectory[str]:
+def _unpack(parcel: Path) -> tempfile.TemporaryDirectory[str]:
     with storage(parcel):
         contents = parcel.read_bytes().decode(errors="replace")
     if digest(contents) != parcel.stem:

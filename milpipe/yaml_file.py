@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import BeforeValidator
 from ruamel.yaml import YAML, YAMLError
 
 from milpipe.errors import InputError
@@ -10,8 +11,12 @@ from milpipe.errors import InputError
 MAX_FILE_BYTES = 2**18
 MAX_VALUES = 200_000  # after aliases are expanded
 
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+"""Annotates a list whose single item may be written without brackets."""
+
 
 def read_yaml(path: Path) -> Any:
+    """Return the document in a YAML file, which must be within the limits above."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(
             f"{path} is past the {MAX_FILE_BYTES // 1024} KiB limit of a study or cluster file. Is it a dataset?"

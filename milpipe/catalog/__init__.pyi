@@ -1,0 +1,1 @@
+from .frames import Catalog as Catalog

@@ -1,0 +1,81 @@
+"""Results go to a temporary server, or to one that the environment names, and never through a profile."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+
+from milpipe.flows.server import prefect_server
+
+STUDY = "{datasets: musk1, methods: {name: Minimax, trials: 1}, folds: 2, metrics: auc}"
+SCRIPT = """
+from milpipe.flows.sweep import sweep
+
+if __name__ == "__main__":
+    print(sweep.with_options(name="mine")("study.yaml", workers=1)[0]["status"])
+"""
+
+
+@contextmanager
+def mock_server():
+    """Yield a URL on loopback, and the list of the requests that it has refused."""
+    requests = []
+
+    class Refuser(BaseHTTPRequestHandler):
+        def refuse(self):
+            requests.append(self.path)
+            self.send_error(401)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_CONNECT = refuse
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refuser) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def run_with_profile(folder, url, arguments, **settings):
+    """Run Python for a user who has a Prefect database, and whose profile and prefect.toml point at `url`."""
+    home = folder / "prefect"
+    home.mkdir()
+    (folder / "tmp").mkdir()
+    (home / "prefect.db").write_text("the user's own")
+    profile = f'PREFECT_API_URL = "{url}/api/accounts/1/workspaces/2"\nPREFECT_CLOUD_API_URL = "{url}/api"'
+    (home / "profiles.toml").write_text(f'active = "cloud"\n[profiles.cloud]\n{profile}\nPREFECT_API_KEY = "pnu_1"')
+    (folder / "prefect.toml").write_text(f'server.database.connection_url = "sqlite+aiosqlite:///{home}/prefect.db"')
+    (folder / "study.yaml").write_text(STUDY)
+    (folder / "script.py").write_text(SCRIPT)
+    before = {file: file.read_bytes() for file in home.iterdir()}
+    kept = {name: value for name, value in os.environ.items() if "PREFECT" not in name and "PROXY" not in name.upper()}
+    environment = kept | {"PREFECT_HOME": str(home), "TMPDIR": str(folder / "tmp")} | settings
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    assert {file: file.read_bytes() for file in home.iterdir()} == before
+    assert not list(folder.glob("tmp/milpipe-prefect-*"))
+    return done
+
+
+@pytest.mark.parametrize("arguments", [["-m", "milpipe", "run", "study.yaml", "--workers", "1"], ["script.py"]])
+def test_neither_a_profile_nor_a_proxy_gets_the_results(tmp_path, arguments):
+    with mock_server() as (url, requests):
+        done = run_with_profile(tmp_path, url, arguments, HTTP_PROXY=url)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert "Minimax" in done.stdout or done.stdout == "ok\n"
+    assert requests == []
+
+
+def test_the_server_that_the_environment_names_is_the_one_asked(tmp_path):
+    with mock_server() as (url, requests):
+        run_with_profile(tmp_path, url, ["script.py"], PREFECT_API_URL=f"{url}/named")
+    assert requests and all(path.startswith("/named/") for path in requests)
+
+
+def test_a_server_that_cannot_start_says_why(tmp_path, monkeypatch):
+    (tmp_path / "uvicorn.py").write_text("raise ImportError('a broken install')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    with prefect_server() as url, pytest.raises(ChildProcessError, match="a broken install"):
+        url()
