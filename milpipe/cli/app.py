@@ -51,10 +51,12 @@ def options(
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looks sys.stderr up each time, because the progress bar replaces it.
-        print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def run_app() -> None:
+    """Run the command line, with logs on stderr and a user's mistake as one line."""
     log = logging.getLogger("milpipe")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)

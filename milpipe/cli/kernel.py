@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 import typer
 
 from milpipe.cli.dataset_flags import assignments, reads_dataset
-from milpipe.cli.options import Cluster, Device, Memory, Workers
+from milpipe.cli.options import Cluster, Device, Memory, Workers, switch
 from milpipe.data.source import DataSource
 from milpipe.engine.clusters.forking import start_fork_server
-from milpipe.locations import location
+from milpipe.locations import location, protect_inputs
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def kernel(
     gamma: Annotated[str | None, typer.Option(help="Short for --param gamma=VALUE.")] = None,
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the kernel.")] = None,
     scale: Annotated[Literal["none", "dataset"], typer.Option(help="`dataset` standardises the features.")] = "none",
-    overwrite: Annotated[bool, typer.Option("--overwrite", metavar="", help="Replace another kernel matrix.")] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace another kernel matrix.")] = False,
     cluster: Cluster = None,
     workers: Workers = None,
     memory: Memory = None,
@@ -39,8 +39,10 @@ def kernel(
     from milpipe.engine.planning.plan import parse_memory
     from milpipe.experiments.method import StudyMethod
 
-    settings = [*(param or []), *([f"gamma={gamma}"] if gamma else []), *["device=cuda"] * (device == "cuda")]
+    shorthands = {"gamma": gamma, "device": None if device == "cpu" else device}
+    settings = [*(param or []), *(f"{name}={value}" for name, value in shorthands.items() if value)]
     path, n_bytes = location(output), parse_memory(memory)
+    protect_inputs(path, source.inputs())
     method = StudyMethod.parse({"name": kernel, "params": assignments("--param", settings)}, Path.cwd())
     bags = source.load().bags
     bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags

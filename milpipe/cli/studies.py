@@ -1,4 +1,8 @@
-"""`milpipe run` and `plan`."""
+"""`milpipe run` and `plan`.
+
+The engine is imported piece by piece, so that a finished study needs neither Dask nor Prefect, and so that the workers
+and Prefect's server can start while this process still imports.
+"""
 
 import gc
 import logging
@@ -10,9 +14,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from milpipe.catalog.formats import as_format
-from milpipe.catalog.sheets import aligned
+from milpipe.catalog.sheets import aligned, counted
 from milpipe.cli.options import (
     DEFAULT_CATALOG,
     Catalog,
@@ -25,7 +30,9 @@ from milpipe.cli.options import (
     Store,
     StudyName,
     Workers,
+    switch,
 )
+from milpipe.memory import IDLE_BYTES
 
 if TYPE_CHECKING:
     from milpipe.engine.planning.plan import Plan
@@ -43,7 +50,7 @@ def run(
     workers: Workers = None,
     memory: Memory = None,
     device: Device = "cpu",
-    direct: Annotated[bool, typer.Option("--direct", metavar="", help="Run the same stages without Prefect.")] = False,
+    direct: Annotated[bool, switch("--direct", "Run the same stages without Prefect.")] = False,
     datasets: Datasets = None,
     methods: Methods = None,
     redo: Redo = None,
@@ -66,6 +73,8 @@ def run(
         raise typer.Exit(130) from None
     summary = planned.summary()
     print(as_format(summary, "table"), end="", flush=True)
+    if n_left_out := len(planned.whole_study.definitions) - len(planned.study.definitions):
+        log.info("This run left out %d of the study's pairs of dataset and method.", n_left_out)
     elsewhere = "" if catalog == DEFAULT_CATALOG else f" --catalog {shlex.quote(catalog)}"
     log.info("The results are in %s. To draw them: milpipe report -o report.html%s", catalog, elsewhere)
     if any(row["status"] in ("failed", "incomplete") for row in summary):
@@ -102,14 +111,14 @@ def plan(
 def _request(
     study: str, catalog: str, store: str | None, device: str, memory: str | None, *names: list[str] | None
 ) -> dict[str, Any]:
-    """The arguments that `Plan` and the flow share."""
+    """Return the arguments that `Plan` and the flow share."""
     lists = ([name.strip() for text in given or [] for name in text.split(",") if name.strip()] for given in names)
     places = {"study": study, "catalog": catalog, "store": store, "device": device, "memory": memory}
     return places | dict(zip(("datasets", "methods", "redo"), lists, strict=True))
 
 
 def _start_services(stack: ExitStack, is_local: bool, direct: bool) -> Callable[[], str] | None:
-    """Let the workers and Prefect's server import while this process does. The result waits for the server's URL."""
+    """Start Prefect's server and the workers' imports in the background, and return what waits for the server's URL."""
     from milpipe.engine.clusters.forking import start_fork_server
     from milpipe.flows.server import prefect_server
 
@@ -147,19 +156,19 @@ def _compute(
 
 
 def _estimate(planned: "Plan", n_workers: int | None) -> str:
-    from rich.filesize import decimal
-
+    """Describe the pending work, with its estimated time, memory and disk."""
     from milpipe.engine.execution.progress import duration
-    from milpipe.engine.planning.capacity import IDLE_WORKER_BYTES
 
     work, name = planned.work, planned.study.name
     if not work.tasks:
         return f"{name}: nothing to run."
     n_fits = sum(task.stage == "evaluate" for task in work.tasks)
-    folds = f"{planned.n_pending_folds} folds" + f" ({n_fits} repetitions)" * (n_fits > planned.n_pending_folds)
-    cores = f"on {n_workers} worker{'s' * (n_workers != 1)}" if n_workers else "of one core"
+    folds = f"{planned.n_pending_folds} folds"
+    if n_fits > planned.n_pending_folds:
+        folds += f" ({n_fits} repetitions)"
+    cores = f"on {counted(n_workers, 'worker')}" if n_workers else "of one core"
     return (
         f"{name}: {work.n_tiles} kernel tiles ({work.n_cached_tiles} more are cached) and {folds} to run.\n"
         f"Estimated time {duration(work.seconds / (n_workers or 1))} {cores}, after start-up and any compiling; "
-        f"memory {decimal(work.demand.n_bytes + IDLE_WORKER_BYTES)} per worker; disk {decimal(work.disk_bytes)}."
+        f"memory {decimal(work.demand.n_bytes + IDLE_BYTES)} per worker; disk {decimal(work.disk_bytes)}."
     )

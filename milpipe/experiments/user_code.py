@@ -116,6 +116,8 @@ class _Sources:
         spec = None if is_standard else PathFinder.find_spec(top, [own.path for own in self._folders if own.is_first])
         if not (spec and spec.origin):
             imported = importlib.util.find_spec(top)
+            if imported and _is_users(imported) and not Path(str(imported.origin)).exists():  # deleted since its import
+                imported = None
             appended = None if is_standard else PathFinder.find_spec(top, [own.path for own in self._folders])
             # An installed package comes before an appended folder. Another study's module of this name does not.
             is_installed = imported and imported.origin and not _is_users(imported)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from milpipe.engine.clusters.settings import read_cluster
 from milpipe.flows import NO_TELEMETRY
@@ -15,13 +15,13 @@ SECRET = re.compile("PASSWORD|SECRET|AUTH_STRING")
 
 @pytest.fixture(scope="module")
 def compose():
-    return yaml.safe_load((INFRA / "compose/compose.yaml").read_text())
+    return YAML(typ="safe").load((INFRA / "compose/compose.yaml").read_text())
 
 
 @pytest.fixture(scope="module")
 def manifests():
-    files = yaml.safe_load((INFRA / "kubernetes/kustomization.yaml").read_text())["resources"]
-    return [manifest for file in files for manifest in yaml.safe_load_all((INFRA / "kubernetes" / file).read_text())]
+    files = YAML(typ="safe").load((INFRA / "kubernetes/kustomization.yaml").read_text())["resources"]
+    return [manifest for file in files for manifest in YAML(typ="safe").load_all((INFRA / "kubernetes" / file).read_text())]
 
 
 def test_compose_has_no_default_password(compose):

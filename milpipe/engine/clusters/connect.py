@@ -15,17 +15,19 @@ from milpipe.engine.clusters.batch import batch_cluster
 from milpipe.engine.clusters.kubernetes import kubernetes_cluster
 from milpipe.engine.clusters.settings import BatchCluster, Cluster, KubernetesCluster, read_cluster
 from milpipe.engine.clusters.workers import NO_DASHBOARD, SETTINGS, visible_gpus, worker_specs
+from milpipe.engine.execution.workers import release_cache
 
 SECONDS_TO_CONNECT = 10
 
 
 def worker_count(workers: int | None, n_tasks: int) -> int:
+    """Return the number of local workers: as asked, or else one per core, but no more than there are tasks."""
     return workers or max(1, min(CPU_COUNT, n_tasks))
 
 
 @contextmanager
 def local_cluster(n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Callable[[], str]]:
-    """Start single-threaded workers in the background. What this yields waits for them, and gives their address."""
+    """Start single-threaded workers in the background, and yield a function that waits for their address."""
     workers = worker_specs(n_workers, memory, visible_gpus(device), host="127.0.0.1", silence_logs=logging.CRITICAL)
     with dask.config.set(SETTINGS), ThreadPoolExecutor(1) as background:
         starting = background.submit(_start, workers)
@@ -42,7 +44,7 @@ def _start(workers: list[dict[str, Any]]) -> SpecCluster:
     cluster = SpecCluster(dict(enumerate(workers)), scheduler, silence_logs=logging.CRITICAL)
 
     async def end_with_the_last_worker() -> None:
-        """None can join later, so a run would wait for ever."""
+        """Close the scheduler once all workers are gone: none can join later, so a run would wait for ever."""
         await asyncio.gather(*(nanny.finished() for nanny in cluster.workers.values()))
         if cluster.status == Status.running:
             await cluster.scheduler.close()
@@ -54,7 +56,7 @@ def _start(workers: list[dict[str, Any]]) -> SpecCluster:
 
 @contextmanager
 def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: int | None = None) -> Iterator[Client]:
-    """A client of the scheduler at an address, of a cluster file's cluster or, with None, of a new local cluster.
+    """Yield a client of the scheduler at an address, of a cluster file's cluster or, with None, of a new local one.
 
     `n_workers` and `memory`, in bytes per worker, apply to a local cluster alone.
     """
@@ -62,11 +64,15 @@ def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: in
         with local_cluster(n_workers, device, memory) as started, connect(started(), n_workers) as client:
             yield client
     else:
-        with _opened(read_cluster(cluster), device) as client:
-            yield client
+        with _open(read_cluster(cluster), device) as client:
+            try:
+                yield client
+            finally:
+                with suppress(Exception):  # a cluster that outlives the run frees the user's data, if it still answers
+                    client.run(release_cache, on_error="ignore")
 
 
-def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
+def _open(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
     if isinstance(cluster, BatchCluster):
         return batch_cluster(cluster, device)
     if isinstance(cluster, KubernetesCluster):
@@ -74,5 +80,5 @@ def _opened(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
     try:
         return Client(cluster.address, security=cluster.security(), set_as_default=False, timeout=SECONDS_TO_CONNECT)
     except OSError as error:
-        hint = " Or does it not accept these TLS files?" * bool(cluster.tls)
+        hint = " Or does it not accept these TLS files?" if cluster.tls else ""
         raise ConnectionError(f"No Dask scheduler answers at {cluster.address}.{hint}") from error

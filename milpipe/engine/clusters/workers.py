@@ -10,11 +10,11 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Nanny
 from distributed.comm import get_address_host, unparse_host_port
-from distributed.system import MEMORY_LIMIT
 from distributed.utils import get_ip
 
 from milpipe.engine.clusters.forking import WORKER_ENVIRONMENT
 from milpipe.engine.clusters.settings import RunningScheduler
+from milpipe.memory import process_limit
 
 # Dask serves status pages even without a dashboard, with no authentication and by default on every interface.
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -31,7 +31,7 @@ SETTINGS = {
 
 
 def worker_specs(n_workers: int, memory: int | None, n_gpus: int, **options: Any) -> list[dict[str, Any]]:
-    """Single-threaded workers of `memory` bytes each. The first `n_gpus` have a GPU to themselves."""
+    """Describe single-threaded workers of `memory` bytes each. The first `n_gpus` have a GPU to themselves."""
     shared = options | {
         "nthreads": 1,
         "memory_limit": memory,
@@ -45,12 +45,13 @@ def worker_specs(n_workers: int, memory: int | None, n_gpus: int, **options: Any
 
 
 def share_of_this_computer(n_workers: int | None) -> tuple[int, int]:
-    """A number of workers, by default one per core, and the bytes that each can have."""
+    """Return a number of workers, by default one per core, and the bytes that each can have."""
     n_workers = n_workers or CPU_COUNT
-    return n_workers, MEMORY_LIMIT // n_workers
+    return n_workers, process_limit() // n_workers
 
 
 def visible_gpus(device: str) -> int:
+    """Return how many GPUs local workers should use."""
     if device == "cpu":
         return 0
     from milpipe.kernels.cuda.device import gpu_count

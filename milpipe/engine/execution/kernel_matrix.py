@@ -2,12 +2,12 @@
 
 import pickle
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.cache import current_cache
 from milpipe.engine.clusters.connect import connect, worker_count
 from milpipe.engine.execution.dispatch import Dispatcher
 from milpipe.engine.execution.progress import progress
@@ -18,10 +18,10 @@ from milpipe.engine.store.tables import Shape, StoredTable
 from milpipe.engine.store.tile_pieces import rows_per_side
 from milpipe.engine.store.tiles import FORMAT_VERSION, Place, TileArray, description, tile_step
 from milpipe.engine.store.user_modules import ShippedCode
-from milpipe.errors import InputError
+from milpipe.errors import InputError, option
 from milpipe.experiments.method import StudyMethod
 from milpipe.kernels import BagKernel
-from milpipe.kernels.tables.geometry import SampledGeometry, Tile
+from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.keys import digest
 from milpipe.learners.registry import construct, method_class
 from milpipe.locations import entries, remove, storage
@@ -29,6 +29,8 @@ from milpipe.locations import entries, remove, storage
 
 @dataclass(frozen=True)
 class _Snapshot:
+    """The stored bags, and the origin from which their distances are measured."""
+
     path: Path
     origin: np.ndarray | None = field(compare=False)
 
@@ -38,7 +40,7 @@ class _Snapshot:
 
 @dataclass(frozen=True)
 class _KernelMatrix(StoredTable):
-    """Holds the finished kernel, on both sides of the diagonal."""
+    """A stored table that holds the finished kernel, on both sides of the diagonal."""
 
     pickled_kernel: bytes
 
@@ -57,10 +59,14 @@ class _KernelMatrix(StoredTable):
             self.array.write((column, row), finished.T)
 
 
-@lru_cache(maxsize=4096)
 def _diagonal(matrix: _KernelMatrix, position: int) -> np.ndarray:
-    bags, origin = matrix.source.open()
-    return matrix.table().diagonal(bags[matrix.array.span(position)], origin, matrix.gammas[0])
+    """Return the table's diagonal for one run of bags. A worker keeps it for the other tiles of that run."""
+
+    def compute() -> np.ndarray:
+        bags, origin = matrix.source.open()
+        return matrix.table().diagonal(bags[matrix.array.span(position)], origin, matrix.gammas[0])
+
+    return current_cache().inputs.get((matrix, position), compute, kind="diagonal", keep=4096)
 
 
 def write_kernel_matrix(
@@ -74,8 +80,8 @@ def write_kernel_matrix(
     memory: int | None = None,
 ) -> BagKernel:
     """Write `kernel(bags)` to `path`, or finish an earlier attempt at the same matrix. Return the resolved kernel."""
-    geometry = SampledGeometry(bags)
-    kernel = _kernel_of(method).resolved(geometry)
+    geometry = Geometry(bags)
+    kernel = _kernel_of(method).resolved(geometry.sample())
     (table, gamma), sizes = kernel.layer(), bags.sizes
     table.check(sizes, sizes)
     features, filled = fingerprint(bags)
@@ -124,13 +130,13 @@ def write_kernel_matrix(
 
 
 def _start_or_resume(array: TileArray, overwrite: bool) -> list[Place]:
-    """The tiles to compute."""
+    """Make the output ready, and return the tiles that it lacks."""
     path, earlier = array.path, description(array.path).get("key")
     with storage(path):
         if earlier is None and (path.is_file() or entries(path)):
             raise InputError(f"{path} exists and is not a milpipe kernel matrix; it was left as it is.")
         if earlier not in (None, array.about["key"]) and not overwrite:
-            raise InputError(f"{path} holds another kernel matrix. Pass --overwrite to replace it.")
+            raise InputError(f"{path} holds another kernel matrix. Pass {option('overwrite', True)} to replace it.")
         for entry in entries(path) if overwrite else ():
             if entry.name == "c" or entry.suffix == ".partial":
                 remove(entry)

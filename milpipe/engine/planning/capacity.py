@@ -8,8 +8,6 @@ from rich.filesize import decimal
 from milpipe.errors import InputError
 from milpipe.memory import IDLE_BYTES, process_limit
 
-IDLE_WORKER_BYTES = IDLE_BYTES
-
 
 class Demand(NamedTuple):
     """The memory of the largest task, what to call that task, and whether any task needs a GPU."""

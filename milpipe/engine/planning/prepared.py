@@ -7,12 +7,13 @@ import io
 import json
 import zipfile
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from milpipe.cache import current_cache
 from milpipe.data.source import DataSource
 from milpipe.experiments.data_files import DataFiles, options_key
 from milpipe.keys import digest
@@ -39,7 +40,7 @@ class Prepared:
 
     @classmethod
     def of(cls, source: DataSource, files: DataFiles, protocol: Protocol, store: Path) -> "Prepared":
-        """Where this source's file belongs. Its place depends on the bytes of the user's files, not on their folder."""
+        """Locate a dataset's prepared file, whose name depends on the user's files, but not on their folder."""
         settings = protocol.model_dump(exclude={"metrics"})
         return cls(store, digest(VERSION, options_key(source), files.contents, settings))
 
@@ -61,15 +62,24 @@ class Prepared:
 
     def arrays(self, *names: str) -> list[Any]:
         """Arrays by name, with None for any that this dataset lacks."""
-        return [_opened(self.path).arrays.get(name) for name in names]
+        arrays = self._contents().arrays
+        return [arrays.get(name) for name in names]
 
-    @cached_property
+    @property
     def about(self) -> dict[str, Any]:
-        return _opened(self.path).about
+        return self._description[0]
+
+    @property
+    def folds(self) -> list[FoldFacts]:
+        return self._description[1]
 
     @cached_property
-    def folds(self) -> list[FoldFacts]:
-        return _opened(self.path).folds
+    def _description(self) -> tuple[dict[str, Any], list[FoldFacts]]:
+        return self._contents()[1:]
+
+    def _contents(self) -> "_Contents":
+        """Read the file. It is a pure function of its name, so a worker may keep it."""
+        return current_cache().inputs.get(self.path, partial(_read, self.path), kind="prepared", keep=8)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"store": self.store, "key": self.key}  # tasks carry keys, never data
@@ -81,9 +91,7 @@ class _Contents(NamedTuple):
     folds: list[FoldFacts]
 
 
-@lru_cache(maxsize=8)
-def _opened(path: Path) -> _Contents:
-    """The file is a pure function of its name, so a worker may keep it."""
+def _read(path: Path) -> _Contents:
     with storage(path):
         content = path.read_bytes()
     if not _is_sound(content):

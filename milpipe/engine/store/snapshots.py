@@ -1,7 +1,7 @@
 """The copy of a dataset's bags that workers read, named by its contents."""
 
 import hashlib
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,17 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags
+from milpipe.cache import current_cache
 from milpipe.data.dataset import Dataset
 from milpipe.data.zarr_dataset import open_dataset, row_blocks, save_dataset
 from milpipe.errors import InputError
 from milpipe.keys import digest
 from milpipe.locations import is_remote, move_files, storage
-
-_VALUES_PER_BLOCK = 2**22
+from milpipe.memory import rows_per_block
 
 
 def fingerprint(bags: Bags) -> tuple[str, float]:
-    """A key for the bags' contents, and roughly how many features per instance the kernels must multiply."""
+    """Return a key for the bags' contents, and roughly how many features per instance the kernels must multiply."""
     hashed, non_zeros = hashlib.sha256(bags.offsets.tobytes()), 0
     for _, block in row_blocks(bags, _rows_per_block(bags)):
         for part in (block.data, block.indices, block.indptr) if sparse.issparse(block) else (block,):
@@ -41,7 +41,7 @@ def snapshot(bags: Bags, path: Path) -> None:
 
 
 def sound_snapshot(path: Path) -> Bags | None:
-    """The bags at `path`, on disk, if all of them pass their checksums."""
+    """Return the bags at `path`, left on disk, or None unless all of them pass their checksums."""
     try:
         with storage(path):
             bags = open_dataset(path).bags
@@ -52,13 +52,16 @@ def sound_snapshot(path: Path) -> Bags | None:
     return bags
 
 
-@lru_cache(maxsize=2)
 def stored_bags(path: Path) -> Bags:
-    """Snapshots are named by their contents, so a worker may keep them."""
+    """Return the bags of a snapshot. It is named by its contents, so a worker may keep them."""
+    return current_cache().inputs.get(path, partial(_read_bags, path), kind="bags", keep=2)
+
+
+def _read_bags(path: Path) -> Bags:
     with storage(path):
         bags = open_dataset(path).bags
     return bags.load_if_small()
 
 
 def _rows_per_block(bags: Bags) -> int:
-    return 2**16 if bags.is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
+    return 2**16 if bags.is_sparse else rows_per_block(bags.n_features)

@@ -172,7 +172,3 @@ class Geometry:
 
     def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
         return self.sample_tile(layer).values
-
-
-def SampledGeometry(bags: Bags) -> Geometry:
-    return Geometry(bags).sample()
