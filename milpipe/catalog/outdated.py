@@ -91,5 +91,5 @@ def _marked(run: Run, cells: pa.Table, reasons: str | pa.Array) -> pa.Table:
     column = pc.if_else(cells["key"].is_valid(), reasons, pa.scalar(None, pa.string()))
     if n_outdated := len(column) - column.null_count:
         advice = f"Run the study again, or pass {option('as_run', True)} to take them as they were run."
-        log.warning("%s: %d of %d results are outdated. %s", run.name, n_outdated, len(cells), advice)
+        log.warning("%s: %d of %d results are outdated. %s", run.name, n_outdated, len(planned(cells)), advice)
     return cells.set_column(CELLS.get_field_index("outdated"), "outdated", column)

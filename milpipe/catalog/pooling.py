@@ -65,10 +65,10 @@ def _of_bags(results: pa.Table, passes: list[list[int]], metrics: list[str]) -> 
     targets, n_classes = results["target"].to_numpy(), pc.list_value_length(results["classes"]).fill_null(0).to_numpy()
     tasks = [(metric, targets[own[0]], n_classes[own[0]]) for metric, own in zip(metrics, passes, strict=True)]
     values = np.full(len(passes), np.nan)
-    for task, labels, numbers in _with_equal_labels(truth, passes, tasks):
+    for (metric, target, n_outputs), labels, numbers in _with_equal_labels(truth, passes, tasks):
         alike = [passes[number] for number in numbers]
         columns = {"truth": labels, "scores": _stacked(scores, alike), "estimates": _stacked(estimates, alike)}
-        values[numbers] = measure_stored(*task, columns)
+        values[numbers] = measure_stored(metric, target, n_outputs, columns)
     return values
 
 
@@ -80,7 +80,7 @@ def _of_instances(results: pa.Table, passes: list[list[int]], metrics: list[str]
     tasks = [metric if sizes[own].all() else None for metric, own in zip(metrics, passes, strict=True)]
     for metric, labels, numbers in _with_equal_labels(truth, passes, tasks):
         alike = [passes[number] for number in numbers]
-        stacked, rows = _stacked(scores, alike), np.concatenate(alike)
+        stacked, rows = _stacked(scores, alike), [row for own in alike for row in own]
         cuts = np.repeat(thresholds[rows], sizes[rows]).reshape(stacked.shape) if thresholds[rows].any() else 0
         values[numbers] = measure(metric, labels, Decisions(stacked, stacked > cuts))
     return values

@@ -40,7 +40,7 @@ class DataFiles(NamedTuple):
 
 def options_key(source: DataSource) -> str:
     """Return a key for how a dataset is read. Of each path, only the last name counts."""
-    options = json.dumps(source.model_dump(), default=lambda path: path.name)
+    options = json.dumps(source.model_dump(exclude_defaults=True), default=lambda path: path.name)
     return digest(READER_VERSION, json.loads(options))
 
 

@@ -164,7 +164,7 @@ def _checksum(file: Path) -> str:
 def _is_users(spec: ModuleSpec) -> bool:
     """Return whether this is Python source that the user edits, as opposed to an installed package."""
     file = Path(spec.origin or "")
-    in_library = any(map(file.is_relative_to, (sysconfig.get_path("stdlib"), Path(__file__).parents[1])))
+    in_library = file.is_relative_to(sysconfig.get_path("stdlib")) or file.is_relative_to(Path(__file__).parents[1])
     return file.suffix == ".py" and not in_library and not {"site-packages", "dist-packages"} & set(file.parts)
 
 

@@ -21,7 +21,9 @@ def compose():
 @pytest.fixture(scope="module")
 def manifests():
     files = YAML(typ="safe").load((INFRA / "kubernetes/kustomization.yaml").read_text())["resources"]
-    return [manifest for file in files for manifest in YAML(typ="safe").load_all((INFRA / "kubernetes" / file).read_text())]
+    return [
+        manifest for file in files for manifest in YAML(typ="safe").load_all((INFRA / "kubernetes" / file).read_text())
+    ]
 
 
 def test_compose_has_no_default_password(compose):

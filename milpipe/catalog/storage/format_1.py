@@ -24,9 +24,9 @@ def upgrade(table: pa.Table) -> dict[str, pa.Array]:
         if of_binary in old:
             new[name] = _fill_gaps(old[of_binary].cast(_NUMBERS), old[name])
     if "positive_label" in old:  # the name of the negative class was not stored
-        labels = old["positive_label"].to_numpy()
+        labels, is_null = old["positive_label"].to_numpy(), old["positive_label"].is_null().combine_chunks()
         names = pa.array(np.column_stack([np.full(len(labels), None), labels]).ravel(), pa.string())
-        pairs = pa.ListArray.from_arrays(np.arange(0, len(names) + 1, 2), names, mask=pa.array(np.equal(labels, None)))
+        pairs = pa.ListArray.from_arrays(np.arange(0, len(names) + 1, 2), names, mask=is_null)
         new["classes"] = _fill_gaps(pairs, old["classes"])
     if "threshold" in old:  # a multi-label target had its thresholds among the details
         thresholds = [

@@ -1,5 +1,7 @@
 """Adding another catalog's results and studies to one's own. The other catalog is only read."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from milpipe.catalog.storage import compaction, parts
@@ -18,7 +20,8 @@ def merge(source: CatalogFiles, target: CatalogFiles) -> int:
     for theirs in their_studies.values():
         ours = next((run for run in newest_runs(our_runs).values() if _is_same_study(run.study, theirs.study)), None)
         home = ours.study if ours else _as_new_study(theirs.study, source, target, our_runs)
-        identity = {"id": home.id, "path": home.path or theirs.study.path, "relative_path": home.relative_path}
+        path = home.path or theirs.study.path
+        identity: dict[str, Any] = {"id": home.id, "path": path, "relative_path": home.relative_path}
         if ours:
             both = [(ours, target.cells(ours)), (theirs, source.cells(theirs))]
             (older, older_cells), (newer, newer_cells) = sorted(both, key=lambda one: one[0].time_ns)
