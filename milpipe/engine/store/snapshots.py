@@ -25,7 +25,9 @@ def fingerprint(bags: Bags) -> tuple[str, float]:
         for part in (block.data, block.indices, block.indptr) if sparse.issparse(block) else (block,):
             hashed.update(np.ascontiguousarray(part, dtype=np.float64).data)
         non_zeros += block.nnz if sparse.issparse(block) else int(np.count_nonzero(block))
-    return digest(hashed.hexdigest(), bags.n_features, bags.ids.astype(str).tolist()), non_zeros / bags.n_instances
+    precision = "float64" if bags.is_sparse else block.dtype.name  # dense bags are multiplied in their own precision
+    key = digest(hashed.hexdigest(), precision, bags.n_features, bags.ids.astype(str).tolist())
+    return key, non_zeros / bags.n_instances
 
 
 def snapshot(bags: Bags, path: Path) -> None:
