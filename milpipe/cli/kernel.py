@@ -44,7 +44,7 @@ def kernel(
     path, n_bytes = location(output), parse_memory(memory)
     protect_inputs(path, source.inputs())
     method = StudyMethod.parse({"name": kernel, "params": assignments("--param", settings)}, Path.cwd())
-    bags = source.load().bags
+    bags = source.load(for_training=False).bags
     bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags
     resolved = write_kernel_matrix(
         bags, method, path, overwrite=overwrite, cluster=cluster, workers=workers, memory=n_bytes

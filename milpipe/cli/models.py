@@ -196,8 +196,8 @@ def _free_places(names: list[str], overwrite: bool, inputs: Callable[[], Iterabl
 
 def _fit_inputs(source: DataSource | None, method: str | None, study: str | None, catalog: str) -> Iterator[str | Path]:
     """Yield what `fit` reads: the data, the user's modules and, with --from, the study's files and results."""
-    from milpipe.engine.planning.study import Study
     from milpipe.experiments.method import StudyMethod
+    from milpipe.experiments.study import Study
 
     sources = [source] if source else []
     if study is None:
@@ -209,7 +209,7 @@ def _fit_inputs(source: DataSource | None, method: str | None, study: str | None
         yield from location(catalog).glob("*/**/*.parquet")
     for one in sources:
         yield from one.inputs()
-    yield from (path for found in methods if found.code for _, path in found.code.modules)
+    yield from (module.file for found in methods if found.code for module in found.code.modules)
 
 
 def _class_weight(text: str | None) -> str | dict[str, Any] | None:

@@ -74,7 +74,9 @@ def fit_winner(
         "class_weight": None if kind == "regression" else protocol.class_weight,
         "threshold": "tuned" if protocol.threshold == "tuned" and kind in ("binary", "multilabel") else None,
     }
-    if source.group and found.groups is None and (settings | options)["folds"]:
+    (study_groups,) = plan.pairs[0].prepared.arrays("groups")
+    lacks_groups = found.groups is None and getattr(data, "group", None) is not False  # False is `group: none`
+    if study_groups is not None and lacks_groups and (settings | options)["folds"]:
         advice = f"Give {option('group')}, or {option('folds', 0)}."
         raise InputError(f"The study held out whole groups, and without them the estimate would flatter. {advice}")
     return fit_model(found, methods[best["method"]], metric=metric, **settings | options)
