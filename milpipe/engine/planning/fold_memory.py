@@ -10,7 +10,7 @@ from milpipe.kernels.tables.geometry import layer_bytes
 from milpipe.learners.base import BaseLearner
 from milpipe.memory import BLOCK_BYTES, FoldMemory
 
-_KERNEL_MATRICES = 2  # the kernel that is made from a layer, and the solver's copy
+_KERNEL_MATRICES = 2.25  # a kernel, the step between it and its layer, and a margin: Dask stops a worker at 95%
 _COPIES_OF_FEATURES = 3  # as read, scaled, and made ready for distances
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milpipe.bags import HELD_VALUES
 from milpipe.kernels.feature_maps import FourierMap, NystroemMap
 from milpipe.kernels.sliced import SlicedMap
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
@@ -105,7 +106,7 @@ class Shape:
             return max(n_bags * step.width, self.n_columns * n_directions) <= LARGEST_ARRAY
         largest = {PAIRS: n_bags * n_instances, LANDMARKS: n_instances * step.width, TRANSPORT: n_bags**2}[step.source]
         too_long = step.source == TRANSPORT and self.sizes.max() > MAX_BAG_SIZE
-        return max(largest, n_instances * self.n_features) <= LARGEST_ARRAY and not too_long
+        return largest <= LARGEST_ARRAY and n_instances * self.n_features <= HELD_VALUES and not too_long
 
     def n_bytes(self, step: Step) -> float:
         """Return roughly the most memory that a step holds at once."""

@@ -9,10 +9,10 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from milpipe import load_dataset
-from milpipe.bags import Bags
+from milpipe.bags import HELD_VALUES, Bags
 from milpipe.errors import InputError
 from milpipe.learners import AutoMILClassifier, AutoMILRegressor
-from milpipe.learners.auto.plan import APPROXIMATIONS, LARGEST_ARRAY, PAIRS, STREAMED, TRANSPORT, Shape, plan_for
+from milpipe.learners.auto.plan import APPROXIMATIONS, PAIRS, STREAMED, TRANSPORT, Shape, plan_for
 from milpipe.testing import check_estimator
 
 SMALL = 0.04
@@ -146,7 +146,7 @@ def test_plans_keep_to_the_budget_and_to_memory(shape):
         plan = plan_for(shape, budget)
         counts.append(sum(len(step.views) for step in plan.steps))
         assert plan.seconds <= budget or counts[-1] == 1
-        assert sources_of(plan) <= set(STREAMED) or shape.sizes.sum() * shape.n_features <= LARGEST_ARRAY
+        assert sources_of(plan) <= set(STREAMED) or shape.sizes.sum() * shape.n_features <= HELD_VALUES
         assert not (plan.is_exact and sources_of(plan) & set(APPROXIMATIONS))
     assert counts == sorted(counts)
     assert counts[0] == 1

@@ -117,3 +117,6 @@ class Marginalized(ConceptSearch, KernelMachine):
             super().seconds_per_fit(sizes, n_features)
             + MeanTable().seconds(sizes, sizes, n_features, 6) / fits_per_table
         )
+
+    def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
+        return super().bytes_per_fit(sizes, n_features) + 8 * 4 * len(sizes) ** 2  # its kernel is in no table
