@@ -11,15 +11,16 @@ from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 
 from milpipe.bags import HELD_VALUES, Bags, Matrix
-from milpipe.kernels.compute.gaussian import CHAIN, gaussian
-from milpipe.kernels.compute.pairwise import TILE, Pairwise
-from milpipe.kernels.compute.points import Points, as_dense, origin_of, sampled_instances, spread_around
+from milpipe.kernels.compute.gaussian import RESTART_EVERY, gaussian
+from milpipe.kernels.compute.pairwise import Pairwise
+from milpipe.kernels.compute.points import Points, Weighted, as_dense, origin_of, sampled_instances, spread_around
 from milpipe.kernels.compute.streaming import Run, map_runs, pass_seconds
+from milpipe.kernels.compute.tiles import TILE
 from milpipe.kernels.directions import add_waves, check_size, random_directions
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.kernels.tables.means import MeanTable
 
 _RIDGE = 1e-8  # on the landmarks' kernel matrix, which is singular to rounding under a wide bandwidth
 _DRAWS_PER_LANDMARK = 8
@@ -128,7 +129,7 @@ class NystroemMap(FeatureMap):
 
     @staticmethod
     def seconds(sizes: np.ndarray, n_features: float, n_layers: int, n_components: int = 512) -> float:
-        sums = n_components * (sizes.sum() * 2e-9 * (1 + n_layers / CHAIN) + len(sizes) * n_layers * 4e-9)
+        sums = n_components * (sizes.sum() * 2e-9 * (1 + n_layers / RESTART_EVERY) + len(sizes) * n_layers * 4e-9)
         solving = n_layers * n_components**2 * (len(sizes) + n_components) * SECONDS_PER_MULTIPLY_ADD / 2
         return float(pass_seconds(sizes, n_features, n_components) + sums + solving)
 

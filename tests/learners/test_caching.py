@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from scipy import sparse
 from milpipe import Bags, Dataset, InputError, make_method
 from milpipe.cache import Cache, Section, using
 from milpipe.kernels.boxes import BoxCounter
+from milpipe.kernels.feature_maps import FeatureMap, FourierMap, NystroemMap
 from milpipe.kernels.tables.base import gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry
+from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable
 from milpipe.learners.context import Context
 from milpipe.learners.shuffling.weight_rows import Basis
@@ -62,6 +65,21 @@ def test_neither_eviction_nor_an_earlier_fold_changes_a_bit(name, params):
     learner, bags, shared = make_method(name, **params), some_bags(), Cache(ROOMY).section()
     fold_scores(learner, bags, -Y, 0, shared)
     assert_array_equal(fold_scores(learner, bags, Y, 8, shared), fold_scores(learner, bags, Y, 8, Cache(0).section()))
+
+
+@pytest.mark.parametrize("stored_as", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("maker", [MeanTable, MeanSimilarityTable, NystroemMap, FourierMap])
+def test_a_layer_does_not_depend_on_the_others_of_its_pass(maker, stored_as):
+    random = np.random.default_rng(0)
+    bags = Bags.from_list([stored_as(random.normal(size=(size, 9))) for size in random.integers(1, 60, size=30)])
+    if issubclass(maker, FeatureMap):
+        layers = partial(maker.drawn(bags, np.arange(30), 64, 0).means, bags)
+    else:
+        layers = partial(maker().between, bags, bags, None)
+    gammas = sorted([0.3, *2.0 ** np.arange(-10, 3)])
+    for step in (1, 3):
+        apart = [layers(gammas[start : start + step]) for start in range(0, len(gammas), step)]
+        assert_array_equal(np.concatenate(apart), layers(gammas))
 
 
 @pytest.mark.parametrize("stored_as", [np.asarray, sparse.csr_array])
