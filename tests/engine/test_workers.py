@@ -1,17 +1,21 @@
 import errno
+import gc
 import shutil
+import weakref
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from distributed import Client
 from typer.testing import CliRunner
 
-from milpipe import InputError
+from milpipe import Bags, InputError
 from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.cli.app import app
 from milpipe.engine.clusters.connect import local_cluster
 from milpipe.engine.execution import dispatch, sweep
 from milpipe.engine.execution.sweep import run_directly
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.locations import StorageError
 
 MODULE = """
@@ -130,3 +134,44 @@ def test_a_run_stops_when_its_last_local_worker_is_gone_for_good(lab, monkeypatc
             client.retire_workers(list(client.nthreads()), close_workers=True, remove=True)
         with pytest.raises(ConnectionError, match="went away"):
             running.kernels()
+
+
+def test_workers_keep_nothing_of_a_finished_study(lab, cluster):
+    def watch(dask_worker):
+        """Keep a weak reference to all bags that the worker's folds see from now on."""
+
+        def recording(geometry, bags, *args, **keywords):
+            original(geometry, bags, *args, **keywords)
+            stored = getattr(bags.instances, "bags", bags)
+            dask_worker.watched += map(weakref.ref, (geometry.shared, geometry.own, bags, stored))
+
+        dask_worker.watched, dask_worker.original = [], (original := Geometry.__init__)
+        Geometry.__init__ = recording
+
+    def alive(dask_worker):
+        Geometry.__init__ = dask_worker.original
+        gc.collect()
+        return [reference() is not None for reference in dask_worker.watched]
+
+    lab.study(["NSK+SMILe4", "YARDS"], scale="dataset", trials=2)
+    lab.run("first")  # by the end of which the workers' own warm-up is over
+    with Client(cluster, set_as_default=False) as client:
+        client.run(watch)
+        lab.run()
+        found = [is_alive for of_worker in client.run(alive).values() for is_alive in of_worker]
+    assert found and not any(found)
+
+
+def test_the_driver_keeps_nothing_of_a_finished_study(lab, monkeypatch):
+    watched = []
+    for kind in (Bags, np.lib.npyio.NpzFile):  # the features, and the file of labels and scalings
+
+        def recording(made, *args, original=kind.__init__, **keywords):
+            original(made, *args, **keywords)
+            watched.append(weakref.ref(made))
+
+        monkeypatch.setattr(kind, "__init__", recording)
+    lab.study(trials=2)
+    lab.run()
+    gc.collect()
+    assert watched and not any(reference() is not None for reference in watched)
