@@ -20,8 +20,8 @@ from timing import header, row, seconds, timed
 from milpipe import Bags, Dataset
 from milpipe.data.zarr_dataset import save_dataset
 from milpipe.engine.clusters.connect import local_cluster
-from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import run_directly
 from milpipe.kernels import SetKernel
 
 MILPIPE = [sys.executable, "-m", "milpipe"]

@@ -20,8 +20,8 @@ from timing import header, row, seconds, timed
 
 from milpipe import load_dataset
 from milpipe.engine.clusters.connect import local_cluster
-from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import run_directly
 
 DATASETS = sys.argv[1:] or ["musk1", "musk2", "elephant", "newsgroups01", "birdsong01"]
 METHODS = ["NSK", "Level-2", "miGraph", "EMD"]

@@ -15,8 +15,8 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from milpipe.catalog.studies import open_study
-from milpipe.engine.execution.sweep import Sweep, sweep_on
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import Sweep, sweep_on
 from milpipe.flows.artifacts import ProgressBars, attach_summary
 from milpipe.flows.server import named_server, prefect_server
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import milpipe
 from milpipe.cli import data, deploy, kernel, methods, models, results, store, studies
 from milpipe.errors import InputError, interface
 
@@ -31,9 +32,7 @@ app.add_typer(data.app, name="data", rich_help_panel="Data and methods")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"milpipe {version('milpipe')}")
+        print(f"milpipe {milpipe.__version__}")
         raise typer.Exit
 
 

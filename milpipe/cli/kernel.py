@@ -10,6 +10,7 @@ from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import Cluster, Device, Memory, Workers, switch
 from milpipe.data.source import DataSource
 from milpipe.engine.clusters.forking import start_fork_server
+from milpipe.experiments.method import StudyMethod
 from milpipe.locations import location, protect_inputs
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,8 @@ def kernel(
     if cluster is None:
         start_fork_server()
     from milpipe.data.scaling import BagScaler
-    from milpipe.engine.execution.kernel_matrix import write_kernel_matrix
+    from milpipe.engine.kernel_matrix import write_kernel_matrix
     from milpipe.engine.planning.plan import parse_memory
-    from milpipe.experiments.method import StudyMethod
 
     shorthands = {"gamma": gamma, "device": None if device == "cpu" else device}
     settings = [*(param or []), *(f"{name}={value}" for name, value in shorthands.items() if value)]

@@ -41,7 +41,7 @@ def methods(
 
 
 def parameters_of(learner: Any) -> dict[str, Any]:
-    """Defaults, under the names that a study or `--param` takes. The dataset gives `pos_label`."""
+    """Return the defaults under the names that a study or `--param` takes, but for `pos_label`, which data gives."""
     found: dict[str, Any] = {}
     for key, value in sorted(learner.get_params().items(), key=lambda item: item[0].count("__")):
         short = key.removeprefix(BASE_PREFIX).removeprefix("kernel__")
@@ -51,7 +51,7 @@ def parameters_of(learner: Any) -> dict[str, Any]:
 
 
 def meanings_in(learner: Any) -> dict[str, str]:
-    """Each parameter's entry in the docstrings of the learner, of its kernel or base, and of their base classes."""
+    """Return each parameter's entry in the docstrings of the learner, its kernel or base, and their superclasses."""
     parts = [learner, *(value for value in learner.get_params().values() if hasattr(value, "get_params"))]
     wanted = parameters_of(learner)
     found: dict[str, str] = {}
@@ -64,7 +64,7 @@ def meanings_in(learner: Any) -> dict[str, str]:
 
 
 def _as_typed(value: Any) -> str:
-    """As in a study file."""
+    """Write a value as one would in a study file."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_as_typed, value))}]"
     if isinstance(value, float):

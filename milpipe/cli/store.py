@@ -26,15 +26,12 @@ def store(
     prune: Annotated[bool, switch("--prune", "Delete what is shown. Results are never touched.")] = False,
 ) -> None:
     """Show the cached kernel tables and datasets, and prune them."""
-    from milpipe.engine.store import contents as cache
+    from milpipe.engine import store_contents
 
     root = location(store) if store else location(catalog) / "store"
-    used = {path for study in unused_by or () for path in cache.used_by(study, catalog, root)}
-    items = [
-        item
-        for item in cache.contents(root)
-        if item.path not in used and (not older_than or item.days_old > older_than)
-    ]
+    used = {path for study in unused_by or () for path in store_contents.used_by(study, catalog, root)}
+    unused = (item for item in store_contents.items(root) if item.path not in used)
+    items = [item for item in unused if not older_than or item.days_old > older_than]
     groups = defaultdict(list)
     for item in items:
         groups[item.dataset, item.what].append(item)
@@ -45,5 +42,5 @@ def store(
     if items:
         print(*aligned(lines), sep="\n")
     if prune:
-        cache.prune(items)
+        store_contents.prune(items)
     log.info("%s %s in %s.", "Freed" if prune else "In all,", decimal(sum(item.n_bytes for item in items)), root)

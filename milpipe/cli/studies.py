@@ -4,7 +4,6 @@ The engine is imported piece by piece, so that a finished study needs neither Da
 and Prefect's server can start while this process still imports.
 """
 
-import gc
 import logging
 import os
 import shlex
@@ -32,14 +31,13 @@ from milpipe.cli.options import (
     Workers,
     switch,
 )
+from milpipe.engine.clusters.forking import start_fork_server
 from milpipe.memory import IDLE_BYTES
 
 if TYPE_CHECKING:
     from milpipe.engine.planning.plan import Plan
 
 log = logging.getLogger(__name__)
-
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's own 700, the collector takes a seventh of the time of imports
 
 
 def run(
@@ -94,7 +92,7 @@ def plan(
 ) -> None:
     """Show what a study would run and what is cached, with the estimated time, memory and disk."""
     from milpipe.engine.clusters.connect import worker_count
-    from milpipe.engine.planning.capacity import Capacity
+    from milpipe.engine.execution.capacity import Capacity
     from milpipe.engine.planning.plan import Plan
 
     planned = Plan(**_request(study, catalog, store, device, memory, datasets, methods, redo))
@@ -119,11 +117,8 @@ def _request(
 
 def _start_services(stack: ExitStack, is_local: bool, direct: bool) -> Callable[[], str] | None:
     """Start Prefect's server and the workers' imports in the background, and return what waits for the server's URL."""
-    from milpipe.engine.clusters.forking import start_fork_server
     from milpipe.flows.server import prefect_server
 
-    stack.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # we report errors ourselves, once
     api_url = None if direct else stack.enter_context(prefect_server())
     if is_local:
@@ -150,14 +145,14 @@ def _compute(
 
             run_planned(planned, api_url(), **request, cluster=started())
         else:
-            from milpipe.engine.execution.sweep import run_directly
+            from milpipe.engine.sweep import run_directly
 
             run_directly(planned, started())
 
 
 def _estimate(planned: "Plan", n_workers: int | None) -> str:
     """Describe the pending work, with its estimated time, memory and disk."""
-    from milpipe.engine.execution.progress import duration
+    from milpipe.engine.progress import duration
 
     work, name = planned.work, planned.study.name
     if not work.tasks:

@@ -1,1 +1,4 @@
-"""From a study file to Dask tasks, and the Zarr store that they share."""
+"""Running studies on Dask clusters.
+
+Imports point one way: `sweep` → `planning` → `clusters` → `execution` → `store` → `graph`.
+"""

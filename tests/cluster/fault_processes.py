@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[__name__.count(".")]))  # so that the children can import this module
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["milpipe.engine.execution.sweep", "milpipe.engine.planning.work", "milpipe.cli.app", "s3fs", __name__]
+    ["milpipe.engine.sweep", "milpipe.engine.planning.work", "milpipe.cli.app", "s3fs", __name__]
 )
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
@@ -50,9 +50,10 @@ async def _serve(make):
 def driver(arguments, stderr):
     """`milpipe run`, with less patience for storage, so that some outages outlast it."""
     from milpipe.cli.app import run_app
-    from milpipe.engine.execution import dispatch, sweep
+    from milpipe.engine import sweep
+    from milpipe.engine.execution import dispatch
 
-    dispatch.PAUSES = sweep.PAUSES = (0.2, 0.5, 1.0)
+    dispatch.RETRY_PAUSES = sweep.RETRY_PAUSES = (0.2, 0.5, 1.0)
     os.dup2(stderr.fileno(), 2)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.argv = ["milpipe", *map(str, arguments)]

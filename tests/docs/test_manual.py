@@ -91,7 +91,7 @@ def test_the_page_on_formats_has_their_versions():
         "Zarr dataset": "data.zarr_dataset:VERSION",
         "Parquet dataset": "data.parquet_table:VERSION",
         "Kernel table": "engine.store.tiles:FORMAT_VERSION",
-        "Prepared dataset": "engine.planning.prepared:VERSION",
+        "Prepared dataset": "engine.store.prepared:VERSION",
     }
     stated = re.findall(r"^\| \[(.+?)\][^|]*\|[^|]*\| (\d+) \|", read(DOCS / "formats.md"), re.M)
     assert dict(stated) == {name: str(pkgutil.resolve_name(f"milpipe.{path}")) for name, path in constants.items()}

@@ -9,8 +9,8 @@ import pytest
 
 from milpipe.catalog.storage.schema import RESULTS
 from milpipe.engine.clusters.connect import local_cluster
-from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import run_directly
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,9 @@ from scipy.spatial.distance import cdist
 
 from milpipe import Bags, InputError
 from milpipe.cache import Cache, using
-from milpipe.engine.execution import dispatch, fold_task
-from milpipe.engine.execution.graph import Graph, Task
-from milpipe.engine.execution.workers import Failure
-from milpipe.engine.planning import capacity
-from milpipe.engine.planning.capacity import Capacity, Demand
+from milpipe.engine.execution import capacity, dispatch, fold_task
+from milpipe.engine.execution.capacity import Capacity, Demand
+from milpipe.engine.graph import Failure, Graph, Task
 from milpipe.engine.store import tile_pieces as pieces
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.means import MeanTable

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from milpipe import Catalog, InputError
 from milpipe.cli.app import app
-from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import run_directly
 
 STUDY = """
 datasets: [{path: data.csv, features: [a, b, c]}]

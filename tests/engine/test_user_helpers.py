@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from milpipe.engine.execution.sweep import run_directly
+from milpipe.engine.sweep import run_directly
 from milpipe.models import fit_model
 
 MODULE = """

@@ -12,9 +12,10 @@ from typer.testing import CliRunner
 from milpipe import Bags, InputError
 from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.cli.app import app
+from milpipe.engine import sweep
 from milpipe.engine.clusters.connect import local_cluster
-from milpipe.engine.execution import dispatch, sweep
-from milpipe.engine.execution.sweep import run_directly
+from milpipe.engine.execution import dispatch
+from milpipe.engine.sweep import run_directly
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.locations import StorageError
 
@@ -67,7 +68,7 @@ def test_a_worker_with_another_milpipe_is_refused(lab, monkeypatch, change, join
     lab.study()
     monkeypatch.setattr(dispatch, "INSTALL", replace(dispatch.INSTALL, **change))
     if joins_later:
-        monkeypatch.setattr(dispatch.Dispatcher, "_preflight", lambda self: None)
+        monkeypatch.setattr(dispatch.Dispatcher, "_refuse_unfit_workers", lambda self: None)
     with pytest.raises(InputError, match="Install the same on both"):
         lab.run()
     assert lab.plan().n_pending_folds == 3
@@ -77,7 +78,7 @@ def test_storage_that_fails_is_tried_again_and_is_no_methods_failure(lab, monkey
     lab.study(["NSK"], scale="dataset")
     expected = lab.outcomes(lab.run("undisturbed"))
     for module in (dispatch, sweep):
-        monkeypatch.setattr(module, "PAUSES", (0.01, 0.01))
+        monkeypatch.setattr(module, "RETRY_PAUSES", (0.01, 0.01))
     plan = lab.plan()
     (table,) = plan.work.tables
     table.parent.touch()  # a file in the folder's place makes every tile's write fail

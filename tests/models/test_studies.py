@@ -11,8 +11,8 @@ from sklearn import metrics
 from milpipe import InputError
 from milpipe.catalog.storage.schema import RESULTS
 from milpipe.engine.clusters.connect import local_cluster
-from milpipe.engine.execution.sweep import run_directly
 from milpipe.engine.planning.plan import Plan
+from milpipe.engine.sweep import run_directly
 from milpipe.models import fit_model, load_model
 from milpipe.selection.protocol import Protocol
 

@@ -31,12 +31,12 @@ from milpipe.errors import InputError
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_SQUEUES = 15.0  # a site's controller serves everyone
-_PASSING_TROUBLE = ("Unable to contact slurm controller", "Socket timed out", "temporarily unable")
+_TEMPORARY_ERRORS = ("Unable to contact slurm controller", "Socket timed out", "temporarily unable")
 
 
 @contextmanager
 def batch_cluster(cluster: BatchCluster, device: str) -> Iterator[Client]:
-    """However this ends, the jobs are cancelled and the temporary TLS key is removed."""
+    """Start a scheduler and batch jobs, and yield a client. On leaving, the jobs and the TLS key are removed."""
     cluster.gpus_for(device)
     submit = job_class(cluster.kind).submit_command
     if not shutil.which(submit):
@@ -62,6 +62,7 @@ def batch_cluster(cluster: BatchCluster, device: str) -> Iterator[Client]:
 
 
 def job_class(kind: str) -> Any:
+    """Return dask-jobqueue's class for a batch system's jobs."""
     if not find_spec("dask_jobqueue"):
         raise InputError(f"A {kind} cluster needs milpipe's `slurm` extra, which installs dask-jobqueue.")
     with patch("signal.signal"):  # its import would make Ctrl-C exit as a success, and fails off the main thread
@@ -69,6 +70,8 @@ def job_class(kind: str) -> Any:
 
 
 class BatchJobs:
+    """The batch jobs of one run, as `Jobs`."""
+
     def __init__(self, cluster: BatchCluster, device: str, cluster_file: Path, logs: Path) -> None:
         self.cluster, self.device, self.cluster_file, self.logs = cluster, device, cluster_file, logs
         self._class = job_class(cluster.kind)
@@ -78,6 +81,7 @@ class BatchJobs:
         self._last_squeue = time.monotonic()
 
     def job(self, name: str) -> Any:
+        """Return a job that is not yet submitted."""
         cluster, n_gpus = self.cluster, self.cluster.gpus_for(self.device)
         gres = [f"--gres=gpu:{n_gpus}"] if n_gpus and cluster.kind == "slurm" else []
         return self._class(
@@ -116,7 +120,7 @@ class BatchJobs:
                 asyncio.run(job.start())
             except (RuntimeError, ValueError) as error:
                 reason = " ".join(str(error).rpartition("stderr:")[2].split())
-                kind = ConnectionError if any(sign in reason for sign in _PASSING_TROUBLE) else InputError
+                kind = ConnectionError if any(sign in reason for sign in _TEMPORARY_ERRORS) else InputError
                 raise kind(f"`{job.submit_command}` did not take the job: {reason}") from error
             self._submitted[job.name] = job
 
@@ -128,7 +132,7 @@ class BatchJobs:
     def stop_all(self) -> None:
         self.stop(set(self._submitted))
 
-    def last_words(self, job: str) -> str:
+    def reason_for_ending(self, job: str) -> str:
         for file in self.logs.glob(f"{job}-*.err"):
             if lines := file.read_text(errors="replace").strip().splitlines():
                 return f"{file} ends: {' '.join(lines[-3:])}"

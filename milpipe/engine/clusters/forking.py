@@ -20,11 +20,14 @@ WORKER_ENVIRONMENT = {
 
 @cache
 def start_fork_server() -> None:
-    """Returns at once. For commands alone: a worker gets the environment of this moment, however late it starts."""
+    """Start the process from which workers are forked, without waiting for it.
+
+    Only commands call this, since every later worker gets the environment of this moment.
+    """
     if sys.platform != "linux":  # forking after imports is unsafe on macOS, and impossible on Windows
         return
     forkserver.set_forkserver_preload(["milpipe.engine.clusters.worker_imports"])
-    resource_tracker.ensure_running()  # it would lift the block below
+    resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
     own = dict(os.environ)
     # The server must import this process's milpipe, not one in the working directory.
     os.environ.update(WORKER_ENVIRONMENT | own, PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))

@@ -28,7 +28,7 @@ _KEYS = "/etc/milpipe"
 
 @contextmanager
 def kubernetes_cluster(cluster: KubernetesCluster, device: str) -> Iterator[Client]:
-    """However this ends, the DaskCluster is deleted, and with it the pods and the Secret that holds the TLS key."""
+    """Start a DaskCluster, and yield its client. On leaving, it is deleted with its pods and its TLS key."""
     name, security = f"milpipe-{uuid4().hex[:10]}", Security.temporary()
     manifest = dask_cluster(name, cluster, device)
     if not find_spec("kr8s"):
@@ -37,7 +37,7 @@ def kubernetes_cluster(cluster: KubernetesCluster, device: str) -> Iterator[Clie
     from kr8s.objects import Secret, Service, new_class
 
     with ExitStack() as stack:
-        with _explained():
+        with _api_errors():
             api = kr8s.api()
             namespace = cluster.namespace or api.namespace
             address = f"tls://{name}-scheduler.{namespace}.svc:{PORT}"
@@ -62,7 +62,7 @@ def kubernetes_cluster(cluster: KubernetesCluster, device: str) -> Iterator[Clie
 
 
 def dask_cluster(name: str, cluster: KubernetesCluster, device: str) -> dict[str, Any]:
-    """The manifest. It starts with no workers."""
+    """Return the manifest of a DaskCluster, which starts with no workers."""
     tls = [f"--tls-ca-file={_KEYS}/cert.pem", f"--tls-cert={_KEYS}/cert.pem", f"--tls-key={_KEYS}/key.pem"]
     listen = ["--protocol=tls", f"--port={PORT}", f"--dashboard-address={NO_DASHBOARD['dashboard_address']}"]
     failures = str(SETTINGS["distributed.scheduler.allowed-failures"])
@@ -103,7 +103,7 @@ def dask_cluster(name: str, cluster: KubernetesCluster, device: str) -> dict[str
 
 
 class Pods:
-    """The operator makes a Deployment for each worker pod."""
+    """A DaskCluster's worker pods, as `Jobs`. The operator makes a Deployment for each."""
 
     def __init__(self, api: Any, resource: Any) -> None:
         self.api, self.resource = api, resource
@@ -113,16 +113,16 @@ class Pods:
 
     def grow_to(self, n_jobs: int) -> None:
         if n_jobs > self.resource.raw["spec"]["worker"]["replicas"]:  # the operator may still be adding pods
-            self._ask_for(n_jobs)
+            self._set_replicas(n_jobs)
 
     def stop(self, jobs: set[str]) -> None:
         # The operator cannot ask our scheduler which pods to drop. This way it finds the number right already.
         for deployment in self._find("deployments", "worker"):
             if deployment.name in jobs:
                 _delete(deployment)
-        self._ask_for(len(self.current() - jobs))
+        self._set_replicas(len(self.current() - jobs))
 
-    def last_words(self, job: str) -> str:
+    def reason_for_ending(self, job: str) -> str:
         return f"The Deployment {job} was deleted."
 
     def wait_for_scheduler(self) -> None:
@@ -135,13 +135,13 @@ class Pods:
                 raise InputError(f"The scheduler's pod was not ready after {SECONDS_TO_START} s. {reason}")
             time.sleep(1)
 
-    def _ask_for(self, n_pods: int) -> None:
-        with _explained():
+    def _set_replicas(self, n_pods: int) -> None:
+        with _api_errors():
             self.resource.patch({"spec": {"worker": {"replicas": n_pods}}})
 
     def _find(self, kind: str, component: str) -> list[Any]:
         labels = {"dask.org/cluster-name": self.resource.name, "dask.org/component": component}
-        with _explained():
+        with _api_errors():
             return list(self.api.get(kind, namespace=self.resource.namespace, label_selector=labels))
 
 
@@ -163,13 +163,13 @@ def _pod(name: str, image: str, container: dict[str, Any], claims: dict[str, str
 def _delete(resource: Any) -> None:
     from kr8s import NotFoundError
 
-    with _explained(), suppress(NotFoundError):
+    with _api_errors(), suppress(NotFoundError):
         resource.delete()
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Sort the API's errors into those that may pass and those that the user must mend."""
+def _api_errors() -> Iterator[None]:
+    """Raise the API's errors as `ConnectionError` if they may pass, and as `InputError` if the user must act."""
     from httpx import TransportError
     from kr8s import APITimeoutError, ServerError
 
@@ -179,7 +179,7 @@ def _explained() -> Iterator[None]:
         raise ConnectionError(f"The Kubernetes API does not answer: {error}") from error
     except ServerError as error:
         status = error.response.status_code if error.response else 500
-        hint = " Do the namespace and the Dask operator's resource definitions exist?" * (status == 404)
+        hint = " Do the namespace and the Dask operator's resource definitions exist?" if status == 404 else ""
         kind = ConnectionError if status >= 500 or status == 429 else InputError
         raise kind(f"Kubernetes refused: {str(error).strip().rstrip('.')}.{hint}") from error
     except InputError:

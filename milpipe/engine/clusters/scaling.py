@@ -26,14 +26,16 @@ class Jobs(Protocol):
     """Batch jobs or pods. The workers of job `a` are called `a-0`, `a-1` and so on."""
 
     def current(self) -> set[str]:
-        """The jobs that wait or run."""
+        """Return the jobs that wait or run."""
 
-    def grow_to(self, n_jobs: int) -> None: ...
+    def grow_to(self, n_jobs: int) -> None:
+        """Submit jobs until there are this many."""
 
-    def stop(self, jobs: set[str]) -> None: ...
+    def stop(self, jobs: set[str]) -> None:
+        """Cancel these jobs."""
 
-    def last_words(self, job: str) -> str:
-        """Why a job may have ended."""
+    def reason_for_ending(self, job: str) -> str:
+        """Return what is known of why a job ended."""
 
 
 class Scaler:
@@ -45,6 +47,7 @@ class Scaler:
         self._last_busy: dict[str, float] = {}
 
     def step(self, now: float) -> None:
+        """Stop the jobs that are lost or have long been idle, or else submit those that are lacking."""
         n_tasks, workers = self.client.run_on_scheduler(_load)
         current = self.jobs.current()
         ended = self._last_busy.keys() - current - self.last_seen.keys()
@@ -55,7 +58,7 @@ class Scaler:
                 self._last_busy[job] = now
         if ended:
             raise InputError(
-                f"A job ended before its workers reached the scheduler. {self.jobs.last_words(min(ended))}"
+                f"A job ended before its workers reached the scheduler. {self.jobs.reason_for_ending(min(ended))}"
             )
 
         wanted = min(max(math.ceil(n_tasks / self.limits.cores), self.limits.min_jobs), self.limits.max_jobs)
@@ -104,7 +107,7 @@ def scaling(client: Client, jobs: Jobs, limits: OnDemand) -> Iterator[None]:
 
 
 def _load(dask_scheduler: Any) -> tuple[int, list[tuple[str, str, bool]]]:
-    """The number of tasks that run or could, and each worker's job, name and whether it has a task."""
+    """Return the number of tasks that run or could, and each worker's job, name and whether it has a task."""
     workers = dask_scheduler.workers.values()
     n_tasks = len(dask_scheduler.queued) + len(dask_scheduler.unrunnable) + sum(len(w.processing) for w in workers)
     return n_tasks, [(str(w.name).rpartition("-")[0], w.name, bool(w.processing)) for w in workers]

@@ -19,6 +19,7 @@ _SUPERVISOR_BYTES = 250 * 10**6  # the process that starts a job's workers
 
 
 def worker_bytes(value: object) -> int:
+    """Parse a worker's memory, such as "4GB"."""
     try:
         size = parse_bytes(str(value))
     except (ValueError, OverflowError):
@@ -64,7 +65,7 @@ class RunningScheduler(_ClusterFile):
         return self
 
     def security(self) -> Security:
-        """Without `tls`, what Dask's own configuration says."""
+        """Return the TLS settings: those of `tls`, or else those of Dask's own configuration."""
         if self.tls is None:
             security = Security()
             if self.address.startswith("tls://") and not security.get_tls_config_for_role("client")["ca_file"]:
@@ -106,16 +107,19 @@ class OnDemand(_ClusterFile):
         return self.cores * self.memory + _SUPERVISOR_BYTES
 
     def gpus_for(self, device: str) -> int:
-        """GPUs to ask for in each job: none for a run that would leave them idle."""
+        """Return the GPUs to ask for in each job: none for a run that would leave them idle."""
         if device == "cuda" and not self.gpus:
             raise InputError("--device cuda needs `gpus: N` in the cluster file.")
         return self.gpus if device == "cuda" else 0
 
     def worker_flags(self, device: str) -> list[str]:
+        """Return the flags of a job's `milpipe worker`."""
         return ["--workers", str(self.cores), "--memory-limit", str(self.memory), "--gpus", str(self.gpus_for(device))]
 
 
 class BatchCluster(OnDemand):
+    """A cluster of batch jobs."""
+
     kind: Literal["slurm", "pbs", "lsf", "sge"]
     queue: Word | None = None
     account: Word | None = None
@@ -129,6 +133,8 @@ class BatchCluster(OnDemand):
 
 
 class KubernetesCluster(OnDemand):
+    """A cluster of pods."""
+
     kind: Literal["kubernetes"]
     image: Word
     namespace: Word | None = None
@@ -146,11 +152,12 @@ _KINDS: dict[str, type[Cluster]] = {
 
 
 def is_address(text: str) -> bool:
+    """Return whether `--cluster` names a scheduler's address rather than a file."""
     return "://" in text or (re.fullmatch(r"[^/\\]+:\d+", text) is not None and not Path(text).is_file())
 
 
 def read_cluster(text: str) -> Cluster:
-    """The cluster that `--cluster` names. Paths in a file are relative to the file."""
+    """Return the cluster that `--cluster` names. Paths in a file are relative to the file."""
     if is_address(text):
         return RunningScheduler.parse({"address": text.strip()})
     path = Path(text).expanduser().absolute()
@@ -174,7 +181,7 @@ def read_cluster(text: str) -> Cluster:
 
 
 def files_for_workers(address: str, temporary: Security) -> dict[str, str]:
-    """A cluster file and its credentials, by file name: all that `milpipe worker` needs to join."""
+    """Return a cluster file and its credentials by file name, which is all that `milpipe worker` needs to join."""
     pems = temporary.get_tls_config_for_role("worker")
     return {
         "cluster.yaml": json.dumps(

@@ -1,4 +1,4 @@
-"""Importing this does all that workers can share. Forks of the process then share its memory too."""
+"""The imports that every worker needs. The fork server does them once, and its forks share the memory."""
 
 import gc
 

@@ -1,1 +1,1 @@
-"""Running a plan's tasks on a Dask cluster."""
+"""The tasks that workers run, and the dispatcher that feeds them to a Dask cluster."""

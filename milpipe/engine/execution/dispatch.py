@@ -15,17 +15,17 @@ from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
-from milpipe.engine.execution.graph import Graph, Outcome, Task
-from milpipe.engine.execution.workers import INSTALL, STARTED, Failure, Ticket, objection, run_task
-from milpipe.engine.planning.capacity import Capacity, Demand
+from milpipe.engine.execution.capacity import Capacity, Demand
+from milpipe.engine.execution.workers import INSTALL, STARTED, Ticket, objection, run_task
+from milpipe.engine.graph import Failure, Graph, Outcome, Task
 from milpipe.errors import InputError
 from milpipe.experiments.study import time_limit_error
 from milpipe.locations import StorageError
 
 log = logging.getLogger(__name__)
 
-PAUSES = (1, 2, 4, 8, 15, 30)  # seconds before each new attempt at storage that fails
-_SECONDS_BETWEEN_LOOKS = 1.0
+RETRY_PAUSES = (1, 2, 4, 8, 15, 30)  # seconds before each new attempt at storage that fails
+_SECONDS_BETWEEN_CHECKS = 1.0
 _SECONDS_BETWEEN_REMINDERS = 60.0
 _TASKS_PER_THREAD = 4
 _SPARE_TASKS = 192  # what an adaptive cluster sees waiting, and grows for
@@ -33,7 +33,10 @@ _DIED = Failure("ChildProcessError: The worker died: it crashed, or ran out of m
 
 
 class Dispatcher:
-    """Call `poll` until it is `done`. `landmark` is a file in `store` that every worker must be able to see."""
+    """Runs tasks on a cluster as `poll` is called, until it is `done`.
+
+    `landmark` is a file in `store` that every worker must be able to see.
+    """
 
     def __init__(self, client: Client, tasks: Sequence[Task], demand: Demand, store: Path, landmark: Path) -> None:
         self._client, self._graph, self._demand = client, Graph(tasks), demand
@@ -41,14 +44,14 @@ class Dispatcher:
         self._running: dict[Future, Task] = {}
         self._finished: SimpleQueue[Future] = SimpleQueue()
         self._started: dict[str, tuple[float, str]] = {}
-        self._suspects: list[Task] = []
-        self._alone: Task | None = None
+        self._crashed: list[Task] = []
+        self._running_alone: Task | None = None
         self._attempts: Counter[Task] = Counter()
         self._resume_at, self._next_reminder = 0.0, time.monotonic() + _SECONDS_BETWEEN_REMINDERS / 4
         if any(task.time_limit for task in tasks):
             client.subscribe_topic(STARTED, self._note_start)
-        self._look()
-        self._preflight()
+        self._check_workers()
+        self._refuse_unfit_workers()
 
     @property
     def done(self) -> bool:
@@ -58,18 +61,18 @@ class Dispatcher:
         """Submit what fits, and return the tasks that ended within a second."""
         try:
             ended = []
-            if time.monotonic() > self._last_look + _SECONDS_BETWEEN_LOOKS:
-                self._look()
+            if time.monotonic() > self._last_check + _SECONDS_BETWEEN_CHECKS:
+                self._check_workers()
                 ended += self._stop_overdue()
-            self._fill()
+            self._submit_ready()
             ended += self._receive()
         except Exception as error:
             self._require_cluster(error)
             raise
         return [outcome for task, result in ended for outcome in self._graph.settle(task, result)]
 
-    def _preflight(self) -> None:
-        """Tasks check their worker too, but this refuses a bad cluster before any work is done."""
+    def _refuse_unfit_workers(self) -> None:
+        """Refuse a cluster with the wrong milpipe or no store before any work. Later workers are checked by tasks."""
         answers = self._client.run(objection, self._ticket, on_error="return")
         for address, answer in answers.items():
             if isinstance(answer, ImportError | AttributeError):
@@ -77,21 +80,21 @@ class Dispatcher:
             if isinstance(answer, Failure) and answer.blame == "worker":
                 raise InputError(answer.error)
 
-    def _look(self) -> None:
-        self._last_look = time.monotonic()
+    def _check_workers(self) -> None:
+        self._last_check = time.monotonic()
         self._workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
         self._require_cluster(None)
         self._capacity = Capacity.of(self._workers)
         self._capacity.check(self._demand)
-        if not self._workers and self._last_look > self._next_reminder:
+        if not self._workers and self._last_check > self._next_reminder:
             log.info("Waiting for workers.")
-            self._next_reminder = self._last_look + _SECONDS_BETWEEN_REMINDERS
+            self._next_reminder = self._last_check + _SECONDS_BETWEEN_REMINDERS
 
     def _require_cluster(self, cause: BaseException | None) -> None:
         if self._client.status != "running" or isinstance(cause, CancelledError):
             raise ConnectionError("The Dask cluster went away. Run the same command to resume.") from cause
 
-    def _fill(self) -> None:
+    def _submit_ready(self) -> None:
         if time.monotonic() < self._resume_at:
             return
         window = _SPARE_TASKS + _TASKS_PER_THREAD * self._capacity.threads
@@ -99,10 +102,10 @@ class Dispatcher:
             if not self._capacity.admits(task.n_bytes, [other.n_bytes for other in self._running.values()]):
                 break
             self._submit(self._graph.take())
-        # A worker that dies takes the tasks queued on it along. Only one that kills it when alone has failed.
-        if self._suspects and not self._running:
-            self._alone = self._suspects.pop()
-            self._submit(self._alone)
+        # A worker that dies takes the tasks queued on it along. So each runs again alone, to find the culprit.
+        if self._crashed and not self._running:
+            self._running_alone = self._crashed.pop()
+            self._submit(self._running_alone)
 
     def _submit(self, task: Task) -> None:
         assert task.call
@@ -120,7 +123,7 @@ class Dispatcher:
 
     def _receive(self) -> list[Outcome]:
         try:
-            futures = [self._finished.get(timeout=_SECONDS_BETWEEN_LOOKS)]
+            futures = [self._finished.get(timeout=_SECONDS_BETWEEN_CHECKS)]
         except Empty:
             return []
         futures += [self._finished.get() for _ in range(self._finished.qsize())]
@@ -129,8 +132,8 @@ class Dispatcher:
         for future, result in zip(futures, self._results(futures), strict=True):
             task = self._running.pop(future)
             self._started.pop(str(future.key), None)
-            if result is _DIED and task is not self._alone:
-                self._suspects.append(task)
+            if result is _DIED and task is not self._running_alone:
+                self._crashed.append(task)
             elif isinstance(result, Failure) and result.blame == "worker":
                 raise InputError(result.error)
             elif isinstance(result, Failure) and result.blame == "storage":
@@ -146,11 +149,11 @@ class Dispatcher:
             return [_DIED] if len(futures) == 1 else [self._results([future])[0] for future in futures]
 
     def _retry_later(self, task: Task, failure: Failure) -> None:
-        if self._attempts[task] == len(PAUSES):
+        if self._attempts[task] == len(RETRY_PAUSES):
             raise StorageError(f"{failure.error} Finished work is kept; the same command resumes.")
         if time.monotonic() > self._resume_at:
             log.warning("%s Trying again.", failure.error)
-        self._resume_at = max(self._resume_at, time.monotonic() + PAUSES[self._attempts[task]])
+        self._resume_at = max(self._resume_at, time.monotonic() + RETRY_PAUSES[self._attempts[task]])
         self._attempts[task] += 1
         self._graph.offer(task)
 
@@ -158,7 +161,10 @@ class Dispatcher:
         self._started[event[1]["key"]] = (time.monotonic(), event[1]["address"])
 
     def _stop_overdue(self) -> list[Outcome]:
-        """Compiled code cannot be interrupted, so its worker is restarted. One without a nanny runs on."""
+        """Fail the tasks that are past their time limit.
+
+        Compiled code cannot be interrupted, so the worker is restarted. A worker without a nanny runs on.
+        """
         ended: list[Outcome] = []
         for future, task in list(self._running.items()):
             began, address = self._started.get(str(future.key), (0.0, ""))
@@ -170,5 +176,5 @@ class Dispatcher:
                     with suppress(TimeoutError, KeyError):  # it may have died by itself meanwhile
                         self._client.restart_workers([address], raise_for_error=False)
                 ended.append((task, Failure(time_limit_error(task.time_limit))))
-                self._look()
+                self._check_workers()
         return ended

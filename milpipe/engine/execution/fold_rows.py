@@ -7,7 +7,7 @@ import numpy as np
 
 from milpipe.catalog.storage.files import Row
 from milpipe.data.targets import Target
-from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.store.prepared import Prepared
 from milpipe.experiments.measures import as_column, measure_result
 from milpipe.experiments.nested_cv import Refit, Search
 from milpipe.kernels.tables.geometry import Geometry

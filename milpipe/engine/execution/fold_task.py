@@ -13,8 +13,8 @@ import numpy as np
 from milpipe.cache import Section, current_cache
 from milpipe.catalog.storage.files import Row
 from milpipe.engine.execution.fold_rows import fold_context, held_out_columns, result_row
-from milpipe.engine.execution.workers import Failure
-from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.graph import Failure
+from milpipe.engine.store.prepared import Prepared
 from milpipe.engine.store.snapshots import stored_bags
 from milpipe.engine.store.tables import Needed, View, stored_layers
 from milpipe.experiments.method import StudyMethod

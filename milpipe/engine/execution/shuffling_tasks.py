@@ -18,7 +18,7 @@ from milpipe.selection.candidates import Candidate
 def active_task(
     job: FoldJob, cells: list[Row], params: Candidate, settings: Active, *table_seconds: float
 ) -> Evaluated:
-    """One repetition's learning curve. Its seed ignores the method, so that all methods start from the same bags."""
+    """Compute one repetition's learning curve. Its seed ignores the method, so all start from the same bags."""
     began, fold = time.perf_counter(), job.open()
     seed = derive_seed(job.seed("active"), cells[0]["repetition"])
     scoring, weights = fold.has_instance_labels, job.protocol.class_weight
@@ -43,7 +43,7 @@ def active_task(
 
 
 def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
-    """On all the bags, scaled as for the first fold. No model depends on it."""
+    """Run the MMD test on all the bags, scaled as for the first fold. No model depends on it."""
     began, (sizes,), seed = time.perf_counter(), job.prepared.arrays("sizes"), job.seed("mmd")
     test = shuffle_test(fold_context(job.prepared, job.geometry(np.arange(len(sizes)))), seed)
     x, y = test.coordinates.T

@@ -2,7 +2,6 @@
 
 import pickle
 import socket
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,13 +9,14 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal, Self
+from typing import Any
 from uuid import uuid4
 
 from dask.system import CPU_COUNT
 from distributed import Worker, get_worker
 
 from milpipe.cache import Cache, using
+from milpipe.engine.graph import Failure
 from milpipe.errors import InputError
 from milpipe.keys import digest
 from milpipe.locations import StorageError, replacing, storage
@@ -26,22 +26,6 @@ STARTED = "milpipe-started"
 _CACHE = "milpipe-cache"
 _PACKAGE = Path(__file__).parents[2]
 _UNPICKLING = Lock()  # it imports scikit-learn, whose circular imports are unsafe on two threads
-
-
-@dataclass(frozen=True)
-class Failure:
-    """An exception as text, since a user's may not survive pickling. Trouble with `storage` may pass."""
-
-    error: str
-    traceback: str = ""
-    blame: Literal["code", "input", "storage", "worker"] = "code"
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        text, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
-        if isinstance(error, StorageError):
-            return cls(str(error), trace, "storage")
-        return cls(text, trace, "input" if isinstance(error, InputError) else "code")
 
 
 @dataclass(frozen=True)

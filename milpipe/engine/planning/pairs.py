@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from milpipe.data.source import DataSource
-from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.store.prepared import Prepared
 from milpipe.experiments.measures import Row
 from milpipe.experiments.study import Entry
 from milpipe.selection.candidates import Candidate

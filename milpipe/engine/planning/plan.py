@@ -3,10 +3,8 @@
 For a finished study, planning parses no data and imports neither numba, scikit-learn nor Dask.
 """
 
-import gc
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
@@ -21,7 +19,7 @@ from milpipe.catalog.summary import summarise
 from milpipe.data.source import DataSource
 from milpipe.engine.planning.earlier_study import EarlierStudy
 from milpipe.engine.planning.pairs import Pair
-from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.store.prepared import Prepared
 from milpipe.errors import InputError, Unavailable
 from milpipe.experiments.data_files import DataFiles
 from milpipe.experiments.measures import Row
@@ -73,12 +71,11 @@ class Plan:
             if entry.covers(source)
         ]
         self._check_pairs()
-        with _without_garbage_collection():
-            self._borrow_parameters()
-            for pair in self.pairs:
-                pair.by_fold = self._cells(pair)
-            self.cells = [cell for pair in self.pairs for cells in pair.by_fold for cell in cells]
-            self._find_pending()
+        self._borrow_parameters()
+        for pair in self.pairs:
+            pair.by_fold = self._cells(pair)
+        self.cells = [cell for pair in self.pairs for cells in pair.by_fold for cell in cells]
+        self._find_pending()
 
     @property
     def n_pending_folds(self) -> int:
@@ -94,8 +91,7 @@ class Plan:
         from milpipe.engine.planning.work import work_for
 
         self._check_methods()
-        with _without_garbage_collection():
-            return work_for(self.pairs, self.study.protocol, self.store)
+        return work_for(self.pairs, self.study.protocol, self.store)
 
     def record(self) -> None:
         """Make these the study's current cells in the catalog."""
@@ -200,15 +196,3 @@ def parse_memory(text: str | None) -> int | None:
     from milpipe.engine.clusters.settings import worker_bytes
 
     return worker_bytes(text)
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would scan the millions of live objects of a large plan over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -10,7 +10,7 @@ from milpipe.bags import Bags
 from milpipe.data.scaling import BagScaler, scaled_on_reading
 from milpipe.data.source import DataSource
 from milpipe.data.targets import Target, check_class_weight, instance_truth
-from milpipe.engine.planning.prepared import VERSION, FoldFacts, Prepared
+from milpipe.engine.store.prepared import VERSION, FoldFacts, Prepared
 from milpipe.engine.store.snapshots import fingerprint, snapshot
 from milpipe.errors import InputError, interface
 from milpipe.kernels.compute.points import origin_of

@@ -10,14 +10,14 @@ from typing import NamedTuple, cast
 
 from milpipe.catalog.storage.files import Row
 from milpipe.data.zarr_dataset import open_dataset
+from milpipe.engine.execution.capacity import Demand
 from milpipe.engine.execution.fold_task import FoldJob, fold_task, repetition_task
-from milpipe.engine.execution.graph import Task
 from milpipe.engine.execution.shuffling_tasks import active_task, mmd_task
-from milpipe.engine.planning.capacity import Demand
+from milpipe.engine.graph import Task
 from milpipe.engine.planning.fold_memory import fold_memory
 from milpipe.engine.planning.pairs import Pair
 from milpipe.engine.planning.preparation import prepare
-from milpipe.engine.planning.prepared import FoldFacts
+from milpipe.engine.store.prepared import FoldFacts
 from milpipe.engine.store.snapshots import sound_snapshot
 from milpipe.engine.store.tables import TASK_SECONDS, Needed, Shape, StoredTable, View
 from milpipe.engine.store.tile_pieces import rows_per_side

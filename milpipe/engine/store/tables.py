@@ -11,8 +11,8 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.data.scaling import scaled_on_reading
-from milpipe.engine.execution.graph import Task
-from milpipe.engine.planning.prepared import Prepared
+from milpipe.engine.graph import Task
+from milpipe.engine.store.prepared import Prepared
 from milpipe.engine.store.snapshots import stored_bags
 from milpipe.engine.store.tile_pieces import Piece, joined, pieces_of
 from milpipe.engine.store.tiles import Place, TileArray

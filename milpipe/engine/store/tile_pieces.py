@@ -37,7 +37,7 @@ class Segment(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """A `mirrored` piece also stands for the one across the diagonal."""
+    """A part of a tile. If it is `mirrored`, it also stands for the one across the diagonal."""
 
     rows: Segment
     columns: Segment
@@ -49,7 +49,7 @@ class Piece(NamedTuple):
 
 
 def rows_per_side(table: Table, filled_features: float, stored_features: float, n_layers: int) -> int:
-    """The instances on each side of a piece that is done in seconds and fits any worker."""
+    """Return the instances on each side of a piece that is done in seconds and fits any worker."""
     sample = np.full(10, 100)
     per_pair = table.seconds(sample, sample, filled_features, n_layers) / sample.sum() ** 2
     by_memory = _VALUES_PER_SIDE[table.device] / max(stored_features, 1)
@@ -57,7 +57,7 @@ def rows_per_side(table: Table, filled_features: float, stored_features: float, 
 
 
 def pieces_of(table: Table, offsets: np.ndarray, down: slice, across: slice, most_rows: int) -> list[Piece]:
-    """The pieces of the tile between two runs of bags."""
+    """Return the pieces of the tile between two runs of bags."""
     rows, columns = (_segments(offsets, span, most_rows, table.is_mean) for span in (down, across))
     if down == across and not table.per_instance:
         return [Piece(row, column, row != column) for i, row in enumerate(rows) for column in rows[i:]]
@@ -65,7 +65,7 @@ def pieces_of(table: Table, offsets: np.ndarray, down: slice, across: slice, mos
 
 
 def joined(pieces: list[Piece], values: Sequence[np.ndarray], per_instance: bool) -> np.ndarray:
-    """The tile, of shape (layers, rows, columns), from the values of all its pieces."""
+    """Assemble a tile, of shape (layers, rows, columns), from the values of all its pieces."""
     if len(pieces) == 1:
         return values[0]
 

@@ -24,13 +24,13 @@ Place = tuple[int, int]
 
 
 def tile_step(n_bags: int, n_layers: int, full_seconds: float) -> int:
-    """Bags along a tile's edge, such that a tile is worth a task and fits any worker. It depends on the data alone."""
+    """Return the bags along a tile's edge: enough to be worth a task, and few enough for any worker."""
     cuts = max(math.sqrt(full_seconds / _TILE_SECONDS / 2), n_bags * math.sqrt(8 * n_layers / _TILE_BYTES), 1)
     return min(n_bags, max(_FEWEST_BAGS, math.ceil(n_bags / math.ceil(cuts - 1e-9))))
 
 
 def strip_step(n_bags: int, n_layers: int, width: int, full_seconds: float) -> int:
-    """As `tile_step`, for tiles that span all `width` columns."""
+    """Return what `tile_step` does, for tiles that span all `width` columns."""
     cuts = max(full_seconds / _TILE_SECONDS / 2, 8 * n_layers * n_bags * width / _TILE_BYTES, 1)
     return math.ceil(n_bags / math.ceil(cuts))
 
@@ -39,8 +39,8 @@ def strip_step(n_bags: int, n_layers: int, width: int, full_seconds: float) -> i
 class TileArray:
     """An array of shape (*layers, n_bags, n_bags), cut into tiles of `step` × `step` bags with all layers.
 
-    Given a `width`, it has that many columns instead, and a tile is a strip of `step` whole rows. Its description is
-    there for other readers: ours know it, so a tile can be written first, and by any number of runs at once.
+    Given a `width`, it has that many columns instead, and a tile is a strip of `step` whole rows. milpipe itself
+    never needs the Zarr metadata, so a tile can be written before it, and by any number of runs at once.
     """
 
     path: Path
@@ -67,32 +67,34 @@ class TileArray:
         return 8 * math.prod(self.shape[-2:])
 
     def upper_places(self) -> Iterator[Place]:
-        """The tiles that determine the array: all strips, or the squares from the diagonal up."""
+        """Yield the tiles that determine the array: all strips, or the squares from the diagonal up."""
         count = -(-self.n_bags // self.step)
         if self.width:
             return ((row, 0) for row in range(count))
         return ((row, column) for row in range(count) for column in range(row, count))
 
     def span(self, position: int) -> slice:
+        """Return the bags of the tiles in one row or column of the grid."""
         return slice(position * self.step, min((position + 1) * self.step, self.n_bags))
 
     def bag_spans(self, place: Place) -> tuple[slice, slice]:
-        """The bags on a tile's two sides."""
+        """Return the bags on a tile's two sides."""
         return self.span(place[0]), slice(0, self.n_bags) if self.width else self.span(place[1])
 
     def spans(self, place: Place) -> tuple[slice, slice]:
-        """A tile's rows and columns."""
+        """Return a tile's rows and columns."""
         return self.span(place[0]), slice(None) if self.width else self.span(place[1])
 
     def describe(self) -> None:
+        """Write the array's Zarr metadata."""
         attributes = {"attributes": {"milpipe_format": FORMAT_VERSION} | self.about}
         with storage(self.path), replacing(self.path / "zarr.json") as file:
             file.write(json.dumps(json.loads(_metadata(self.shape, self.tile_shape)) | attributes).encode())
 
     def present(self) -> set[Place]:
-        """The tiles that have a file. Only reading one tells whether it is sound.
+        """Return the tiles that have a file. Only reading one tells whether it is sound.
 
-        The first tile's task describes the array, so it is absent while the description is.
+        The first tile's task describes the array, so that tile counts as missing while the description is.
         """
         with storage(self.path):
             names = [name.split("/") for name in file_sizes(self.path / "c")]
@@ -100,6 +102,7 @@ class TileArray:
         return places if description(self.path).get("milpipe_format") == FORMAT_VERSION else places - {(0, 0)}
 
     def read(self, place: Place) -> np.ndarray | None:
+        """Return a tile, or None if it is missing or damaged."""
         try:
             with storage(self.path):
                 values = np.asarray(_opened(self)[..., *self.spans(place)])
@@ -108,6 +111,7 @@ class TileArray:
         return None if np.isnan(values).any() else values
 
     def write(self, place: Place, values: np.ndarray) -> None:
+        """Store a tile."""
         if not np.isfinite(values).all():
             raise ArithmeticError("A kernel value overflowed. Scale the features, or lower gamma or degree.")
         with storage(self.path):
@@ -115,7 +119,7 @@ class TileArray:
 
 
 def description(path: Path) -> dict[str, Any]:
-    """The attributes of the array at `path`. It has none if they are missing or damaged."""
+    """Return the attributes of the array at `path`, or nothing if they are missing or damaged."""
     with storage(path):
         try:
             return dict(json.loads((path / "zarr.json").read_bytes())["attributes"])

@@ -36,7 +36,7 @@ class Site:
         self.jobs -= jobs
         self.running -= jobs
 
-    def last_words(self, job):
+    def reason_for_ending(self, job):
         return f"Job {job} found no Python."
 
 

@@ -13,6 +13,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def duration(seconds: float) -> str:
+    """Format a duration roughly, in seconds, minutes or hours."""
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -20,7 +21,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(name: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the estimated cost of each finished task."""
+    """Show progress, and yield a function to call with the estimated cost of each finished task."""
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     with Progress(*columns, "left", console=console, transient=True, disable=not console.is_terminal) as bar:

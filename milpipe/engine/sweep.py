@@ -10,23 +10,23 @@ from distributed import Client
 
 from milpipe.catalog.storage.files import Row
 from milpipe.engine.clusters.connect import connect, worker_count
-from milpipe.engine.execution.dispatch import PAUSES, Dispatcher
+from milpipe.engine.execution.dispatch import RETRY_PAUSES, Dispatcher
 from milpipe.engine.execution.fold_task import failed_rows
-from milpipe.engine.execution.progress import progress
-from milpipe.engine.execution.workers import Failure
+from milpipe.engine.graph import Failure
 from milpipe.engine.planning.plan import Plan
-from milpipe.locations import StorageError, storage
+from milpipe.engine.progress import progress
+from milpipe.locations import StorageError
 
 log = logging.getLogger(__name__)
 
 OnProgress = Callable[[str, float], None]
-"""Told a stage's name and the share of it that is done."""
+"""A function that is told a stage's name and the share of it that is done."""
 
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
 class Sweep:
-    """The stages overlap: a fold starts as soon as its own tiles are stored."""
+    """A plan that is running. Its stages overlap: a fold starts as soon as its own tiles are stored."""
 
     def __init__(
         self, plan: Plan, client: Client, advance: Callable[[float], None], on_progress: OnProgress | None
@@ -48,12 +48,12 @@ class Sweep:
     def evaluate(self) -> None:
         """Wait for the folds."""
         self._finish("evaluate")
-        self._write_patiently()
+        self._write_with_retries()
 
     def write(self) -> None:
+        """Add the results that have arrived to the catalog."""
         if self._unwritten:
-            with storage(self.plan.catalog.root):
-                self.plan.catalog.add_results(self._unwritten)
+            self.plan.catalog.add_results(self._unwritten)
         self._unwritten, self._last_write = [], time.monotonic()
 
     def _finish(self, stage: str) -> None:
@@ -64,12 +64,12 @@ class Sweep:
                 if task.cells:
                     self._unwritten += failed_rows(task.cells, result) if isinstance(result, Failure) else result.rows
             if time.monotonic() > self._last_write + _SECONDS_BETWEEN_WRITES:
-                self._write_patiently()
+                self._write_with_retries()
                 if self._on_progress:
                     self._on_progress(stage, 1 - self._n_left[stage] / self._n_tasks[stage])
 
-    def _write_patiently(self) -> None:
-        for pause in PAUSES:
+    def _write_with_retries(self) -> None:
+        for pause in RETRY_PAUSES:
             try:
                 return self.write()
             except StorageError as error:
@@ -82,7 +82,7 @@ class Sweep:
 def sweep_on(
     plan: Plan, address: str | None, workers: int | None, on_progress: OnProgress | None = None
 ) -> Iterator[Sweep]:
-    """A sweep on the cluster at `address`, or on a new local one. However it ends, finished folds are written."""
+    """Yield a sweep on the cluster at `address`, or a new local one. However it ends, finished folds are written."""
     work = plan.work
     with (
         connect(address, worker_count(workers, len(work.tasks)), device=plan.device, memory=plan.memory) as client,
@@ -99,7 +99,7 @@ def sweep_on(
 
 
 def run_directly(plan: Plan, address: str | None = None, workers: int | None = None) -> None:
-    """Every stage of the flow, without Prefect."""
+    """Run every stage of the flow, without Prefect."""
     with sweep_on(plan, address, workers) as sweep:
         plan.record()
         sweep.kernels()

@@ -1,20 +1,39 @@
 """Tasks, and the order in which they become ready. It lives in the driver, so a lost worker loses no finished work."""
 
 import heapq
+import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, Literal, Self
 
-from milpipe.engine.execution.workers import Failure
+from milpipe.errors import InputError
+from milpipe.locations import StorageError
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as text, since a user's may not survive pickling. Trouble with `storage` may pass."""
+
+    error: str
+    traceback: str = ""
+    blame: Literal["code", "input", "storage", "worker"] = "code"
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        text, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
+        if isinstance(error, StorageError):
+            return cls(str(error), trace, "storage")
+        return cls(text, trace, "input" if isinstance(error, InputError) else "code")
 
 
 @dataclass(eq=False, slots=True)
 class Task:
-    """`call` gets the results of `needs`. A task without one stays in the driver, and gives the sum of those results.
+    """One call on a worker, with its estimated `seconds` and `n_bytes` of memory.
 
-    `cells` are the results that fail with it.
+    `call` gets the results of `needs`. A task without a call stays in the driver, and gives the sum of those results.
+    `cells` are the cells that it computes, and `urgency` is the length in seconds of the longest chain that it starts.
     """
 
     stage: str
@@ -36,7 +55,7 @@ Outcome = tuple[Task, Any]
 
 
 class Graph:
-    """Hands out the task that heads the longest chain first. `tasks` must list each one after those it needs."""
+    """Tasks that are handed out longest chain first. `tasks` must list each one after those that it needs."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.unfinished = set(tasks)
@@ -53,12 +72,15 @@ class Graph:
                 self.offer(task)
 
     def offer(self, task: Task) -> None:
+        """Put a task among those that are ready."""
         heapq.heappush(self._ready, (-task.urgency, next(self._arrivals), task))
 
     def peek(self) -> Task | None:
+        """Return the most urgent task that is ready, if any is."""
         return self._ready[0][2] if self._ready else None
 
     def take(self) -> Task:
+        """Remove the most urgent task that is ready, and return it."""
         return heapq.heappop(self._ready)[2]
 
     def settle(self, task: Task, result: Any) -> list[Outcome]:

@@ -12,10 +12,12 @@ from milpipe.experiments.study import Study
 from milpipe.locations import entries, file_sizes, remove, storage
 
 _KINDS = {"tables": "table", "bags": "bags", "prepared": "folds and scaling", "code": "user's modules"}
-_OURS = re.compile(r"[0-9a-f]{32}\.(zarr|npz|json)|\.[0-9a-z_]+\.partial")
+_OWN_NAME = re.compile(r"[0-9a-f]{32}\.(zarr|npz|json)|\.[0-9a-z_]+\.partial")
 
 
 class Item(NamedTuple):
+    """A table, dataset or other entry of the store."""
+
     path: Path
     dataset: str
     what: str
@@ -23,25 +25,22 @@ class Item(NamedTuple):
     days_old: float
 
 
-def contents(store: Path) -> list[Item]:
-    """Our own files alone: a user may have named a folder that holds others."""
+def items(store: Path) -> list[Item]:
+    """Return what the store holds. Files that milpipe did not write are left out."""
     with storage(store):
-        return [
-            _item(path, kind)
-            for folder, kind in _KINDS.items()
-            for path in entries(store / folder)
-            if _OURS.fullmatch(path.name)
-        ]
+        paths = ((path, kind) for folder, kind in _KINDS.items() for path in entries(store / folder))
+        return [_item(path, kind) for path, kind in paths if _OWN_NAME.fullmatch(path.name)]
 
 
 def used_by(study: str, catalog: str, store: Path) -> set[Path]:
-    """All that running the study from the start would read."""
+    """Return all that running the study from the start would read."""
     plan = Plan(study, catalog, store, redo=Study.load(study).labels)
     datasets = {path for pair in plan.pairs for path in (pair.prepared.path, pair.prepared.bags_path)}
     return {*datasets, *plan.work.tables, *(code.parcel for code in plan.work.shipments)}
 
 
 def prune(items: Collection[Item]) -> None:
+    """Delete these entries."""
     for item in items:
         with storage(item.path):
             remove(item.path)

@@ -9,10 +9,10 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.cache import current_cache
 from milpipe.engine.clusters.connect import connect, worker_count
+from milpipe.engine.execution.capacity import Demand
 from milpipe.engine.execution.dispatch import Dispatcher
-from milpipe.engine.execution.progress import progress
-from milpipe.engine.execution.workers import Failure
-from milpipe.engine.planning.capacity import Demand
+from milpipe.engine.graph import Failure
+from milpipe.engine.progress import progress
 from milpipe.engine.store.snapshots import fingerprint, snapshot, stored_bags
 from milpipe.engine.store.tables import Shape, StoredTable
 from milpipe.engine.store.tile_pieces import rows_per_side
