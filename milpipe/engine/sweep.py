@@ -15,7 +15,7 @@ from milpipe.engine.execution.fold_task import failed_rows
 from milpipe.engine.graph import Failure
 from milpipe.engine.planning.plan import Plan
 from milpipe.engine.progress import progress
-from milpipe.locations import StorageError
+from milpipe.locations import StorageError, storage
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,8 @@ class Sweep:
     def write(self) -> None:
         """Add the results that have arrived to the catalog."""
         if self._unwritten:
-            self.plan.catalog.add_results(self._unwritten)
+            with storage(self.plan.catalog.root):
+                self.plan.catalog.add_results(self._unwritten)
         self._unwritten, self._last_write = [], time.monotonic()
 
     def _finish(self, stage: str) -> None:

@@ -69,7 +69,7 @@ def connect(cluster: str | None, n_workers: int, device: str = "cpu", memory: in
                 yield client
             finally:
                 with suppress(Exception):  # a cluster that outlives the run frees the user's data, if it still answers
-                    client.run(release_cache, on_error="ignore")
+                    client.run(release_cache, on_error="ignore", callback_timeout=SECONDS_TO_CONNECT)
 
 
 def _open(cluster: Cluster, device: str) -> AbstractContextManager[Client]:
