@@ -1,6 +1,11 @@
-"""The set kernel against chunked NumPy, and the EMD matrix against POT. One core each, on standardised features."""
+"""The set kernel against NumPy, and the EMD matrix against POT, on one core.
+
+python benchmarks/kernels.py [DATASET …]    on standardised public datasets, in float64
+python benchmarks/kernels.py float32        on random float32 bags, against NumPy in float32
+"""
 
 import sys
+import time
 from functools import partial
 
 import baseline
@@ -8,11 +13,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from timing import header, row, seconds, timed
 
-from milpipe import BagScaler, load_dataset
+from milpipe import Bags, BagScaler, load_dataset
 from milpipe.kernels import EMDKernel, SetKernel
 
 DATASETS = sys.argv[1:] or ["musk2", "elephant", "newsgroups01", "birdsong01", "trx"]
-LADDER = [2.0**power for power in range(-20, 4)]  # the thesis's range, 1e-6 to 10
+BANDWIDTHS = [2.0**power for power in range(-20, 4)]  # the thesis's range, 1e-6 to 10
+FLOAT32_SHAPES = [(8000, 16), (8000, 64), (8000, 128), (8000, 768), (8000, 1536), (2000, 5000), (5000, 5000)]
 
 
 def gemm_rate():
@@ -26,7 +32,7 @@ def set_kernel(data):
     rate = gemm_rate()
     for name, bags in data.items():
         floor = bags.n_instances**2 / 2 * bags.n_features / rate  # the dense products of one triangle, and nothing else
-        for gammas in ([1 / bags.n_features], LADDER):
+        for gammas in ([1 / bags.n_features], BANDWIDTHS):
             ours, our_time = timed(partial(SetKernel().at_bandwidths, bags, gammas))
             theirs, their_time = timed(partial(baseline.set_kernels, bags.instances, bags.offsets, gammas))
             ratios = (f"{their_time / our_time:.1f}x", f"{floor / our_time:.0%}", f"{np.abs(ours - theirs).max():.0e}")
@@ -43,7 +49,48 @@ def emd(data):
         row(name, seconds(our_time), seconds(their_time), f"{their_time / our_time:.1f}x", f"{difference:.0e}")
 
 
-if __name__ == "__main__":
+def numpy_set_kernel(instances, offsets, gamma):
+    """The script of a user whose matrix of all pairs fits in memory. BLAS computes one triangle of `X @ X.T`."""
+    norms, values = gamma * np.einsum("ij,ij->i", instances, instances), instances @ instances.T
+    values *= 2 * gamma
+    values -= norms[:, None]
+    values -= norms
+    np.exp(values, out=values)
+    sums = np.add.reduceat(np.add.reduceat(values, offsets[:-1], axis=1), offsets[:-1], axis=0)
+    return sums / np.outer(np.diff(offsets), np.diff(offsets))
+
+
+def in_turn(*works, runs=5):
+    """The least CPU time of each, over the same number of alternating runs."""
+    times = np.empty((runs, len(works)))
+    for run, number in np.ndindex(times.shape):
+        began = time.process_time()
+        works[number]()
+        times[run, number] = time.process_time() - began
+    return times.min(axis=0)
+
+
+def float32():
+    ratios = ("Ratio", "Against our float64", "Share of GEMM rate")
+    header("Instances × features", "milpipe", "NumPy", *ratios, "Largest difference from float64")
+    random = np.random.default_rng(0)
+    a, b = random.random((2, 2048, 2048), np.float32)
+    for n, width in FLOAT32_SHAPES:
+        bags, gamma = Bags(random.standard_normal((n, width), np.float32), np.arange(0, n + 1, 50)), 0.5 / width
+        ours, exact = (partial(SetKernel(gamma, dtype=dtype), bags) for dtype in ("auto", "float64"))
+        theirs, expected = partial(numpy_set_kernel, bags.instances, bags.offsets, gamma), exact()
+        difference = np.abs(ours() - expected).max()
+        assert max(difference, np.abs(theirs() - expected).max()) < 1e-5
+        our_time, their_time, exact_time, gemm_time = in_turn(ours, theirs, exact, lambda: a @ b)
+        floor = n**2 / 2 * width / len(a) ** 3 * gemm_time  # the products of one triangle, and nothing else
+        ratios = (f"{their_time / our_time:.2f}x", f"{exact_time / our_time:.1f}x", f"{floor / our_time:.0%}")
+        row(f"{n:,} × {width:,}", seconds(our_time), seconds(their_time), *ratios, f"{difference:.0e}")
+
+
+if __name__ == "__main__" and DATASETS == ["float32"]:
+    with threadpool_limits(1):
+        float32()
+elif __name__ == "__main__":
     data = {name: BagScaler().fit_transform(load_dataset(name).bags) for name in DATASETS}
     for bags in data.values():  # compile
         SetKernel(1.0)(bags[:5]), EMDKernel(1.0)(bags[:5])

@@ -10,8 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from milpipe.bags import Bags, BagsLike, Matrix, as_bags
+from milpipe.errors import unknown_name
+from milpipe.memory import rows_per_block
 
-_VALUES_PER_BLOCK = 2**22
+_DTYPES = ("auto", "float64")
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_VALUES_IN_CACHE = 2**14
 
 
 class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -19,13 +23,33 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     Sparse bags are only divided, so they stay sparse; distances do not depend on the centre.
 
+    Parameters
+    ----------
+    dtype : {"auto", "float64"}, default "auto"
+        With "auto", dense float32 and float16 bags come out as float32, which the kernels multiply twice as fast. All
+        other bags come out as float64. The arithmetic is in float64 either way.
+
     Attributes
     ----------
     mean_, scale_ : arrays of shape (n_features,)
         What is subtracted, and what is divided by.
     var_ : array of shape (n_features,)
         The features' population variances.
+    n_features_in_ : int
+        The number of features seen by `fit`.
+
+    Examples
+    --------
+    >>> from milpipe import BagScaler
+    >>> BagScaler().fit_transform([[[0, 5], [0, 5]], [[4, 5], [4, 5]]])[1]
+    array([[1., 0.],
+           [1., 0.]])
     """
+
+    dtype = "float64"  # For models that were saved without this parameter.
+
+    def __init__(self, *, dtype: str = "auto") -> None:
+        self.dtype = dtype
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
         """Learn each feature's mean and deviation. `y` is not used."""
@@ -34,9 +58,11 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def fit_on(self, bags: Bags, positions: np.ndarray) -> Self:
         """Fit to the bags at `positions`, reading a block of them at a time."""
+        if self.dtype not in _DTYPES:
+            raise unknown_name("dtype", self.dtype, _DTYPES)
         is_sparse = bags.is_sparse
         moments = StandardScaler(with_mean=not is_sparse)
-        step = 2**16 if is_sparse else max(1, _VALUES_PER_BLOCK // bags.n_features)
+        step = 2**16 if is_sparse else rows_per_block(bags.n_features)
         with config_context(assume_finite=True, skip_parameter_validation=True):
             block_numbers = np.cumsum(bags.sizes[positions]) // step
             for block in np.split(positions, np.flatnonzero(np.diff(block_numbers)) + 1):
@@ -47,28 +73,37 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         return self
 
     def transform(self, bags: BagsLike) -> Bags:
-        """The scaled bags, in float64. Bags on disk stay there, and are scaled as they are read."""
+        """Return the scaled bags. Bags on disk stay there, and are scaled as they are read."""
         check_is_fitted(self)
         bags = as_bags(bags, self.n_features_in_)
-        scaled = scaled_on_reading(bags, self.mean_, self.scale_)
+        scaled = scaled_on_reading(bags, self.mean_, self.scale_, self.dtype)
         return scaled if bags.on_disk else scaled.load()
 
 
-def scaled_on_reading(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> Bags:
-    return Bags(_ScaledRows(bags, mean, scale), bags.offsets, bags.ids)
+def scaled_on_reading(bags: Bags, mean: np.ndarray, scale: np.ndarray, dtype: str = "auto") -> Bags:
+    """Return bags that stay where they are, and give (x − mean) / scale as they are read. See `BagScaler`."""
+    is_narrow = dtype == "auto" and bags.instances.dtype in (np.float16, np.float32) and not bags.is_sparse
+    return Bags(_ScaledRows(bags, mean, scale, np.float32 if is_narrow else np.float64), bags.offsets, bags.ids)
 
 
 class _ScaledRows:
-    dtype = np.dtype(np.float64)
-
-    def __init__(self, bags: Bags, mean: np.ndarray, scale: np.ndarray) -> None:
+    def __init__(self, bags: Bags, mean: np.ndarray, scale: np.ndarray, dtype: type) -> None:
         self.bags, self.mean, self.scale = bags, mean, scale
-        self.shape = (bags.n_instances, bags.n_features)
+        self.shape, self.dtype = (bags.n_instances, bags.n_features), np.dtype(dtype)
 
     def __getitem__(self, span: slice) -> Matrix:
         rows = self.bags.read_rows(*span.indices(self.shape[0])[:2])
         if sparse.issparse(rows) and not self.mean.any():
             return sparse.csr_array((rows.data / self.scale[rows.indices], rows.indices, rows.indptr), shape=rows.shape)
+        if self.dtype == np.float64:
+            return self._scaled(rows)
+        scaled, step = np.empty(rows.shape, np.float32), max(1, _VALUES_IN_CACHE // rows.shape[1])
+        for top in range(0, len(rows), step):
+            # A feature that hardly varied in training can scale a new value beyond the range of float32.
+            scaled[top : top + step] = self._scaled(rows[top : top + step]).clip(-_LARGEST_FLOAT32, _LARGEST_FLOAT32)
+        return scaled
+
+    def _scaled(self, rows: Matrix) -> np.ndarray:
         centred = rows - self.mean
         centred /= self.scale
         return centred

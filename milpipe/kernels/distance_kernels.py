@@ -6,14 +6,11 @@ import numpy as np
 
 from milpipe.kernels.base import BuiltInKernel
 from milpipe.kernels.compute.gaussian import gaussian
-from milpipe.kernels.compute.points import evenly_spaced
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.transport import TransportTable
 from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
-
-_SAMPLED_BAGS = 64
 
 
 class DistanceKernel(BuiltInKernel):
@@ -32,8 +29,7 @@ class DistanceKernel(BuiltInKernel):
         multiple = auto_multiple(self.bag_bandwidth, getattr(self, self.bag_bandwidth))
         if multiple is None:
             return kernel
-        sample = geometry.reference[evenly_spaced(len(geometry.reference), _SAMPLED_BAGS)]
-        distances = kernel.distances(Tile.square(geometry.among(kernel.layer(), sample), geometry.bags.sizes[sample]))
+        distances = kernel.distances(geometry.sample_tile(kernel.layer()))
         positive = distances[distances > 0]
         typical = float(np.median(positive)) if len(positive) else 0.0
         return kernel.replaced(**{self.bag_bandwidth: multiple * bandwidth_for(typical)})
@@ -55,15 +51,17 @@ class EMDKernel(DistanceKernel):
     """
 
     bag_bandwidth = "gamma"
+    dtype = "float64"  # For models that were saved without this parameter.
 
-    def __init__(self, gamma: float | str = "auto") -> None:
+    def __init__(self, gamma: float | str = "auto", *, dtype: str = "auto") -> None:
         self.gamma = gamma
+        self.dtype = dtype
 
     def search_space(self) -> dict[str, list[Any]]:
         return {"gamma": auto_window(range(-4, 4))}
 
     def layer(self) -> Layer:
-        return Layer(TransportTable())
+        return Layer(TransportTable(dtype=self.dtype))
 
     def distances(self, tile: Tile) -> np.ndarray:
         return tile.values
@@ -84,17 +82,21 @@ class Level2Kernel(DistanceKernel):
     instance_bandwidth = "gamma"
     bag_bandwidth = "gamma2"
     needs_diagonal = True
+    dtype = "float64"  # For models that were saved without this parameter.
 
-    def __init__(self, gamma: float | str = "auto", gamma2: float | str = "auto", *, device: str = "cpu") -> None:
+    def __init__(
+        self, gamma: float | str = "auto", gamma2: float | str = "auto", *, device: str = "cpu", dtype: str = "auto"
+    ) -> None:
         self.gamma = gamma
         self.gamma2 = gamma2
         self.device = device
+        self.dtype = dtype
 
     def search_space(self) -> dict[str, list[Any]]:
         return {"gamma": auto_window(range(-6, 5, 2)), "gamma2": auto_window(range(-4, 3, 2))}
 
     def layer(self) -> Layer:
-        return Layer(MeanTable(device=self.device), float(self.gamma))
+        return Layer(MeanTable(device=self.device, dtype=self.dtype), float(self.gamma))
 
     def distances(self, tile: Tile) -> np.ndarray:
         return tile.squared_distances()

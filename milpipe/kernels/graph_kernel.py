@@ -13,7 +13,7 @@ from milpipe.kernels.compute.edge_sums import edge_sums
 from milpipe.kernels.compute.graph_edges import Edges
 from milpipe.kernels.compute.points import Cloud
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.kernels.tables.base import Layer, Table
+from milpipe.kernels.tables.base import Layer, PairTable
 from milpipe.kernels.tables.geometry import Tile
 from milpipe.kernels.tables.means import MeanTable, Weighted
 from milpipe.parameters import check_positive, check_whole_number
@@ -22,14 +22,14 @@ MAX_EDGES = 1_000_000  # of all bags
 
 
 @dataclass(frozen=True)
-class GraphTable(Table):
+class GraphTable(PairTable):
     """The sum of the RBF kernel over pairs of nodes, with a layer per γ, plus its sum over pairs of edges."""
 
     edge_gamma: float
     max_edges: int
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[Weighted, Edges]:
-        nodes = Cloud.with_duplicates(bags, origin)
+        nodes = Cloud.with_duplicates(bags, origin, self.tolerance(bags))
         distinct = nodes.distinct()
         return Weighted(distinct, distinct.counts.astype(np.float64)), Edges.of(nodes, self.max_edges)
 
@@ -73,11 +73,15 @@ class GraphKernel(BuiltInKernel):
 
     instance_bandwidth = "gamma"
     needs_diagonal = True
+    dtype = "float64"  # For models that were saved without this parameter.
 
-    def __init__(self, gamma: float | str = "auto", edge_gamma: float = 1.0, *, max_edges: int = 500) -> None:
+    def __init__(
+        self, gamma: float | str = "auto", edge_gamma: float = 1.0, *, max_edges: int = 500, dtype: str = "auto"
+    ) -> None:
         self.gamma = gamma
         self.edge_gamma = edge_gamma
         self.max_edges = max_edges
+        self.dtype = dtype
 
     def search_space(self) -> dict[str, list[Any]]:
         return InstanceKernel("rbf").search_space() | {"edge_gamma": [1.0, 64.0]}
@@ -85,7 +89,7 @@ class GraphKernel(BuiltInKernel):
     def layer(self) -> Layer:
         check_positive("edge_gamma", self.edge_gamma)
         check_whole_number("max_edges", self.max_edges, least=0)
-        return Layer(GraphTable(float(self.edge_gamma), int(self.max_edges)), float(self.gamma))
+        return Layer(GraphTable(float(self.edge_gamma), int(self.max_edges), dtype=self.dtype), float(self.gamma))
 
     def finish(self, tile: Tile) -> np.ndarray:
         return tile.cosines()

@@ -35,6 +35,7 @@ class SetKernel(BuiltInKernel):
     """
 
     instance_bandwidth = "gamma"
+    dtype = "float64"  # For models that were saved without this parameter.
 
     def __init__(
         self,
@@ -46,6 +47,7 @@ class SetKernel(BuiltInKernel):
         degree: int = 3,
         coef0: float = 1.0,
         device: str = "cpu",
+        dtype: str = "auto",
     ) -> None:
         self.gamma = gamma
         self.instance_kernel = instance_kernel
@@ -54,6 +56,7 @@ class SetKernel(BuiltInKernel):
         self.degree = degree
         self.coef0 = coef0
         self.device = device
+        self.dtype = dtype
 
     @property
     def needs_diagonal(self) -> bool:
@@ -67,7 +70,7 @@ class SetKernel(BuiltInKernel):
             raise unknown_name("normalization", self.normalization, NORMALIZATIONS)
         kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, float(self.coef0))
         check_whole_number("p", self.p, least=1)
-        power, table = int(self.p), partial(MeanTable, device=self.device)
+        power, table = int(self.p), partial(MeanTable, device=self.device, dtype=self.dtype)
         if kernel.kind == "rbf":
             return Layer(table(), kernel.gamma * power)
         if kernel.kind == "poly":
@@ -96,13 +99,15 @@ class MiGraphKernel(BuiltInKernel):
     """
 
     instance_bandwidth = "gamma"
+    dtype = "float64"  # For models that were saved without this parameter.
 
-    def __init__(self, gamma: float | str = "auto", *, device: str = "cpu") -> None:
+    def __init__(self, gamma: float | str = "auto", *, device: str = "cpu", dtype: str = "auto") -> None:
         self.gamma = gamma
         self.device = device
+        self.dtype = dtype
 
     def search_space(self) -> dict[str, list[Any]]:
         return InstanceKernel("rbf").search_space()
 
     def layer(self) -> Layer:
-        return Layer(MeanTable(graph_weighted=True, device=self.device), float(self.gamma))
+        return Layer(MeanTable(graph_weighted=True, device=self.device, dtype=self.dtype), float(self.gamma))

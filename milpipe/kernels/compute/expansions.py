@@ -57,6 +57,7 @@ def gaussian_expansion(points: Points, support: Points, coef: np.ndarray, gamma:
     Each point is extended by two features, so that the product of two points is the logarithm of their kernel value and
     no distance is formed. float32 is used if it errs by at most `slack` on a sample that includes the outermost points.
     """
+    points, support = points.exact(), support.exact()
     rows, columns = _extended(points, gamma), _extended(support, gamma)
     rows[:, [-2, -1]] = rows[:, [-1, -2]]
     if slack and len(rows) > 16 * _PROBES:

@@ -18,7 +18,7 @@ from milpipe.compiled import compiled
 NEGLIGIBLE = 1e-130
 """Kernel values below this become zero."""
 
-RESTART_EVERY = CHAIN = 8
+RESTART_EVERY = 8
 """Squaring doubles the rounding error, so γ = 2ᵏ is a true exponential wherever this divides k.
 
 These places are fixed, so the values at one bandwidth do not depend on which others are computed with it.
@@ -91,7 +91,10 @@ def exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np
     for j in range(len(distances)):
         x = max(-gamma * distances[j], _LOWEST_EXPONENT)
         n = np.rint(x * LOG2_E)
-        value = _exponential(_SERIES, x - n * _LN2_HIGH - n * _LN2_LOW, n)
+        if isinstance(distances[j], np.float32):  # Such distances are no more accurate than a short series.
+            value = _exponential(_SERIES[:7], x - n * _LN2_HIGH, n)
+        else:
+            value = _exponential(_SERIES, x - n * _LN2_HIGH - n * _LN2_LOW, n)
         out[j] = 0.0 if value < negligible else value
 
 

@@ -24,7 +24,8 @@ class Edges(NamedTuple):
     @classmethod
     def of(cls, nodes: Cloud, max_edges: int) -> "Edges":
         """Join the nodes that are closer than their bag's mean distance, shortest edges first."""
-        pairs = Pairwise(nodes.points, nodes.points)
+        points = nodes.points.exact()  # Rounding must not decide which edges there are.
+        pairs = Pairwise(points, points)
         found = [_short_edges(pairs, nodes, *run, max_edges) for run in bag_runs(nodes.offsets, RUN)]
         lengths, ends = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
         weights = 1 / np.where(lengths > 0, lengths, 1.0)

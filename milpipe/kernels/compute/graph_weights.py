@@ -18,8 +18,8 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
 
     An instance always counts itself.
     """
-    pairs = Pairwise(cloud.points, cloud.points)
-    counts = cloud.counts.astype(np.float64)
+    points = cloud.points.exact()  # Rounding must not carry a distance across the threshold.
+    pairs, counts = Pairwise(points, points), cloud.counts.astype(np.float64)
 
     def neighbours_in(run: tuple[int, int]) -> np.ndarray:
         offsets = cloud.offsets[run[0] : run[1] + 1]

@@ -71,7 +71,9 @@ class StreamedRows(RowCache):
         scores = np.zeros(len(self._points))
         scored, support = np.flatnonzero(np.bincount(mixes.indices)), np.flatnonzero(coef)
         if len(scored) and len(support):
-            scores[scored] = self._kernel.expansion(self._some(scored), self._some(support), coef[support], slack)
+            scores[scored] = self._kernel.expansion(
+                self._points.at(scored), self._points.at(support), coef[support], slack
+            )
         products[missing] += mixes @ scores
         return products
 
@@ -86,9 +88,6 @@ class StreamedRows(RowCache):
     def _by_presence(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.flatnonzero(self.slot[points] >= 0), np.flatnonzero(self.slot[points] < 0)
 
-    def _some(self, members: np.ndarray) -> Points:
-        return Points(self._points.matrix[members])
-
     def _fill_by_blocks(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
         everything, (held, missing) = np.arange(len(self.slot)), self._by_presence(np.arange(len(self.slot)))
         block = np.zeros((len(points), len(everything)))
@@ -100,7 +99,7 @@ class StreamedRows(RowCache):
         """Return each of `points` as the bag of its members, or as an empty bag if it is not at one of `places`."""
         mixes, sizes = self._mixes[points[places]], np.zeros(len(points), np.int64)
         sizes[places] = self._sizes[points[places]]
-        cloud = Cloud(self._some(mixes.indices), np.ones(mixes.nnz, np.int64), offsets_from_sizes(sizes))
+        cloud = Cloud(self._points.at(mixes.indices), np.ones(mixes.nnz, np.int64), offsets_from_sizes(sizes))
         return Weighted(cloud, weight * mixes.data)
 
     def _add_computed(self, total: np.ndarray, rows: Weighted, columns: Weighted) -> None:

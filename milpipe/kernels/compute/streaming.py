@@ -1,30 +1,33 @@
-"""One pass over bags of any size, with a block of rows in memory at a time."""
+"""One pass over bags of any size, with one block of their instances in memory at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.kernels.compute.points import Cloud, Points, Weighted, bag_runs
+from milpipe.kernels.compute.tiles import spans
+from milpipe.memory import BLOCK_VALUES, rows_per_block
 from milpipe.threads import map_tiles
 
-BIG_BAG = 1024  # instances
-_VALUES_PER_BLOCK = 2**22
+BIG_BAG = 1024
+"""A bag with more instances is read in blocks of its own, and multiplied in float32."""
+
+_BIG_BAG_TOLERANCE = 1e-4  # Of one squared distance. Such errors average out over the bag.
 _MOST_ROWS = 2**14
-_SECONDS_PER_VALUE = 6e-9  # read from disk, checked and centred
-_SECONDS_PER_MULTIPLY_ADD = 3e-11
+_SECONDS_PER_VALUE = 6e-9  # To read it from disk, check it and centre it.
+_SECONDS_PER_MULTIPLY_ADD = 3e-11  # In float32.
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Neighbouring small bags, or one big bag.
+    """The consecutive bags `bags[span]`: several small ones, which make one block in float64, or one big one.
 
-    Small bags share one block in float64. A big bag has blocks of its own, which are multiplied in float32. So
-    either way a bag's values do not depend on its neighbours.
+    Either way, a bag's values do not depend on its neighbours.
     """
 
     bags: Bags
@@ -36,25 +39,24 @@ class Run:
         return self.bags.offsets[self.span.start : self.span.stop + 1]
 
     def blocks(self) -> Iterator[Weighted]:
-        """Each has rows of all the run's bags, weighted by 1 / (the size of the whole bag)."""
+        """Yield blocks of the instances, each weighted by 1 / (the size of its whole bag)."""
         first, last, sizes = self.offsets[0], self.offsets[-1], np.diff(self.offsets)
-        step = min(_MOST_ROWS, max(BIG_BAG, _VALUES_PER_BLOCK // self.bags.n_features))
-        for top in range(first, last, step):
-            points = Points.of(self.bags.read_rows(top, min(top + step, last)), self.origin)
-            points = replace(points, single=bool(last - first > BIG_BAG))
-            cloud = Cloud(points, np.ones(len(points), np.int64), np.clip(self.offsets - top, 0, len(points)))
+        tolerance = _BIG_BAG_TOLERANCE if last - first > BIG_BAG else 0.0
+        for rows in spans(first, last, min(_MOST_ROWS, max(BIG_BAG, rows_per_block(self.bags.n_features)))):
+            points = Points.of(self.bags.read_rows(rows.start, rows.stop), self.origin, tolerance)
+            cloud = Cloud(points, np.ones(len(points), np.int64), np.clip(self.offsets - rows.start, 0, len(points)))
             yield Weighted(cloud, 1 / sizes[cloud.owners])
 
 
 def map_runs(work: Callable[[Run], Result], bags: Bags, origin: np.ndarray | None) -> Iterator[tuple[slice, Result]]:
-    """Each run's bags, with what `work` makes of them."""
-    is_wide = bags.n_features * BIG_BAG > _VALUES_PER_BLOCK // 2 and not bags.is_sparse
-    most_rows = BIG_BAG // 4 if is_wide else BIG_BAG  # the allocator reuses small blocks, and maps large ones afresh
+    """Cut the bags into runs, and yield the positions of each run's bags with what `work` returns for it."""
+    is_wide = bags.n_features * BIG_BAG > BLOCK_VALUES // 2 and not bags.is_sparse
+    most_rows = BIG_BAG // 4 if is_wide else BIG_BAG  # malloc reuses small blocks, but maps large ones afresh.
     runs = [Run(bags, slice(start, stop), origin) for start, stop in bag_runs(bags.offsets, most_rows)]
     return ((run.span, result) for run, result in zip(runs, map_tiles(work, runs), strict=True))
 
 
 def pass_seconds(sizes: np.ndarray, n_features: float, n_vectors: int) -> float:
-    """A rough cost of reading the bags and multiplying every instance with `n_vectors` vectors."""
-    in_float32 = sizes.sum() + sizes[sizes <= BIG_BAG].sum()
-    return float(n_features * (sizes.sum() * _SECONDS_PER_VALUE + in_float32 * n_vectors * _SECONDS_PER_MULTIPLY_ADD))
+    """Estimate the time for reading the bags and multiplying every instance with `n_vectors` vectors."""
+    work = sizes.sum() + sizes[sizes <= BIG_BAG].sum()  # Small bags are in float64, and so count twice.
+    return float(n_features * (sizes.sum() * _SECONDS_PER_VALUE + work * n_vectors * _SECONDS_PER_MULTIPLY_ADD))

@@ -8,12 +8,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.errors import unknown_name
 from milpipe.kernels.compute.points import bag_runs
 from milpipe.kernels.cuda.device import check_device, has_gpu
 from milpipe.versions import TABLES_VERSION
 
 # Rough single-core costs, for time estimates and tile sizes. They are constants so that tiles depend on the data alone.
 SECONDS_PER_MULTIPLY_ADD = 8e-11
+
+DTYPES = ("auto", "float64")
+_FLOAT32_TOLERANCE = 1e-5
+_FEWEST_FEATURES = 16  # With fewer, products in float32 save no time.
 
 
 class Table(ABC):
@@ -74,12 +79,35 @@ class Table(ABC):
 
 
 @dataclass(frozen=True)
-class DeviceTable(Table):
+class PairTable(Table):
+    """A table that compares every instance with every other, so that its products are worth taking in float32.
+
+    With `dtype="auto"` they are, for dense float32 bags on the CPU. The values are float64 in any case.
+    """
+
+    dtype: str = field(default="float64", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise unknown_name("dtype", self.dtype, DTYPES)
+
+    def identity(self) -> str:
+        return super().identity() + ("" if self.dtype == "float64" else " in the precision of the bags")
+
+    def tolerance(self, bags: Bags) -> float:
+        """Return the `Points.tolerance` of these bags."""
+        is_narrow = bags.instances.dtype in (np.float16, np.float32)
+        return _FLOAT32_TOLERANCE if self.dtype == "auto" and is_narrow and bags.n_features >= _FEWEST_FEATURES else 0.0
+
+
+@dataclass(frozen=True)
+class DeviceTable(PairTable):
     """A table that can be computed on a GPU."""
 
     device: str = field(default="cpu", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_device(self.device)
 
     def identity(self) -> str:

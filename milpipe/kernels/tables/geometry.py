@@ -165,10 +165,3 @@ class Geometry:
 
     def _sampled_positions(self) -> np.ndarray:
         return self.train[evenly_spaced(len(self.train), _SAMPLED_BAGS)]
-
-    @property
-    def reference(self) -> np.ndarray:
-        return self.train
-
-    def among(self, layer: Layer, positions: np.ndarray) -> np.ndarray:
-        return self.sample_tile(layer).values

@@ -38,9 +38,9 @@ class MeanTable(DeviceTable):
             gpu = on_gpu()
             if self.kind != "linear":  # which is one product per pair of bags, and not worth sending
                 return OnHost.of(bags, origin, gpu.neighbour_weights(bags, origin) if self.graph_weighted else None)
-        cloud = Cloud.of(bags, origin)
-        if self.kind == "linear":  # the mean of products is the product of means
-            return Weighted.singly(Points.of(cloud.means(), None))
+        if self.kind == "linear":  # The mean of the products is the product of the means.
+            return Weighted.singly(Points.of(Cloud.of(bags, None).means(), None))
+        cloud = Cloud.of(bags, origin, self.tolerance(bags))
         return Weighted(cloud, cloud.normalised(graph_weights(cloud) if self.graph_weighted else cloud.counts))
 
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:

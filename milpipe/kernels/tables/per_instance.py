@@ -26,7 +26,9 @@ class InstanceTable(DeviceTable):
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud | OnHost:
         """Duplicates stay, since each has its column."""
-        return OnHost.of(bags, origin) if self.device == "cuda" else Cloud.with_duplicates(bags, origin)
+        if self.device == "cuda":
+            return OnHost.of(bags, origin)
+        return Cloud.with_duplicates(bags, origin, self.tolerance(bags))
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
         if len(row_sizes) * column_sizes.sum() > MAX_ENTRIES:

@@ -10,18 +10,18 @@ from milpipe.errors import InputError
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
 from milpipe.kernels.compute.tiles import TILE, Reducer, Strip, reduce_tiles
-from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Table
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, PairTable
 from milpipe.solvers.transport import Workspace, transport_costs, workspace
 
 MAX_BAG_SIZE = 10_000  # a pair of such bags takes 2.4 GB
 
 
 @dataclass(frozen=True)
-class TransportTable(Table):
+class TransportTable(PairTable):
     """The least mean Euclidean distance over which one bag's unit of mass can be moved onto the other's."""
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud:
-        return Cloud.of(bags, origin)
+        return Cloud.of(bags, origin, self.tolerance(bags))
 
     def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
         costs = _TransportCosts(rows, columns)
@@ -69,5 +69,5 @@ class _TransportCosts(Reducer):
         row_side = self.rows.offsets_at(strip.rows), self.rows.counts[strip.rows]
         column_side = self.columns.offsets_at(columns), self.columns.counts[columns]
         is_diagonal = self.columns is self.rows and columns == strip.rows
-        costs = transport_costs(tile, *row_side, *column_side, is_diagonal, partial)
+        costs = transport_costs(tile.astype(np.float64, copy=False), *row_side, *column_side, is_diagonal, partial)
         self.table[self.rows.bags_at(strip.rows), self.columns.bags_at(columns)] = costs

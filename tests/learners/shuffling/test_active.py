@@ -72,7 +72,7 @@ def test_methods_share_their_start_and_their_random_queries(task, context_of):
 
 def test_steps_reuse_the_folds_table_and_keep_the_methods_own_values(task, context_of, monkeypatch):
     context = context_of(*task(n_bags=40), SPLIT.train)
-    context.geometry.prefetch(MeanTable(), [0.25])
+    context.geometry.prefetch(MeanTable(dtype="auto"), [0.25])
     monkeypatch.setattr(MeanTable, "compute", None)
     last = steps_of("NSK+SMILe100%", context, params=FIXED | {"random_state": 1})[-1]
     assert last.params["random_state"] != 1
