@@ -100,7 +100,7 @@ class _ScaledRows:
         scaled, step = np.empty(rows.shape, np.float32), max(1, _VALUES_IN_CACHE // rows.shape[1])
         for top in range(0, len(rows), step):
             # A feature that hardly varied in training can scale a new value beyond the range of float32.
-            scaled[top : top + step] = self._scaled(rows[top : top + step]).clip(-_LARGEST_FLOAT32, _LARGEST_FLOAT32)
+            self._scaled(rows[top : top + step]).clip(-_LARGEST_FLOAT32, _LARGEST_FLOAT32, out=scaled[top : top + step])
         return scaled
 
     def _scaled(self, rows: Matrix) -> np.ndarray:

@@ -15,13 +15,13 @@ from milpipe.solvers.box_union import LARGEST_COORDINATE, log_box_count
 from milpipe.threads import map_tiles
 
 LEVELS = 1000
-MAX_BAG_SIZE = 5_000  # a pair of such bags takes 400 MB
+MAX_BAG_SIZE = 5_000  # A pair of such bags takes 400 MB.
 MAX_BAGS = 5_000
-MAX_VALUES = 500_000_000  # instances × features, at two bytes each
+MAX_VALUES = 500_000_000  # Instances × features, at two bytes each.
 
 
 class GridBag(NamedTuple):
-    """A bag's distinct grid points, sorted; a seed that depends on them alone; and ln of the boxes that meet them."""
+    """A bag on the grid: its distinct points in sorted order, their hash, and the log of the boxes that meet them."""
 
     points: np.ndarray
     key: int
@@ -45,7 +45,7 @@ class BoxCounter:
 
     @classmethod
     def spanning(cls, bags: Bags, step: float | None, epsilon: float, delta: float, seed: int) -> "BoxCounter":
-        """On the range of `bags`, less constant features. Without a `step`, each range is cut into `LEVELS`."""
+        """Return a counter on the ranges of the features that vary. Without a `step`, each has `LEVELS` steps."""
         whole = Bags(bags.instances, [0, bags.n_instances])
         low, high = as_dense(pooled(whole, ("min", "max"))).reshape(2, -1)
         features = np.flatnonzero(high > low)
@@ -65,7 +65,7 @@ class BoxCounter:
         return cls(features, low[features], steps, top.astype(np.int16), epsilon, delta, seed)
 
     def place(self, bags: Bags) -> list[GridBag]:
-        """The bags on the grid. A value beyond its range moves to the edge."""
+        """Return the bags on the grid. A value beyond its range moves to the edge."""
         if bags.sizes.max() > MAX_BAG_SIZE:
             raise InputError(
                 f"Box takes bags of at most {MAX_BAG_SIZE:,} instances, and bag '{bags.ids[bags.sizes.argmax()]}' has "
@@ -83,7 +83,7 @@ class BoxCounter:
         return placed
 
     def log_shared(self, one: GridBag, other: GridBag) -> float:
-        """ln of the number of boxes that meet both bags."""
+        """Return the log of the number of boxes that meet both bags."""
         if one.key == other.key:
             return one.log_count
         one, other = (one, other) if one.key < other.key else (other, one)
@@ -91,7 +91,7 @@ class BoxCounter:
         return min(count, one.log_count, other.log_count)
 
     def log_ratios(self, rows: Sequence[GridBag], columns: Sequence[GridBag]) -> np.ndarray:
-        """ln of (the boxes that meet both bags / those that meet either), for each row and column."""
+        """Return the log of (the boxes that meet both bags / those that meet either), for each row and column."""
         symmetric = columns is rows
         shared = np.empty((len(rows), len(columns)))
 

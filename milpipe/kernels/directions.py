@@ -10,7 +10,7 @@ from milpipe.parameters import check_whole_number
 
 MAX_ENTRIES = 2**26  # 512 MB
 
-_ROUNDER = 1.5 * 2.0**52  # adding it rounds to the nearest integer
+_ROUNDER = 1.5 * 2.0**52  # Adding and subtracting it rounds to the nearest integer.
 _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(7))
 _COSINE = tuple((-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(8))
 
@@ -30,11 +30,11 @@ def check_size(n_features: int, count: int) -> None:
 
 
 def random_directions(n_features: int, count: int, random: np.random.RandomState) -> np.ndarray:
-    """Unit columns, each uniform on the sphere. They are orthogonal in groups, which lowers the variance of means."""
+    """Return unit columns, each uniform on the sphere. They are orthogonal in groups, which lowers the variance."""
     check_size(n_features, count)
     per_group = min(n_features, count)
     groups, triangles = np.linalg.qr(random.standard_normal((-(-count // per_group), n_features, per_group)))
-    groups *= np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None]  # LAPACK's choice of signs is not random
+    groups *= np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None]  # LAPACK's choice of signs is not random.
     return np.ascontiguousarray(np.hstack(list(groups))[:, :count])
 
 
@@ -44,7 +44,8 @@ def add_waves(
 ) -> None:
     """Add wᵢ cos(2π turns[layer] projections[i]) to the first half of `out[layer, bags[i]]`, and the sine to the rest.
 
-    The C library's sine is a call per element. This one vectorises, and is good to about 2e-9.
+    The C library's sine is a call per element. These Taylor series in the half angle vectorise, and are good to
+    about 2e-9.
     """
     width = projections.shape[1]
     s, c = _SINE, _COSINE

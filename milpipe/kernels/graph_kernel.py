@@ -18,7 +18,7 @@ from milpipe.kernels.tables.geometry import Tile
 from milpipe.kernels.tables.means import MeanTable, Weighted
 from milpipe.parameters import check_positive, check_whole_number
 
-MAX_EDGES = 1_000_000  # of all bags
+MAX_EDGES = 1_000_000  # In all training bags together.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class GraphTable(PairTable):
         return MeanTable().seconds(row_sizes, column_sizes, n_features, n_layers) + float(of_edges)
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
-        n_edges = int(self._edges(column_sizes).sum())  # the training side: any number of bags may be scored
+        n_edges = int(self._edges(column_sizes).sum())  # Only training is limited: any number of bags may be scored.
         if n_edges > MAX_EDGES:
             raise InputError(
                 f"MIGraph takes at most {MAX_EDGES:,} edges, and these bags have about {n_edges:,}. "
@@ -51,24 +51,41 @@ class GraphTable(PairTable):
             )
 
     def _edges(self, sizes: np.ndarray) -> np.ndarray:
-        """About half of a bag's distances are below their mean."""
+        """Estimate each bag's edges: about half of its distances are below their mean."""
         return np.minimum(sizes * (sizes - 1) // 4, self.max_edges)
 
 
 class GraphKernel(BuiltInKernel):
-    """MIGraph (Zhou, Sun and Li 2009): RBF set kernels over nodes and over edges, added and normalised.
+    """The MIGraph kernel: RBF set kernels over the nodes and over the edges of two graphs, added and normalised.
 
-    A bag's graph joins the instances that are closer than the bag's mean distance. An edge is described by the degree
-    of each end, and by its share of the reciprocal edge lengths there. It counts half in each direction.
+    A bag's graph joins the instances that are closer than the bag's mean distance [1]_. An edge is described by the
+    degree of each end, and by its share of the reciprocal edge lengths there. It counts half in each direction.
 
     Parameters
     ----------
     gamma : float or str, default "auto"
-        The γ between instances, as for `SetKernel`.
+        The γ of the instance kernel. "auto" is the power of two nearest to 1 / (the sum of the features' variances
+        over the training instances), and "auto*4" and "auto/4" are multiples of it.
     edge_gamma : float, default 1.0
-        The γ between edges.
+        The γ of the RBF kernel between edges.
     max_edges : int, default 500
-        A bag with more edges keeps its shortest.
+        A bag with more edges keeps only its shortest.
+    dtype : {"auto", "float64"}, default "auto"
+        With "auto", the CPU multiplies dense float32 and float16 bags in float32, which is up to twice as fast and
+        agrees with float64 to within 1e-5. The kernel's values are float64 in any case.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou, Y.-Y. Sun and Y.-F. Li. Multi-instance learning by treating instances as non-i.i.d. samples.
+       ICML, 2009.
+
+    Examples
+    --------
+    >>> from milpipe.kernels import GraphKernel
+    >>> bags = [[[0], [1], [10]], [[0], [2], [3]]]
+    >>> GraphKernel(gamma=0.5)(bags).round(3)
+    array([[1.   , 0.652],
+           [0.652, 1.   ]])
     """
 
     instance_bandwidth = "gamma"

@@ -16,7 +16,7 @@ KINDS = ("rbf", "linear", "poly")
 
 @dataclass(frozen=True)
 class InstanceKernel:
-    """exp(−γ‖x − y‖²), x·y, or (γ x·y + coef0)^degree."""
+    """The kernel exp(−γ‖x − y‖²), x·y or (γ x·y + coef0)^degree, for the kinds "rbf", "linear" and "poly"."""
 
     kind: str
     gamma: float = 1.0
@@ -36,33 +36,35 @@ class InstanceKernel:
 
     @property
     def uses_distances(self) -> bool:
-        """If so, the origin is ours to choose."""
+        """Whether it depends on distances alone, so that the instances may be measured from any origin."""
         return self.kind == "rbf"
 
     def raw(self, pairs: Pairwise, rows: Rows, columns: slice) -> np.ndarray:
-        """The part of a tile that does not depend on γ."""
+        """Return the part of a tile that does not depend on γ: squared distances, or else inner products."""
         return pairs.squared_distances(rows, columns) if self.uses_distances else pairs.products(rows, columns)
 
     def from_raw(self, raw: np.ndarray) -> np.ndarray:
+        """Return the kernel's values from those of `raw`."""
         if self.kind == "rbf":
             return gaussian(raw, self.gamma)
         if self.kind == "linear":
             return raw
         base = self.gamma * raw + self.coef0
         power = base.copy()
-        for _ in range(self.degree - 1):  # several times faster than pow
+        for _ in range(self.degree - 1):  # This is several times faster than `**`.
             power *= base
         return power
 
     def tile(self, pairs: Pairwise, rows: Rows, columns: slice) -> np.ndarray:
+        """Return the kernel between the two sides of `pairs`, at these rows and columns."""
         return self.from_raw(self.raw(pairs, rows, columns))
 
     def diagonal(self, points: Points) -> np.ndarray:
-        """k(x, x) for each of `points`."""
+        """Return k(x, x) for each of `points`."""
         return np.ones(len(points)) if self.uses_distances else self.from_raw(points.squared_norms)
 
     def expansion(self, points: Points, support: Points, coef: np.ndarray, slack: float = 0.0) -> np.ndarray:
-        """Σ coefᵢ k(supportᵢ, x) for each of `points`, and each column of `coef`, to within about `slack`."""
+        """Return Σ coefᵢ k(supportᵢ, x) for each of `points`, and each column of `coef`, to within about `slack`."""
         if self.kind == "linear":
             return np.asarray(points.matrix @ (support.matrix.T @ coef))
         if self.kind == "rbf" and coef.ndim == 1 and suits_extended_products(points, support, self.gamma, slack):

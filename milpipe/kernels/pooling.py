@@ -16,13 +16,14 @@ from milpipe.kernels.distance_kernels import DistanceKernel
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table
 from milpipe.kernels.tables.geometry import Tile
+from milpipe.memory import rows_per_block
 from milpipe.parameters import auto_window
 
 _REDUCTIONS: dict[str, np.ufunc] = {"mean": np.add, "min": np.minimum, "max": np.maximum}
-_VALUES_PER_BLOCK = 2**22
 
 
 def statistic_names(statistics: str | Sequence[str]) -> list[str]:
+    """Return the names as a list, after checking them."""
     names = [statistics] if isinstance(statistics, str) else statistics
     if not isinstance(names, list | tuple) or not names:
         raise InputError(f"statistics must be 'mean', 'min', 'max' or a list of them; got {statistics!r}.")
@@ -33,13 +34,13 @@ def statistic_names(statistics: str | Sequence[str]) -> list[str]:
 
 
 def pooled(bags: Bags, statistics: str | Sequence[str]) -> Matrix:
-    """A row per bag: all features under the first statistic, then under the next. Sparse bags give a sparse matrix."""
+    """Return a row per bag: the first statistic of all features, then the next. It is sparse for sparse bags."""
     names = statistic_names(statistics)
     if bags.is_sparse:
         return _pool_sparse(bags.load(), names)
     found = np.empty((len(bags), len(_REDUCTIONS), bags.n_features))
-    for start, stop in bag_runs(bags.offsets, _VALUES_PER_BLOCK // bags.n_features):
-        rows = np.require(bags.read_rows(*bags.offsets[[start, stop]]), np.float64, ["C", "W"])
+    for start, stop in bag_runs(bags.offsets, rows_per_block(bags.n_features)):
+        rows = np.require(bags.read_rows(*bags.offsets[[start, stop]]), requirements=["C", "W"])
         _pool_dense(rows, bags.offsets[start : stop + 1] - bags.offsets[start], found[start:stop])
     order = [list(_REDUCTIONS).index(name) for name in names]
     return (found if order == [0, 1, 2] else found.take(order, axis=1)).reshape(len(bags), -1)
@@ -47,7 +48,7 @@ def pooled(bags: Bags, statistics: str | Sequence[str]) -> Matrix:
 
 @compiled
 def _pool_dense(rows: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    """`out[bag]` gets the means, the minima and the maxima."""
+    """Write each bag's means, minima and maxima to `out[bag]`."""
     for bag in range(len(out)):
         means, lows, highs, first = out[bag, 0], out[bag, 1], out[bag, 2], rows[offsets[bag]]
         for j in range(len(first)):
@@ -62,7 +63,7 @@ def _pool_dense(rows: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
 
 
 def _pool_sparse(bags: Bags, names: list[str]) -> Matrix:
-    entries = bags.instances.tocsc().tocoo()  # by feature, and then by bag
+    entries = bags.instances.tocsc().tocoo()  # Sorted by feature, and then by bag.
     owners = bags.owners[entries.row]
     starts = np.flatnonzero(np.diff(entries.col, prepend=-1) | np.diff(owners, prepend=-1))
     sizes, parts = bags.sizes[owners[starts]], []
@@ -72,7 +73,7 @@ def _pool_sparse(bags: Bags, names: list[str]) -> Matrix:
         parts.append(values / sizes if name == "mean" else np.where(has_zero, _REDUCTIONS[name](values, 0.0), values))
     columns = entries.col[starts] + bags.n_features * np.arange(len(names))[:, None]
     shape = len(bags), len(names) * bags.n_features
-    index = np.int32 if shape[1] < 2**31 else np.int64  # scikit-learn wants 32 bits
+    index = np.int32 if shape[1] < 2**31 else np.int64  # scikit-learn wants 32 bits.
     places = np.tile(owners[starts], len(names)).astype(index), columns.ravel().astype(index)
     matrix = sparse.csr_array((np.concatenate(parts), places), shape=shape)
     matrix.eliminate_zeros()
@@ -101,16 +102,33 @@ class MinimaxTable(Table):
 
 
 class MinimaxKernel(DistanceKernel):
-    """The statistic kernel of Gärtner, Flach, Kowalczyk and Smola (2002), on each feature's minimum and maximum.
+    """The statistic kernel: a kernel between vectors that hold each feature's minimum and maximum over a bag.
+
+    It was proposed in [1]_, and reads each instance only once.
 
     Parameters
     ----------
     gamma : float or str, default "auto"
-        "auto" is the power of two nearest to 1 / (the median squared distance among up to 64 training bags' vectors).
+        "auto" is the power of two nearest to 1 / (the median squared distance among up to 64 training bags' vectors),
+        and "auto*4" and "auto/4" are multiples of it.
     vector_kernel : {"rbf", "linear", "poly"}, default "rbf"
-        exp(−γ‖s − t‖²), s·t, or (γ s·t + coef0)^degree.
+        Whether the kernel between vectors is exp(−γ‖s − t‖²), s·t, or (γ s·t + coef0)^degree.
     degree : int, default 3
+        The degree of the "poly" kernel.
     coef0 : float, default 1.0
+        The constant of the "poly" kernel.
+
+    References
+    ----------
+    .. [1] T. Gärtner, P. A. Flach, A. Kowalczyk and A. J. Smola. Multi-instance kernels. ICML, 2002.
+
+    Examples
+    --------
+    >>> from milpipe.kernels import MinimaxKernel
+    >>> bags = [[[0], [1]], [[0], [2]]]
+    >>> MinimaxKernel(vector_kernel="linear")(bags).round(3)
+    array([[1., 2.],
+           [2., 4.]])
     """
 
     bag_bandwidth = "gamma"

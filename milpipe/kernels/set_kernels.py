@@ -17,21 +17,42 @@ NORMALIZATIONS = ("averaging", "featurespace", "none")
 
 
 class SetKernel(BuiltInKernel):
-    """The set kernel of Gärtner, Flach, Kowalczyk and Smola (2002): Σₐ Σ_b k(a, b)^p / (g(A) g(B)).
+    """The set kernel: an instance kernel k, summed over all pairs of instances of two bags.
+
+    Its value is Σₐ Σ_b k(a, b)^p / (g(A) g(B)), where g normalises each bag [1]_.
 
     Parameters
     ----------
     gamma : float or str, default "auto"
-        The instance kernel's γ. "auto" is the power of two nearest to 1 / (the sum of the features' variances).
+        The γ of the instance kernel. "auto" is the power of two nearest to 1 / (the sum of the features' variances
+        over the training instances), and "auto*4" and "auto/4" are multiples of it.
     instance_kernel : {"rbf", "linear", "poly"}, default "rbf"
-        k is exp(−γ‖a − b‖²), a·b, or (γ a·b + coef0)^degree.
+        Whether k is exp(−γ‖a − b‖²), a·b, or (γ a·b + coef0)^degree.
     normalization : {"averaging", "featurespace", "none"}, default "averaging"
-        g is the bag's size (the normalised set kernel, NSK), the root of the bag's sum with itself, or 1.
+        Whether g is the bag's size (the normalised set kernel, NSK), the root of the bag's sum with itself, or 1.
     p : int, default 1
-        The power of the MI kernel. For "rbf" it only multiplies γ.
+        The power of k, as in the MI kernel. For "rbf" it only multiplies γ.
     degree : int, default 3
+        The degree of the "poly" kernel.
     coef0 : float, default 1.0
+        The constant of the "poly" kernel.
     device : {"cpu", "cuda"}, default "cpu"
+        Where the pairs of instances are compared. "cuda" needs an NVIDIA GPU and the `cuda` extra.
+    dtype : {"auto", "float64"}, default "auto"
+        With "auto", the CPU multiplies dense float32 and float16 bags in float32, which is up to twice as fast and
+        agrees with float64 to within 1e-5. The kernel's values are float64 in any case.
+
+    References
+    ----------
+    .. [1] T. Gärtner, P. A. Flach, A. Kowalczyk and A. J. Smola. Multi-instance kernels. ICML, 2002.
+
+    Examples
+    --------
+    >>> from milpipe.kernels import SetKernel
+    >>> bags = [[[0], [1]], [[0], [2]]]
+    >>> SetKernel(gamma=0.5)(bags).round(3)
+    array([[0.803, 0.587],
+           [0.587, 0.568]])
     """
 
     instance_bandwidth = "gamma"
@@ -86,16 +107,34 @@ class SetKernel(BuiltInKernel):
 
 
 class MiGraphKernel(BuiltInKernel):
-    """miGraph (Zhou, Sun and Li 2009): a set kernel that gives a clique of similar instances the weight of one.
+    """The miGraph kernel: a set kernel that gives a clique of similar instances the weight of one.
 
-    An instance's weight is 1 / (the number of its bag's instances, itself included, that are closer to it than the
-    bag's mean distance). Weights are scaled to sum to 1, and the kernel is Σₐ Σ_b uₐ u_b exp(−γ‖a − b‖²).
+    An instance's weight u is 1 / (the number of its bag's instances, itself included, that are closer to it than the
+    bag's mean distance). A bag's weights are scaled to sum to 1, and the kernel is Σₐ Σ_b uₐ u_b exp(−γ‖a − b‖²) [1]_.
 
     Parameters
     ----------
     gamma : float or str, default "auto"
-        As for `SetKernel`.
+        The γ of the instance kernel. "auto" is the power of two nearest to 1 / (the sum of the features' variances
+        over the training instances), and "auto*4" and "auto/4" are multiples of it.
     device : {"cpu", "cuda"}, default "cpu"
+        Where the pairs of instances are compared. "cuda" needs an NVIDIA GPU and the `cuda` extra.
+    dtype : {"auto", "float64"}, default "auto"
+        With "auto", the CPU multiplies dense float32 and float16 bags in float32, which is up to twice as fast and
+        agrees with float64 to within 1e-5. The kernel's values are float64 in any case.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou, Y.-Y. Sun and Y.-F. Li. Multi-instance learning by treating instances as non-i.i.d. samples.
+       ICML, 2009.
+
+    Examples
+    --------
+    >>> from milpipe.kernels import MiGraphKernel
+    >>> bags = [[[0], [1], [10]], [[0], [2], [3]]]
+    >>> MiGraphKernel(gamma=0.5)(bags).round(3)
+    array([[0.451, 0.256],
+           [0.256, 0.487]])
     """
 
     instance_bandwidth = "gamma"

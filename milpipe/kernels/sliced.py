@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,12 @@ from milpipe.kernels.directions import check_seed, random_directions
 from milpipe.kernels.distance_kernels import DistanceKernel
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table
 from milpipe.kernels.tables.geometry import Tile
+from milpipe.memory import BLOCK_VALUES
 from milpipe.parameters import auto_window, check_whole_number
 
 MAX_WIDTH = 2**16
-_HELD_PROJECTIONS = 2**25  # a bag with more is read once for each group of directions
-_NETWORK_ROWS = 128  # larger bags are sorted faster one direction at a time
+_HELD_PROJECTIONS = 8 * BLOCK_VALUES  # A bag with more is read once for each group of directions.
+_NETWORK_ROWS = 128  # Up to this size, a bag is sorted by a sorting network, and beyond it by NumPy.
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,25 @@ class SlicedMap:
         return self.n_directions * self.n_quantiles
 
     def directions(self, n_features: int) -> np.ndarray:
-        return _directions(n_features, self.n_directions, self.seed)
+        """Return the directions as columns. A model stores only their seed, so they are drawn again and kept."""
+        if n_features not in self._drawn:
+            draw = _small_directions if n_features * self.n_directions <= BLOCK_VALUES else _directions
+            self._drawn[n_features] = draw(n_features, self.n_directions, self.seed)
+        return self._drawn[n_features]
+
+    @cached_property
+    def _drawn(self) -> dict[int, np.ndarray]:
+        return {}
 
     def embed(self, bags: Bags, origin: np.ndarray | None = None) -> np.ndarray:
-        """Of shape (bags, width). Vectors can be compared if they have the same `origin`."""
+        """Return the vectors, of shape (bags, width). They can be compared if they have the same `origin`."""
         directions, vectors = self.directions(bags.n_features), np.empty((len(bags), self.width))
         for span, rows in map_runs(lambda run: self._vectors(run, directions), bags, origin):
             vectors[span] = rows
         return vectors
 
     def seconds(self, sizes: np.ndarray, n_features: float) -> float:
-        """A rough cost of `embed` on one core."""
+        """Estimate the time of `embed` on one core."""
         sorting = sizes.sum() * self.n_directions * 1.5e-8 + len(sizes) * self.width * 1e-8
         return pass_seconds(sizes, n_features, self.n_directions) + float(sorting)
 
@@ -71,23 +80,24 @@ class SlicedMap:
             projections = np.concatenate([block.cloud.points.projected(some) for block in run.blocks()])
             for bag in np.flatnonzero(sizes > _NETWORK_ROWS):
                 projections[offsets[bag] : offsets[bag + 1]].sort(axis=0)
-            _share_means(projections, offsets, first, np.sqrt(scale), vectors)
+            _quantile_means(projections, offsets, first, np.sqrt(scale), vectors)
         return vectors.reshape(len(sizes), -1)
 
 
-@lru_cache(maxsize=1)
 def _directions(n_features: int, count: int, seed: int) -> np.ndarray:
-    """Kept, since a model holds the seed alone."""
     directions = random_directions(n_features, count, np.random.RandomState(seed))
     directions.flags.writeable = False
     return directions
 
 
-@compiled(fastmath={"contract"})
-def _share_means(projections: np.ndarray, offsets: np.ndarray, first: int, scale: float, out: np.ndarray) -> None:
-    """`out[bag, first + column]` gets the means of that column's quantile function over equal intervals, scaled.
+_small_directions = lru_cache(maxsize=1)(_directions)  # These outlive a map, for the next prediction's.
 
-    Bags of more than `_NETWORK_ROWS` rows come sorted.
+
+@compiled(fastmath={"contract"})
+def _quantile_means(projections: np.ndarray, offsets: np.ndarray, first: int, scale: float, out: np.ndarray) -> None:
+    """Write to `out[bag, first + column]` the means of that column's quantile function over equal intervals, scaled.
+
+    Bags of more than `_NETWORK_ROWS` rows must already be sorted.
     """
     n_shares, width = out.shape[2], projections.shape[1]
     sums = np.empty((n_shares, width))
@@ -96,7 +106,7 @@ def _share_means(projections: np.ndarray, offsets: np.ndarray, first: int, scale
         size = len(values)
         if size <= _NETWORK_ROWS:
             _sort_columns(values)
-        for share in range(n_shares):  # a row covers n_shares units, and a share `size` of them
+        for share in range(n_shares):  # Of size × n_shares units, each row has n_shares and each share has size.
             low, high, total = share * size, (share + 1) * size, sums[share]
             total[:] = 0.0
             for i in range(low // n_shares, (high - 1) // n_shares + 1):
@@ -111,7 +121,10 @@ def _share_means(projections: np.ndarray, offsets: np.ndarray, first: int, scale
 
 @compiled
 def _sort_columns(values: np.ndarray) -> None:
-    """Batcher's merge exchange. Its comparisons do not depend on the values, so all columns take them together."""
+    """Sort each column by Batcher's merge exchange, whose comparisons are the same for all columns and so vectorise.
+
+    On bags of 5 instances, `embed` is 1.6 to 3.6 times as fast as with NumPy's sort.
+    """
     size, top = len(values), 1
     while 2 * top < size:
         top *= 2
@@ -135,7 +148,7 @@ class SlicedTable(Table):
     sliced: SlicedMap
 
     summarises = True
-    stored = False  # every tile would read its bags again, and reading them is most of the cost
+    stored = False  # Every stored tile would read its bags again, and reading them is most of the cost.
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Points:
         return Points(self.sliced.embed(bags, origin))
@@ -149,19 +162,34 @@ class SlicedTable(Table):
 
 
 class SlicedWassersteinKernel(DistanceKernel):
-    """exp(−γ · the sliced 2-Wasserstein distance), after Kolouri, Zou and Rohde (2016).
+    """The kernel exp(−γ · SW), where SW is the sliced 2-Wasserstein distance between two bags.
 
-    It reads each bag once, and is positive semidefinite.
+    SW compares the bags' quantiles along random directions [1]_. The kernel reads each bag once, and is positive
+    semidefinite.
 
     Parameters
     ----------
     gamma : float or str, default "auto"
-        As for `EMDKernel`.
+        "auto" is the power of two nearest to 1 / (the median distance among up to 64 training bags), and "auto*4" and
+        "auto/4" are multiples of it.
     n_directions : int, default 128
+        The number of random directions.
     n_quantiles : int, default 32
-        Along a direction, transport is exact between bags whose sizes divide this number.
+        The number of quantiles along each direction. Transport is exact between bags whose sizes divide it.
     seed : int, default 0
-        Picks the directions. It is part of the kernel, so a study does not vary it.
+        The seed of the directions. It is part of the kernel, so a study does not vary it.
+
+    References
+    ----------
+    .. [1] S. Kolouri, Y. Zou and G. K. Rohde. Sliced Wasserstein kernels for probability distributions. CVPR, 2016.
+
+    Examples
+    --------
+    >>> from milpipe.kernels import SlicedWassersteinKernel
+    >>> bags = [[[0], [1]], [[0], [2]]]
+    >>> SlicedWassersteinKernel(gamma=1.0)(bags).round(3)
+    array([[1.   , 0.493],
+           [0.493, 1.   ]])
     """
 
     bag_bandwidth = "gamma"

@@ -1,13 +1,20 @@
 """How many boxes of a grid meet both of two sets of points, to a relative error ε with probability 1 − δ.
 
-The boxes that hold a pair of points are easily counted and drawn, and the answer is the size of the union of these
-families. Draw a pair in proportion to its family's size, and a box from that family. The box belongs to exactly
+The boxes that hold a pair of points, its *family*, are easily counted and drawn, and the answer is the size of the
+families' union. Draw a pair in proportion to its family's size, and a box from that family. The box belongs to exactly
 (points of one set inside) × (points of the other inside) families, so the mean reciprocal of that product is the
 union's share of the total. Where the sets overlap heavily, the families of one set's single points have a smaller
 total, and so need fewer draws; a box then counts 1 / (that set's points inside) if it meets the other set, or else 0.
 
 Sampling ends when the empirical Bernstein confidence sequence of Waudby-Smith and Ramdas is narrow enough. It holds
-at all sample sizes at once, so stopping on it keeps the guarantee.
+at all sample sizes at once, so stopping on it keeps the guarantee. The words `bet`, `stakes` and `winnings` are from
+their account of it as a game.
+
+References
+----------
+Q. Tao, S. Scott, N. V. Vinodchandran and T. T. Osugi. SVM-based generalized multiple-instance learning via approximate
+box counting. ICML, 2004.
+I. Waudby-Smith and A. Ramdas. Estimating means of bounded random variables by betting. JRSS B 86, 2024.
 """
 
 import math
@@ -20,16 +27,16 @@ from numba.core import cgutils
 
 from milpipe.compiled import compiled, intrinsic
 
-LARGEST_COORDINATE = 32_766  # points are int16, so that sixteen boxes are tested at once
+LARGEST_COORDINATE = 32_766  # Points are int16, so that sixteen boxes are tested at once.
 _BATCH = 64
-_FEATURES_PER_PRODUCT = 32  # each gives a factor below 2^29
+_FEATURES_PER_PRODUCT = 32  # Each gives a factor below 2^29.
 _BOLDEST_BET = 0.95
-_ONE = 1023 << 52  # the bits of 1.0
+_ONE = 1023 << 52  # The bits of 1.0.
 
 
 @compiled(inline="always")
 def random_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The next state of a SplitMix64 generator, and its 64 bits."""
+    """Return the next state of a SplitMix64 generator, and its 64 bits."""
     state += np.uint64(0x9E3779B97F4A7C15)
     bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -38,7 +45,7 @@ def random_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 @compiled
 def log_box_count(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float, delta: float, seed: int) -> float:
-    """ln of the number of boxes that hold a row of `a` and a row of `b`; of `a` alone if `b` is empty.
+    """Return the log of the number of boxes that hold a row of `a` and, unless `b` is empty, a row of `b`.
 
     Coordinate j runs from 0 to `top[j]`, and all three arrays are int16 and C-ordered.
     """
@@ -73,6 +80,7 @@ def _columns(points: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 @compiled
 def _log_estimate(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float, delta: float, seed: int) -> float:
+    """Estimate `log_box_count` by sampling boxes, a batch at a time."""
     cumulative, log_total = _family_sizes(a, b, top)
     if len(cumulative) == 1:
         return log_total
@@ -116,12 +124,13 @@ def _log_estimate(a: np.ndarray, b: np.ndarray, top: np.ndarray, epsilon: float,
             # The plain mean is the better estimate; keep it within ε of every value that the bound allows.
             lowest, highest = (winnings + slack) / stakes * (1 - epsilon), (winnings - slack) / stakes * (1 + epsilon)
             return log_total + math.log(min(max(mean, lowest), highest))
-        variance = squares / n - mean * mean + 0.1 * mean / n  # allow for a rare value not yet seen
+        variance = squares / n - mean * mean + 0.1 * mean / n  # Allow for a rare value not yet seen.
         bet = min(_BOLDEST_BET, precision * mean / (precision * mean + variance))
 
 
 @compiled(inline="always")
 def _first_above(ascending: np.ndarray, value: float) -> int:
+    """Return the first place whose entry is above `value`, or the last place."""
     first, span = 0, len(ascending)
     while span > 1:
         half = span >> 1
@@ -132,12 +141,13 @@ def _first_above(ascending: np.ndarray, value: float) -> int:
 
 @intrinsic
 def _count_inside(typing: Any, points: Any, low: Any, high: Any, out: Any) -> Any:
-    """`out[box]` = how many `points[i]` have low[j, box] ≤ points[i, j] ≤ high[j, box] for all j. All are C-ordered.
+    """Set `out[box]` to the number of points i with low[j, box] ≤ points[i, j] ≤ high[j, box] for all j.
 
-    Spelt out for LLVM so that the whole batch stays in registers, which the plain loops do not achieve.
+    All arrays are C-ordered. This is written for LLVM so that the whole batch stays in registers, which plain loops do
+    not achieve.
     """
     batch = ir.VectorType(ir.IntType(16), _BATCH)
-    first_lane = ir.VectorType(ir.IntType(32), _BATCH)(None)
+    first_element = ir.VectorType(ir.IntType(32), _BATCH)(None)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         given, *batches = (
@@ -153,9 +163,9 @@ def _count_inside(typing: Any, points: Any, low: Any, high: Any, out: Any) -> An
                 value = builder.insert_element(
                     batch(None), builder.load(builder.gep(row, [j.index])), ir.IntType(32)(0)
                 )
-                x = builder.shuffle_vector(value, value, first_lane)
+                x = builder.shuffle_vector(value, value, first_element)
                 lower, upper = (builder.load(builder.gep(ends, [j.index]), align=2) for ends in (lows, highs))
-                gaps = builder.or_(builder.sub(x, lower), builder.sub(upper, x))  # negative where x is outside
+                gaps = builder.or_(builder.sub(x, lower), builder.sub(upper, x))  # Negative where x is outside.
                 builder.store(builder.or_(builder.load(outside), gaps), outside)
             is_inside = builder.zext(builder.icmp_signed(">=", builder.load(outside), batch(None)), batch)
             builder.store(builder.add(builder.load(total), is_inside), total)
@@ -166,13 +176,16 @@ def _count_inside(typing: Any, points: Any, low: Any, high: Any, out: Any) -> An
 
 @compiled
 def _family_sizes(a: np.ndarray, b: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, float]:
-    """Running totals, in some unit, of the boxes around each pair of points (or each point); and ln of their sum."""
+    """Return the running totals of the families' sizes, in an arbitrary unit, and the log of their true sum.
+
+    There is a family for each pair of points or, if `b` is empty, for each point of `a`.
+    """
     width = max(len(b), 1)
     by_feature = np.empty((len(top), width))
     for k in range(len(b)):
         for j in range(len(top)):
             by_feature[j, k] = b[k, j]
-    sizes, twos = np.empty(len(a) * width), np.empty(len(a) * width, np.int64)  # doubles alone would overflow
+    sizes, twos = np.empty(len(a) * width), np.empty(len(a) * width, np.int64)  # Doubles alone would overflow.
     for i in range(len(a)):
         size, two = sizes[i * width : (i + 1) * width], twos[i * width : (i + 1) * width]
         for k in range(width):

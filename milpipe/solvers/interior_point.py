@@ -10,13 +10,13 @@ from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution
 from milpipe.solvers.smo.optimality import violations
 
-MAX_EXAMPLES = 20_000  # about 10 GB of dense matrices
+MAX_EXAMPLES = 20_000  # They take about 10 GB of dense matrices.
 
 
 def solve_path(
     kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float = 1e-3, start: Solution | None = None
 ) -> list[Solution]:
-    """As `smo.solve_path`, but every solve starts cold, and `tol` only judges the result."""
+    """Do as `smo.solve_path`, but every solve starts cold, and `tol` only judges the result."""
     points = problem.points
     if len(points) > MAX_EXAMPLES:
         raise InputError(f"cvxopt takes at most {MAX_EXAMPLES:,} examples, not {len(points):,}. Use solver='smo'.")
@@ -25,7 +25,7 @@ def solve_path(
 
 
 def _solve(kernel: KernelRows, gram: np.ndarray, problem: Problem, tol: float) -> Solution:
-    import cvxopt
+    import cvxopt  # It loads a BLAS of its own, which nothing else needs.
 
     # An interior-point method needs an interior, so examples that cannot move are left out.
     movable = np.flatnonzero((problem.upper > problem.lower) & (np.append(problem.cap, 1.0)[problem.group] > 0))

@@ -4,6 +4,14 @@ A selection t puts the first examples at the points `selections[t]`, as positive
 points. With Qᵗᵢⱼ = yᵢ yⱼ K(zᵢᵗ, zⱼᵗ) and a diagonal E, the problem is
 
     max over β, min over α, of ½ αᵀ(Σₜ βₜ Qᵗ + E) α, with α and β each on a simplex.
+
+The positive examples are called *keys*, after the key instances that they stand for. A selection's *strength* is αᵀQᵗα,
+twice the derivative of the value by its βₜ.
+
+References
+----------
+Y.-F. Li, J. T. Kwok, I. W. Tsang and Z.-H. Zhou. A convex method for locating regions of interest with multi-instance
+learning. ECML PKDD, 2009.
 """
 
 from collections.abc import Callable
@@ -12,15 +20,15 @@ from typing import NamedTuple
 import numpy as np
 
 from milpipe.compiled import compiled
+from milpipe.memory import BLOCK_VALUES, rows_per_block
 from milpipe.solvers.kernel_rows import KernelRows, RowCache
 from milpipe.solvers.problem import Solution, svm_problem
 
-_GAP = 0.01  # of the value, between the bounds on it
+_GAP = 0.01  # The search for β ends when the bounds on the value differ by this share of it.
 _MAX_STEPS = 15
-_SAFE_STEP = 0.5  # β ← β √(αᵀQα) never lowers the value
+_SAFE_STEP = 0.5  # With this power of the strengths, the update β ← β √(αᵀQα) never lowers the value.
 _LEAST_WEIGHT = 1e-6
-_ENTRIES_PER_BATCH = 2**21
-_MOST_KEPT = 2**24  # entries in the kept rows of selections
+_MOST_KEPT = 4 * BLOCK_VALUES  # The kernel rows of the first selections are kept, up to this many entries.
 
 
 class Mixture(NamedTuple):
@@ -48,12 +56,12 @@ class SelectionMixer:
         self._n_keys = len(ridge) - len(negatives)
         self._problem = svm_problem(np.ones(len(ridge)), 1.0, margins=0.0, total=1.0)
         self._rows = RowCache(RowCache.weak_fill(self._fill), len(ridge), share=0.5)
-        self._kept: list[np.ndarray] = []  # the first selections' keys against themselves and the negatives
+        self._kept: list[np.ndarray] = []  # The first selections' keys against themselves and the negatives.
         self._solution: Solution | None = None
-        self._from_keys = np.zeros(len(ridge))  # the positives' part of the solution's `fitted`
+        self._from_keys = np.zeros(len(ridge))  # The positives' part of the solution's `fitted`.
 
     def extended(self, mixture: Mixture | None, selection: np.ndarray) -> Mixture:
-        """The best mixture found with one more selection. Its value is no lower than before."""
+        """Return the best mixture found with one more selection. Its value is no lower than before."""
         if (len(self._kept) + 1) * self._n_keys * len(self._ridge) <= _MOST_KEPT:
             self._kept.append(self._kernel.block(selection, np.concatenate([selection, self._negatives])))
         if mixture is None:
@@ -77,7 +85,7 @@ class SelectionMixer:
         return best
 
     def strengths_of(self, alpha: np.ndarray, selections: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        """αᵀQα for each selection, less the negatives' own part. `pulls` is their Σ α K at the selected points."""
+        """Return the strengths without the negatives' own part. `pulls` is their Σ α K at the selected points."""
         used = np.flatnonzero(alpha[: self._n_keys])
         keys, own, strengths = selections.take(used, axis=1), alpha[used], -2 * pulls[:, used] @ alpha[used]
         if self._kernel.is_outgrown_by(keys.ravel()):
@@ -87,7 +95,7 @@ class SelectionMixer:
         return strengths
 
     def _strengths(self, mixture: Mixture) -> np.ndarray:
-        """αᵀQᵗα for each selection. The part that they share follows from the value."""
+        """Return each selection's strength. The part that they share follows from the value."""
         alpha, others = mixture.alpha, mixture.selections[len(self._kept) :]
         own, of_negatives = alpha[: self._n_keys], alpha[self._n_keys :]
         parts = np.array([own @ (rows @ np.append(own, -2 * of_negatives)) for rows in self._kept])
@@ -98,6 +106,7 @@ class SelectionMixer:
         return np.maximum(parts + 2 * mixture.value - self._ridge @ alpha**2 - mixture.beta @ parts, 0)
 
     def _at(self, selections: np.ndarray, beta: np.ndarray) -> Mixture:
+        """Return the mixture with the best α for these weights β."""
         self._selections, self._beta = selections, beta
         if self._solution is None:
             solution, scale = None, self._ridge.min()
@@ -115,7 +124,7 @@ class SelectionMixer:
 
     def _restarted(self, solution: Solution) -> Solution:
         """Bring the cached rows and the last solution up to date with β. Only the positives' rows have changed."""
-        fitted, step = solution.fitted - self._from_keys, max(1, _ENTRIES_PER_BATCH // len(self._ridge))
+        fitted, step = solution.fitted - self._from_keys, rows_per_block(2 * len(self._ridge))
         exact = np.empty(self._n_keys)
         for first in range(0, self._n_keys, step):
             examples = np.arange(first, min(first + step, self._n_keys))
@@ -127,7 +136,7 @@ class SelectionMixer:
         return solution._replace(fitted=fitted)
 
     def _fill(self, examples: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
-        step = max(1, _ENTRIES_PER_BATCH // (self._selections.size + len(self._negatives)))
+        step = rows_per_block(2 * (self._selections.size + len(self._negatives)))
         for is_key, make in ((True, self._positive_rows), (False, self._negative_rows)):
             places = np.flatnonzero((examples < self._n_keys) == is_key)
             for first in range(0, len(places), step):

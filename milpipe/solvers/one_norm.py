@@ -2,6 +2,10 @@
 
 Its dual maximises Σα with 0 ≤ α ≤ cost, Σ sign·α = 0, and |Σᵢ signᵢ αᵢ xᵢⱼ| ≤ 1 for each feature j. No more features
 than examples get a weight, so HiGHS is given a few of those constraints, and the violated ones are added until none is.
+
+References
+----------
+J. Zhu, S. Rosset, T. Hastie and R. Tibshirani. 1-norm support vector machines. NIPS, 2003.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +20,8 @@ _ADDED_PER_ROUND = 32
 
 
 class SparseSolution(NamedTuple):
+    """The linear function x @ weights + bias, most of whose weights are zero."""
+
     weights: np.ndarray
     bias: float
 
@@ -23,7 +29,7 @@ class SparseSolution(NamedTuple):
 def one_norm_path(
     features: np.ndarray, signs: np.ndarray, costs: np.ndarray, factors: Sequence[float]
 ) -> Iterator[SparseSolution]:
-    """The solution with the costs times each factor. Each starts from the constraints that bound the one before."""
+    """Yield the solution for the costs times each factor, starting from the constraints that bound the one before."""
     n_features = features.shape[1]
     means = features.mean(axis=0)
     balanced = costs / np.where(signs > 0, costs[signs > 0].sum(), -costs[signs < 0].sum())
@@ -33,7 +39,7 @@ def one_norm_path(
         best = np.inf
         while True:
             columns, sides = active % n_features, np.where(active < n_features, 1.0, -1.0)
-            rows = (features[:, columns] - means[columns]).T * signs * sides[:, None]  # centred: the bias makes up
+            rows = (features[:, columns] - means[columns]).T * signs * sides[:, None]  # The bias undoes the centring.
             result = linprog(
                 -np.ones(len(signs)),
                 A_ub=rows,
@@ -51,7 +57,7 @@ def one_norm_path(
             violated = np.flatnonzero(sums > 1 + _VIOLATION)
             if len(violated) == 0:
                 break
-            if -result.fun < best * (1 - _VIOLATION):  # dropping constraints only after progress rules out a cycle
+            if -result.fun < best * (1 - _VIOLATION):  # Dropping constraints only after progress rules out a cycle.
                 best, active = -result.fun, active[is_kept]
             worst = violated[np.argsort(-sums[violated], kind="stable")]
             active = np.append(active, worst[: max(_ADDED_PER_ROUND, len(active))])
@@ -61,9 +67,9 @@ def one_norm_path(
 
 
 def _middle_bias(fitted: np.ndarray, signs: np.ndarray, costs: np.ndarray) -> float:
-    """The middle of the biases with the least loss. The programme would give either end."""
+    """Return the middle of the interval of biases with the least loss. The programme would give either end."""
     kinks = signs - fitted
     order = np.argsort(kinks)
-    slopes = np.cumsum(costs[order]) - costs[signs > 0].sum()  # of the loss, just past each kink
+    slopes = np.cumsum(costs[order]) - costs[signs > 0].sum()  # The slope of the loss just past each kink.
     flat = 1e-12 * costs.sum()
     return float(kinks[order[np.searchsorted(slopes, [-flat, flat]).clip(max=len(order) - 1)]].mean())

@@ -2,6 +2,10 @@
 
 It is the method of multipliers on the margin constraints. Each round minimises a smoothed hinge loss by Newton steps,
 whose matrix involves only the examples near the margin. The rounds end at the optimum of the true hinge loss.
+
+References
+----------
+D. P. Bertsekas. Constrained Optimization and Lagrange Multiplier Methods. 1982.
 """
 
 from collections.abc import Sequence
@@ -11,11 +15,11 @@ import numpy as np
 from scipy.optimize import brentq
 
 _MOST_ROUNDS, _MOST_STEPS = 40, 50
-_GROWTH = 3  # of the penalty, from round to round
+_GROWTH = 3  # The penalty grows by this factor from round to round.
 
 
 class Plane(NamedTuple):
-    """x @ weights + bias."""
+    """The linear function x @ weights + bias."""
 
     weights: np.ndarray
     bias: float
@@ -35,7 +39,8 @@ def solve_path(
         penalty, converged = 1.0, False
         for _ in range(_MOST_ROUNDS):
             plane, moved, settled = _minimise(signed, factor * costs, shares, penalty, plane, tol)
-            converged = settled and bool(np.abs(moved - shares).max() <= tol * penalty)  # in units of the margin
+            # Divided by the penalty, the change is in units of the margin.
+            converged = settled and bool(np.abs(moved - shares).max() <= tol * penalty)
             shares, penalty = moved, penalty * (_GROWTH if settled else 1)
             if converged:
                 break
@@ -46,15 +51,18 @@ def solve_path(
 def _minimise(
     signed: np.ndarray, costs: np.ndarray, shares: np.ndarray, penalty: float, plane: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """One round. `shares` are the multipliers over their costs. Gives the plane, new shares, and if it got there."""
-    shrunk = np.append(np.ones(len(plane) - 1), 0.0)  # the bias is free
+    """Minimise one round's smoothed loss. Return the plane, the new shares, and whether the steps converged.
+
+    `shares` are the multipliers divided by their costs, and `signed` has the rows signᵢ (xᵢ, 1).
+    """
+    penalised = np.append(np.ones(len(plane) - 1), 0.0)  # The bias is not penalised.
     pull, settled = shares + penalty * (1 - signed @ plane), False
     for _ in range(_MOST_STEPS):
         near = (pull > 0) & (pull < 1)
         weighted = signed[near] * np.sqrt(penalty * costs[near])[:, None]
-        curvature = weighted.T @ weighted + np.diag(shrunk)
+        curvature = weighted.T @ weighted + np.diag(penalised)
         curvature[-1, -1] += 0.0 if near.any() else penalty * costs.mean()
-        step = np.linalg.solve(curvature, (costs * np.clip(pull, 0, 1)) @ signed - shrunk * plane)
+        step = np.linalg.solve(curvature, (costs * np.clip(pull, 0, 1)) @ signed - penalised * plane)
         change = signed @ step
         length = _best_length(plane[:-1], step[:-1], pull, penalty * change, costs * change)
         plane, pull = plane + length * step, pull - length * penalty * change
@@ -64,7 +72,7 @@ def _minimise(
 
 
 def _best_length(weights: np.ndarray, step: np.ndarray, pull: np.ndarray, fall: np.ndarray, gain: np.ndarray) -> float:
-    """Where the objective stops falling along the step, or the whole step."""
+    """Return the length at which the objective stops falling along the step, or 1 for the whole step."""
 
     def slope(length: float) -> float:
         return float((weights + length * step) @ step - gain @ np.clip(pull - length * fall, 0, 1))

@@ -25,21 +25,23 @@ class Problem(NamedTuple):
     total: float
 
     def scaled(self, factor: float) -> "Problem":
-        """The problem with every cost multiplied by `factor`."""
+        """Return the problem with every cost multiplied by `factor`."""
         return self._replace(lower=self.lower * factor, upper=self.upper * factor, cap=self.cap * factor)
 
     def followed_by(self, other: "Problem") -> "Problem":
-        """These examples, and then those of `other`, which has no groups."""
+        """Return the problem with these examples and then those of `other`, which must have no groups."""
         pairs = zip(self[:5], other[:5], strict=True)
         return Problem._make([*map(np.concatenate, pairs), self.cap, self.total + other.total])
 
     def snapped(self, coef: np.ndarray) -> np.ndarray:
-        """`coef`, with those on their bounds that pass or miss them by rounding alone."""
-        dust = _ROUNDING * (self.upper - self.lower)
-        return np.where(coef >= self.upper - dust, self.upper, np.where(coef <= self.lower + dust, self.lower, coef))
+        """Return `coef` with each entry that is within rounding of a bound, or beyond it, set to that bound."""
+        rounding = _ROUNDING * (self.upper - self.lower)
+        return np.where(
+            coef >= self.upper - rounding, self.upper, np.where(coef <= self.lower + rounding, self.lower, coef)
+        )
 
     def loss(self, scores: np.ndarray) -> float:
-        """The primal's Σ cost × slack, for a model that gives the kernel's points these `scores`."""
+        """Return the primal's Σ cost × slack, for a model that gives the kernel's points these `scores`."""
         shortfall = self.target - scores[self.points]
         losses = np.maximum(self.upper * shortfall, self.lower * shortfall)
         shared, worst = self.group != NO_GROUP, np.zeros(len(self.cap))
@@ -64,7 +66,7 @@ class Solution(NamedTuple):
 
 
 def support_of(coef: np.ndarray) -> np.ndarray:
-    """The places of the non-zero coefficients; the first if there is none, so that no model is empty."""
+    """Return the places of the non-zero coefficients, or else the first place, so that no model is empty."""
     return np.flatnonzero(coef) if coef.any() else np.arange(1)
 
 
@@ -78,10 +80,10 @@ def svm_problem(
     group_costs: ArrayLike = (),
     total: float = 0.0,
 ) -> Problem:
-    """The dual of: minimise ½‖w‖² + Σ costᵢ ξᵢ, with signᵢ (⟨w, zᵢ⟩ + b) ≥ marginᵢ − ξᵢ and ξ ≥ 0.
+    """Return the dual of: minimise ½‖w‖² + Σ costᵢ ξᵢ, with signᵢ (⟨w, zᵢ⟩ + b) ≥ marginᵢ − ξᵢ and ξ ≥ 0.
 
     Examples with the same `group` number (not `NO_GROUP`) also share one slack, of cost `group_costs[number]`.
-    Its `objective` at the optimum is minus that of this primal.
+    The dual's `objective` at the optimum is minus that of this primal.
     """
     y = np.asarray(signs, dtype=np.float64)
     cost = np.broadcast_to(np.asarray(costs, dtype=np.float64), y.shape)

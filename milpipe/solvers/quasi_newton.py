@@ -1,6 +1,11 @@
-"""L-BFGS on many problems in step, so that one matrix product can evaluate them all.
+"""L-BFGS on many problems at the same time, so that one matrix product can evaluate them all.
 
 Each problem has its own memory and line search (weak Wolfe conditions, by bracketing), and leaves when it is done.
+
+References
+----------
+D. C. Liu and J. Nocedal. On the limited memory BFGS method for large scale optimization. Mathematical Programming 45,
+1989.
 """
 
 from collections.abc import Callable
@@ -15,13 +20,15 @@ Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _MEMORY = 8
 _MOST_TRIALS = 20
-_DECREASE, _CURVATURE = 1e-4, 0.9
+_DECREASE, _CURVATURE = 1e-4, 0.9  # A step t along d needs f(t) ≤ f(0) + 1e-4 t f′(0), and f′(t) ≥ 0.9 f′(0).
+# The columns of `_State.lines`: the step on trial, the longest known too short, the shortest too long, and f′(0).
 _STEP, _SHORT, _LONG, _SLOPE = range(4)
+# The columns of `_State.counts`: steps taken, pairs of a move and its change of gradient, and trials of this step.
 _STEPS, _PAIRS, _TRIALS = range(3)
 
 
 class Minima(NamedTuple):
-    """A row per problem. `converged` is false where the steps ran out."""
+    """The minimum found for each problem, and its value. `converged` is false where the steps ran out."""
 
     points: np.ndarray
     values: np.ndarray
@@ -29,6 +36,8 @@ class Minima(NamedTuple):
 
 
 class _State(NamedTuple):
+    """All that the searches remember, with a row for each problem."""
+
     points: np.ndarray
     values: np.ndarray
     gradients: np.ndarray
@@ -41,7 +50,7 @@ class _State(NamedTuple):
 
 
 def minimise(objective: Objective, starts: np.ndarray, max_steps: int, tol: float) -> Minima:
-    """From each row of `starts`, until a step gains less than `tol` × max(|value|, 1)."""
+    """Minimise from each row of `starts`, until a step gains less than `tol` × max(|value|, 1)."""
     trials = np.array(starts, dtype=np.float64, order="C")
     (n, width), active = trials.shape, np.arange(len(trials))
     state = _State(
@@ -61,6 +70,7 @@ def minimise(objective: Objective, starts: np.ndarray, max_steps: int, tol: floa
 
 @compiled(fastmath={"reassoc", "contract"})
 def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Return a · b, for vectors too short to be worth a call to BLAS."""
     total = a[0] * b[0]
     for j in range(1, len(a)):
         total += a[np.uintp(j)] * b[np.uintp(j)]
@@ -69,6 +79,7 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 @compiled(fastmath={"contract"})
 def add_multiple(total: np.ndarray, factor: float, addend: np.ndarray) -> None:
+    """Add `factor * addend` to `total`, in place."""
     for j in range(len(total)):
         total[j] += factor * addend[j]
 
@@ -136,7 +147,7 @@ def _descend(
     shares: np.ndarray,
     direction: np.ndarray,
 ) -> None:
-    """The two-loop recursion. With no pair to go by, a step of length 1 down the gradient."""
+    """Write the next direction, by the two-loop recursion. Without any pair, it is a unit step down the gradient."""
     for j in range(len(direction)):
         direction[j] = -gradient[j]
     oldest, newest = max(0, n_pairs - _MEMORY), (n_pairs - 1) % _MEMORY

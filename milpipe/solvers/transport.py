@@ -1,9 +1,17 @@
 """Exact optimal transport by the network simplex method, for many small dense problems.
 
+A problem is to minimise Σ flowᵢⱼ costᵢⱼ over flows ≥ 0 whose rows sum to the supplies and columns to the demands. The
+*prices* are its dual variables.
+
 Masses are integers, perturbed as Orden proposed so that no basis is degenerate: every pivot lowers the cost, and the
 flows carry no rounding error. The basis is a tree over the columns (nodes `0..n-1`) and rows (nodes `n..n+m-1`),
 rooted at a column. A row's price follows from its parent's, so only column prices are kept, and with the smaller side
 as columns a pivot costs O(n) however many rows there are.
+
+References
+----------
+A. Orden. The transhipment problem. Management Science 2, 1956.
+M. Cuturi. Sinkhorn distances: lightspeed computation of optimal transport. NIPS, 2013.
 """
 
 from typing import NamedTuple
@@ -19,12 +27,13 @@ from milpipe.compiled import (
     padded,
     smallest_element,
     store,
+    sum_of_elements,
     where_greater,
 )
 
-_TOLERANCE = 1e-13  # of the largest cost; bounds the error of the result
+_TOLERANCE = 1e-13  # The result errs by at most this share of the largest cost.
 _BALANCING_ROUNDS = 5
-_SMOOTHING = 0.12  # of the mean saving that a row's cheapest column offers
+_SMOOTHING = 0.12  # Sinkhorn's temperature, as a share of the mean saving that a row's cheapest column offers.
 _PIVOTS_BETWEEN_REPRICING = 1024
 
 
@@ -38,10 +47,10 @@ class Workspace(NamedTuple):
 
 
 def workspace(largest_m: int, largest_n: int) -> Workspace:
-    """Room for problems of up to `largest_m` × `largest_n`, either way round."""
+    """Return room for problems of up to `largest_m` × `largest_n`, either way round."""
     entries = (largest_m + VECTOR_SIZE) * (largest_n + VECTOR_SIZE)
     nodes = largest_m + largest_n + 2 * VECTOR_SIZE
-    return Workspace(np.empty(entries), np.empty(entries), np.empty((7, nodes), np.int64), np.empty((5, nodes)))
+    return Workspace(np.empty(entries), np.empty(entries), np.empty((7, nodes), np.int64), np.empty((4, nodes)))
 
 
 @compiled
@@ -83,14 +92,15 @@ def transport_costs(
 
 @compiled(inline="always")
 def _cheapest_column(cost: np.ndarray, row: int, price: np.ndarray, stride: int) -> tuple[float, int]:
+    """Return the least cost less price in a row, and the first column that has it."""
     best, where, place = broadcast(np.inf), broadcast(0.0), element_numbers()
     for j in range(0, stride, VECTOR_SIZE):
         net = load(cost, row * stride + j) - load(price, j)
         where = where_greater(best, net, place, where)
         best = where_greater(best, net, net, best)
-        place = place + broadcast(VECTOR_SIZE)
+        place += VECTOR_SIZE
     least = smallest_element(best)
-    return least, int(smallest_element(where_greater(best, broadcast(least), broadcast(np.inf), where)))
+    return least, int(smallest_element(where_greater(best, least, np.inf, where)))
 
 
 @compiled
@@ -101,17 +111,11 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
     """
     m, n, stride = len(supply), len(demand), padded(len(demand))
     cost, affinity = work.cost, work.affinity
-    price, received, scaling, row_value, lanes = (
-        work.reals[0],
-        work.reals[1],
-        work.reals[2],
-        work.reals[3],
-        work.reals[4],
-    )
+    price, received, scaling, row_value = work.reals[0], work.reals[1], work.reals[2], work.reals[3]
     price[:stride] = 0.0
     for i in range(m):
         for j in range(0, stride, VECTOR_SIZE):
-            store(price, j, load(price, j) + load(cost, i * stride + j) * broadcast(1 / m))
+            store(price, j, load(price, j) + load(cost, i * stride + j) * (1 / m))
     price[n:stride] = 0.0
     saving = 0.0
     for i in range(m):
@@ -120,10 +124,8 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
     temperature = max(_SMOOTHING * saving, 1e-200)
     for i in range(m):
         for j in range(0, stride, VECTOR_SIZE):
-            excess = load(cost, i * stride + j) - load(price, j) - broadcast(row_value[i])
-            x = broadcast(1.0) / (
-                broadcast(1.0) + excess * broadcast(1 / (16 * temperature))
-            )  # x^16 is about exp(-excess / T)
+            excess = load(cost, i * stride + j) - load(price, j) - row_value[i]
+            x = 1.0 / (1.0 + excess * (1 / (16 * temperature)))  # x^16 is about exp(-excess / T).
             x = x * x
             x = x * x
             x = x * x
@@ -135,16 +137,15 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
         for i in range(m):
             total = broadcast(0.0)
             for j in range(0, stride, VECTOR_SIZE):
-                total = total + load(affinity, i * stride + j) * load(scaling, j)
-            store(lanes, 0, total)
-            row_value[i] = 1 / (lanes[0] + lanes[1] + lanes[2] + lanes[3])
+                total += load(affinity, i * stride + j) * load(scaling, j)
+            row_value[i] = 1 / sum_of_elements(total)
         for i in range(m):
-            sent = broadcast(supply[i] * row_value[i])
+            sent = supply[i] * row_value[i]
             for j in range(0, stride, VECTOR_SIZE):
                 store(received, j, load(received, j) + load(affinity, i * stride + j) * sent)
         for j in range(n):
             shortfall = min(mass_ratio * demand[j] / (received[j] * scaling[j]), 1e9)
-            scaling[j] *= shortfall * np.sqrt(shortfall) if sweep else shortfall  # over-relaxed
+            scaling[j] *= shortfall * np.sqrt(shortfall) if sweep else shortfall  # Overshooting converges faster.
     for j in range(n):
         price[j] += temperature * np.log(scaling[j])
     for i in range(m):
@@ -155,7 +156,7 @@ def _guess_prices(supply: np.ndarray, demand: np.ndarray, work: Workspace) -> np
 
 @compiled(inline="always")
 def _reprice(cost: np.ndarray, price: np.ndarray, parent: np.ndarray, order: np.ndarray, n: int) -> None:
-    """Column prices from the tree, free of the rounding that updates collect."""
+    """Recompute the column prices from the tree, which removes the rounding errors that updates collect."""
     price[order[0]] = 0.0
     for k in range(1, n):
         row = parent[order[k]]
@@ -165,6 +166,7 @@ def _reprice(cost: np.ndarray, price: np.ndarray, parent: np.ndarray, order: np.
 
 @compiled
 def _solve(supply: np.ndarray, demand: np.ndarray, tolerance: float, work: Workspace) -> float:
+    """Return the least cost of moving one unit of mass, for the costs in `work`, or NaN if the solver fails."""
     m, n, stride = len(supply), len(demand), padded(len(demand))
     cost, price = work.cost, work.reals[0]
     supplied, demanded = supply.sum(), demand.sum()
@@ -176,7 +178,7 @@ def _solve(supply: np.ndarray, demand: np.ndarray, tolerance: float, work: Works
 
     # `flow[x]` is on the edge from x to its parent; `order` lists the columns, ancestors first.
     parent, flow, order = work.integers[0], work.integers[1], work.integers[2]
-    unit = 2 * m + 1  # the perturbation moves no flow by more than m, under half a unit
+    unit = 2 * m + 1  # The perturbation moves no flow by more than m, under half a unit.
     for i in range(m):
         flow[n + i] = supply[i] * demanded * unit + 1
     for j in range(n):
@@ -193,7 +195,7 @@ def _solve(supply: np.ndarray, demand: np.ndarray, tolerance: float, work: Works
                 flow[j] -= flow[n + i]
                 break
             unfilled -= 1
-            if unfilled == 0:  # only costs that are not finite lead here
+            if unfilled == 0:  # Only costs that are not finite lead here.
                 return np.nan
             parent[j], price[j], order[unfilled] = n + i, -np.inf, j
             flow[n + i] -= flow[j]
@@ -210,10 +212,11 @@ def _solve(supply: np.ndarray, demand: np.ndarray, tolerance: float, work: Works
 
 @compiled
 def _pivot_to_optimum(m: int, n: int, tolerance: float, work: Workspace) -> bool:
+    """Pivot until no reduced cost is below −`tolerance`. Return whether that was reached."""
     stride, cost, price, integers = padded(n), work.cost, work.reals[0], work.integers
     parent, flow, order, seen, moved_at = integers[0], integers[1], integers[2], integers[3], integers[4]
     column_path, row_path = integers[5], integers[6]
-    at = np.uintp  # an unsigned index spares numba's test for negative ones
+    at = np.uintp  # An unsigned index spares numba's test for negative ones.
     seen[: m + n] = 0
     moved_at[:n] = 0
     block = max(1, int(0.6 * np.sqrt(m)))
@@ -264,7 +267,7 @@ def _pivot_to_optimum(m: int, n: int, tolerance: float, work: Workspace) -> bool
         else:
             side, cut, above, shift = 6, row_cut, column, -reduced_cost
         new_top, n_moved, carried = integers[side, 0], 0, pushed
-        moved = row_path  # reused: it is written no faster than it is read
+        moved = row_path  # Its memory is reused, and is written no faster than it is read.
         for k in range(cut + 1):
             node = integers[side, k]
             parent[at(node)], above = above, node
@@ -292,7 +295,7 @@ def _pivot_to_optimum(m: int, n: int, tolerance: float, work: Workspace) -> bool
 
 @compiled(inline="always")
 def _bottleneck(flow: np.ndarray, path: np.ndarray, length: int) -> tuple[int, int]:
-    """The least flow, and its place, among the edges of a path that lose flow: every other one."""
+    """Return the least flow, and its place, among the edges of a path that lose flow: every other one."""
     least, place = 1 << 62, 0
     for k in range(0, length, 2):
         amount = flow[np.uintp(path[np.uintp(k)])]
@@ -303,6 +306,7 @@ def _bottleneck(flow: np.ndarray, path: np.ndarray, length: int) -> tuple[int, i
 
 @compiled(inline="always")
 def _push(flow: np.ndarray, path: np.ndarray, length: int, amount: int) -> None:
+    """Send `amount` along a path, whose edges lose and gain it in turn."""
     change = -amount
     for k in range(length):
         flow[np.uintp(path[k])] += change

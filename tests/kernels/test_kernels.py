@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 from milpipe import Bags, InputError, load_dataset
 from milpipe.kernels import BagKernel, EMDKernel, Level2Kernel, MiGraphKernel, SetKernel
 from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.compute.points import Cloud, Weighted
+from milpipe.kernels.tables.comparison import compare
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.transport import TransportTable
@@ -124,6 +126,18 @@ def test_a_bandwidths_values_do_not_depend_on_the_others(bags, lowest, place):
 def test_many_bandwidths_at_once_equal_one_at_a_time(kernel):
     bags, values = load_dataset("musk1").bags[:20], [2.0**-20, "auto", 3e-6, 2.0**-20]
     assert_array_equal(kernel.at_bandwidths(bags, values), [kernel.replaced(gamma=value)(bags) for value in values])
+
+
+@given(bag_lists(), st.booleans())
+def test_one_pass_feeds_the_set_kernel_and_the_nearest_members_both_ways(bags, is_square):
+    others = bags if is_square else bags[::-2]
+    rows = Weighted.evenly(Cloud.with_duplicates(Bags.from_list(bags), None))
+    columns = rows if is_square else Weighted.evenly(Cloud.with_duplicates(Bags.from_list(others), None))
+    means, to_row_bags, to_column_bags = compare(rows, columns, [0.5, 0.1, 2.0])
+    expected = [[[rbf(a, b, gamma).mean() for b in others] for a in bags] for gamma in (0.5, 0.1, 2.0)]
+    assert_allclose(means, expected, atol=1e-9)
+    for found, own, across in ((to_row_bags, bags, others), (to_column_bags, others, bags)):
+        assert_allclose(found, [cdist(bag, np.vstack(across), "sqeuclidean").min(axis=0) for bag in own], rtol=1e-9)
 
 
 def test_the_fast_exponential_is_accurate_and_flushes_to_zero():

@@ -1,7 +1,7 @@
 """The RBF set kernel over the edges of two graphs, without visiting each pair of edges.
 
 An edge has a whole degree and a share in [0, 1] at each end, and the kernel is a product over these four. Edges with
-equal degrees form a cell. With shares measured from ½, exp(−γ(x − x′)²) = exp(−γx²) exp(−γx′²) Σ (2γxx′)ᵏ / k!, so
+equal degrees form a *cell*. With shares measured from ½, exp(−γ(x − x′)²) = exp(−γx²) exp(−γx′²) Σ (2γxx′)ᵏ / k!, so
 all of one bag's edges add up to a single polynomial in the two shares of a cell's edges. Where γ is too large for a
 short series, few cells are within reach of each other, and their edges are compared directly.
 """
@@ -16,14 +16,18 @@ from milpipe.kernels.compute.gaussian import exponentials
 from milpipe.kernels.compute.graph_edges import Edges
 from milpipe.threads import map_tiles
 
-_LAST_EXPONENT = 30.0  # smaller terms are below 1e-13, where a bag's sum with itself is at least its edges
-_LAST_TERM = 1e-12
+_LAST_EXPONENT = 30.0  # Terms below exp(−30) ≈ 1e-13 are dropped. A bag's sum with itself is at least its edges.
+_LAST_TERM = 1e-12  # The series ends before a term this small.
 _MOST_TERMS = 20
 _BAGS_PER_CALL = 16
 
 
 class Cells(NamedTuple):
-    """Edges in order of their cells, which rise by the first degree. `x` and `y` are the shares less ½, padded."""
+    """Edges sorted into cells, which ascend by their first degree.
+
+    Cell c has the two `degrees[c]` and the edges `starts[c]:starts[c + 1]`. For each edge, `x` and `y` are its two
+    shares less ½, padded to whole vectors, and `owners` is its bag.
+    """
 
     degrees: np.ndarray
     starts: np.ndarray
@@ -33,7 +37,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, degrees: np.ndarray, shares: np.ndarray, owners: np.ndarray, by_bag: bool) -> "Cells":
-        """Each bag has cells of its own if `by_bag`. Otherwise a cell's edges are in the order of their bags."""
+        """Sort edges into cells: separately for each bag if `by_bag`, and otherwise by bag within each cell."""
         base = int(degrees.max()) + 1
         keys = (owners * by_bag * base + degrees[0]) * base + degrees[1]
         order = np.lexsort((owners, keys))
@@ -43,16 +47,17 @@ class Cells(NamedTuple):
 
 
 def edge_sums(rows: Edges, columns: Edges, gamma: float) -> np.ndarray:
-    """Σ exp(−γ‖e − f‖²) over the edges of each pair of bags, averaged over the edges' directions."""
+    """Return Σ exp(−γ‖e − f‖²) over the edges of each pair of bags, averaged over the edges' directions."""
     symmetric, sums = columns is rows, np.zeros((rows.n_bags, columns.n_bags))
     if not (len(rows.owners) and len(columns.owners)):
         return sums
-    if rows.n_bags > columns.n_bags:  # a polynomial costs more to make than to use
+    if rows.n_bags > columns.n_bags:  # The rows become polynomials, which cost more to make than to evaluate.
         return edge_sums(columns, rows, gamma).T
     both_ways = (np.concatenate([ends, ends[::-1]], axis=1) for ends in (rows.degrees, rows.shares))
     degrees, shares = both_ways
     sources = Cells.of(degrees, shares, np.tile(rows.owners, 2), by_bag=True)
-    swapped = columns.degrees[0] > columns.degrees[1]  # the other side has both directions, so half the cells do
+    # The sources have each edge in both directions, so the targets can all point from the lower degree to the higher.
+    swapped = columns.degrees[0] > columns.degrees[1]
     degrees, shares = (np.where(swapped, ends[::-1], ends) for ends in (columns.degrees, columns.shares))
     targets = Cells.of(degrees, shares, columns.owners, by_bag=False)
     first_cells = np.searchsorted(sources.owners[sources.starts[:-1]], np.arange(rows.n_bags + 1))
@@ -71,7 +76,7 @@ def edge_sums(rows: Edges, columns: Edges, gamma: float) -> np.ndarray:
 
 
 def _series_length(gamma: float) -> int:
-    """Zero if it would be too long."""
+    """Return how many terms the series needs, or zero if that is too many."""
     term = 1.0
     for length in range(1, _MOST_TERMS + 1):
         term *= gamma / 2 / length
@@ -98,20 +103,12 @@ def _add_bag(
     longest = 0
     for cell in range(len(targets.degrees)):
         longest = max(longest, targets.starts[cell + 1] - targets.starts[cell])
-    polynomial, squared, values, totals = (
-        np.empty(n_terms**2),
-        np.empty(longest),
-        np.empty(longest),
-        np.empty(longest + WIDE_VECTOR_SIZE),
-    )
+    polynomial, totals = np.empty(n_terms**2), np.empty(longest + WIDE_VECTOR_SIZE)
+    squared, values = np.empty(longest), np.empty(longest)
     low = first
     for cell in range(len(targets.degrees)):
-        d_u, d_v, start, stop = (
-            targets.degrees[cell, 0],
-            targets.degrees[cell, 1],
-            targets.starts[cell],
-            targets.starts[cell + 1],
-        )
+        d_u, d_v = targets.degrees[cell, 0], targets.degrees[cell, 1]
+        start, stop = targets.starts[cell], targets.starts[cell + 1]
         while start < stop and targets.owners[start] < from_bag:
             start += 1
         while low < end and sources.degrees[low, 0] < d_u - reach:
@@ -144,7 +141,7 @@ def _add_bag(
 
 @compiled(fastmath={"contract"})
 def _moments(cells: Cells, first: int, end: int, gamma: float, n_terms: int) -> np.ndarray:
-    """For each cell, the coefficient of xᵃyᵇ at a × n_terms + b."""
+    """Return the polynomial of each cell, with the coefficient of xᵃyᵇ at a × n_terms + b."""
     moments, of_x, of_y = np.zeros((end - first, n_terms**2)), np.empty(n_terms), np.empty(n_terms)
     for cell in range(first, end if n_terms else first):
         for edge in range(cells.starts[cell], cells.starts[cell + 1]):
@@ -160,7 +157,7 @@ def _moments(cells: Cells, first: int, end: int, gamma: float, n_terms: int) -> 
 
 @compiled
 def _evaluate(polynomial: np.ndarray, n_terms: int, x: np.ndarray, y: np.ndarray, n: int, out: np.ndarray) -> None:
-    """Horner's rule in both variables, at `n` points and the padding after them."""
+    """Evaluate the polynomial by Horner's rule in both variables, at `n` points and the padding after them."""
     for at in range(0, n, WIDE_VECTOR_SIZE):
         xs, ys = load_wide(x, at), load_wide(y, at)
         total = zero = 0.0 * xs

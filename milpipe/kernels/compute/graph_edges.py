@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milpipe.kernels.compute.graph_weights import RUN, TIE
+from milpipe.kernels.compute.graph_weights import ROWS_PER_RUN, TIE
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
 from milpipe.kernels.compute.tiles import TILE
@@ -26,7 +26,7 @@ class Edges(NamedTuple):
         """Join the nodes that are closer than their bag's mean distance, shortest edges first."""
         points = nodes.points.exact()  # Rounding must not decide which edges there are.
         pairs = Pairwise(points, points)
-        found = [_short_edges(pairs, nodes, *run, max_edges) for run in bag_runs(nodes.offsets, RUN)]
+        found = [_short_edges(pairs, nodes, *run, max_edges) for run in bag_runs(nodes.offsets, ROWS_PER_RUN)]
         lengths, ends = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
         weights = 1 / np.where(lengths > 0, lengths, 1.0)
         degrees, totals = np.bincount(ends.ravel()), np.bincount(ends.ravel(), np.tile(weights, 2))
@@ -34,7 +34,10 @@ class Edges(NamedTuple):
 
 
 def _short_edges(pairs: Pairwise, nodes: Cloud, first: int, end: int, max_edges: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lengths and both ends of the edges of the bags `first:end`. A huge bag is read a strip at a time."""
+    """Return the lengths and both ends of the edges of the bags `first:end`, from one pass over their distances.
+
+    The mean distance is known only at the end, so each bag's `max_edges` shortest pairs so far are kept until then.
+    """
     offsets, owners = nodes.offsets[first : end + 1], nodes.owners
     sizes, stop = offsets[1:] - offsets[:-1], offsets[-1]
     totals, limits = np.zeros(len(sizes)), np.full(len(sizes), np.inf)

@@ -5,55 +5,56 @@ import numpy as np
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, bag_runs
-from milpipe.kernels.compute.tiles import TILE
+from milpipe.kernels.compute.tiles import TILE, spans
+from milpipe.memory import BLOCK_VALUES
 from milpipe.threads import map_tiles
 
-RUN = 64  # small bags share a tile of this many rows
-_KEPT_ENTRIES = 2**23  # larger bags have their distances computed twice rather than held
-TIE = 1e-9  # a distance equal to the threshold must not count as closer through rounding
+ROWS_PER_RUN = 64
+"""Small bags share one tile of this many rows, which spares the overhead of a tile for each."""
+
+TIE = 1e-9
+"""A distance within this share of a threshold counts as equal to it, so that rounding does not make it closer."""
 
 
 def graph_weights(cloud: Cloud) -> np.ndarray:
-    """For each point, its count divided by the number of instances of its bag closer than the bag's mean distance.
+    """Return each point's count, divided by the number of its bag's instances within the bag's mean distance of it.
 
-    An instance always counts itself.
+    An instance always counts itself. The mean takes one pass over a bag's distances and the counting another, so this
+    holds the distances of a few bags at a time instead of reducing tiles.
     """
     points = cloud.points.exact()  # Rounding must not carry a distance across the threshold.
-    pairs, counts = Pairwise(points, points), cloud.counts.astype(np.float64)
+    pairs, all_counts = Pairwise(points, points), cloud.counts.astype(np.float64)
 
-    def neighbours_in(run: tuple[int, int]) -> np.ndarray:
-        offsets = cloud.offsets[run[0] : run[1] + 1]
-        first, last = offsets[0], offsets[-1]
-        bags, own_counts = cloud.owners[first:last] - run[0], counts[first:last]
-        starts = offsets - first
-        # A whole square takes half the products of its strips.
-        height = last - first if (last - first) ** 2 <= _KEPT_ENTRIES else TILE
-        tops = range(0, last - first, height)
+    def count_neighbours(run: tuple[int, int]) -> np.ndarray:
+        members = slice(cloud.offsets[run[0]], cloud.offsets[run[1]])
+        offsets, counts = cloud.offsets_at(members), all_counts[members]
+        # The distances of a bag that is too large to hold are computed twice, a strip at a time.
+        is_held = len(counts) ** 2 <= 2 * BLOCK_VALUES
+        strips = [members] if is_held else spans(members.start, members.stop, TILE)
 
-        def distances(top: int) -> np.ndarray:
-            squared = pairs.squared_distances(slice(first + top, min(first + top + height, last)), slice(first, last))
+        def distances(rows: slice) -> np.ndarray:
+            squared = pairs.squared_distances(rows, members)
             return np.sqrt(squared, out=squared)
 
-        kept = [distances(0)] if len(tops) == 1 else None
-
-        def sums(thresholds: np.ndarray) -> np.ndarray:
-            strips = zip(tops, kept or map(distances, tops), strict=True)
+        def row_sums(thresholds: np.ndarray) -> np.ndarray:
+            parts = zip(strips, held or map(distances, strips), strict=True)
             return np.concatenate(
-                [_row_sums(strip, bags[top:], starts, own_counts, thresholds) for top, strip in strips]
+                [_row_sums(part, cloud.owners[rows] - run[0], offsets, counts, thresholds) for rows, part in parts]
             )
 
-        sizes = np.add.reduceat(own_counts, starts[:-1])
-        totals = np.add.reduceat(own_counts * sums(np.empty(0)), starts[:-1])
-        return np.maximum(sums(totals / np.maximum(sizes * (sizes - 1), 1) * (1 - TIE)), 1.0)
+        held = [distances(members)] if is_held else []
+        sizes = np.add.reduceat(counts, offsets[:-1])
+        means = np.add.reduceat(counts * row_sums(np.empty(0)), offsets[:-1]) / np.maximum(sizes * (sizes - 1), 1)
+        return np.maximum(row_sums(means * (1 - TIE)), 1.0)
 
-    return counts / np.concatenate(list(map_tiles(neighbours_in, bag_runs(cloud.offsets, RUN))))
+    return all_counts / np.concatenate(list(map_tiles(count_neighbours, bag_runs(cloud.offsets, ROWS_PER_RUN))))
 
 
 @compiled(fastmath={"reassoc", "contract"})
 def _row_sums(
     distances: np.ndarray, bags: np.ndarray, starts: np.ndarray, counts: np.ndarray, thresholds: np.ndarray
 ) -> np.ndarray:
-    """Within each row's own bag: its total distance or, given thresholds, how many instances are closer."""
+    """Return each row's total distance to its own bag or, given the bags' thresholds, how many members are closer."""
     out = np.empty(len(distances))
     for i in range(len(distances)):
         row, weights = distances[i, starts[bags[i]] : starts[bags[i] + 1]], counts[starts[bags[i]] :]

@@ -9,23 +9,22 @@ from milpipe.bags import offsets_from_sizes
 from milpipe.kernels.compute.bag_sums import BagSums
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Cloud, Points, Weighted
-from milpipe.kernels.compute.tiles import TILE, reduce_tiles
+from milpipe.kernels.compute.tiles import TILE, reduce_tiles, spans
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.memory import rows_per_block
 from milpipe.solvers.kernel_rows import Fill, RowCache
-
-_ENTRIES_PER_FILL = 2**22
 
 
 class StreamedRows(RowCache):
-    """Point `p` of the kernel is the mix `mixes[p]` of `points` in feature space; most are a single one.
+    """Rows of a kernel whose point p is the weighted sum `mixtures[p]` of `points` in feature space, usually of one.
 
-    Rows that happen to be in the cache are used. A true mix costs a row for each member, so those are put there if
-    they all fit. `fill` is a faster way to whole rows, if there is one.
+    Rows that happen to be in the cache are used. A mixture of several points costs a row for each member, so those are
+    put in the cache if they all fit. `fill` is a faster way to whole rows, if there is one.
     """
 
-    def __init__(self, kernel: InstanceKernel, points: Points, mixes: sparse.csr_array, fill: Fill | None = None):
-        super().__init__(fill or self.weak_fill(self._fill_by_blocks), mixes.shape[0])
-        self._kernel, self._points, self._mixes, self._sizes = kernel, points, mixes, np.diff(mixes.indptr)
+    def __init__(self, kernel: InstanceKernel, points: Points, mixtures: sparse.csr_array, fill: Fill | None = None):
+        super().__init__(fill or self.weak_fill(self._fill_by_blocks), mixtures.shape[0])
+        self._kernel, self._points, self._mixtures, self._sizes = kernel, points, mixtures, np.diff(mixtures.indptr)
         self._is_kept = (self._sizes > 1) & (np.count_nonzero(self._sizes > 1) <= len(self.rows))
 
     def is_outgrown_by(self, points: np.ndarray) -> bool:
@@ -33,7 +32,7 @@ class StreamedRows(RowCache):
 
     def among(self, points: np.ndarray) -> "StreamedRows":
         self.release()
-        return StreamedRows(self._kernel, self._points, self._mixes[points])
+        return StreamedRows(self._kernel, self._points, self._mixtures[points])
 
     def combine(self, points: np.ndarray, weights: np.ndarray, slack: float = 0.0) -> np.ndarray:
         if self.is_outgrown_by(points[weights != 0]):
@@ -44,14 +43,14 @@ class StreamedRows(RowCache):
         if not np.array_equal(points, columns):
             return super().block(points, columns)
         block = np.empty((len(points), len(points)))
-        self._keep_mixes(points)
-        for top in range(0, len(points), TILE):
-            strip = super().block(points[top : top + TILE], points[top:])
-            block[top : top + TILE, top:], block[top:, top : top + TILE] = strip, strip.T
+        self._keep_mixtures(points)
+        for rows in spans(0, len(points), TILE):
+            strip = super().block(points[rows], points[rows.start :])
+            block[rows, rows.start :], block[rows.start :, rows] = strip, strip.T
         return block
 
     def add_block(self, total: np.ndarray, points: np.ndarray, columns: np.ndarray, weight: float) -> None:
-        self._keep_mixes(np.concatenate([points, columns]))
+        self._keep_mixtures(np.concatenate([points, columns]))
         (held, missing), (held_columns, missing_columns) = self._by_presence(points), self._by_presence(columns)
         total[held] += weight * self.rows[np.ix_(self.slot[points[held]], columns)]
         mirrored = self.rows[np.ix_(self.slot[columns[held_columns]], points[missing])]
@@ -62,30 +61,31 @@ class StreamedRows(RowCache):
         columns, weights = columns[weights != 0], weights[weights != 0]
         if len(points) == 0:
             return np.zeros(0)
-        self._keep_mixes(columns)
+        self._keep_mixtures(columns)
         (held, missing), (held_columns, missing_columns) = self._by_presence(points), self._by_presence(columns)
         products = super().combine(columns[held_columns], weights[held_columns])[points]
         columns, weights = columns[missing_columns], weights[missing_columns]
         products[held] += super().products(points[held], columns, weights)
-        mixes, coef = self._mixes[points[missing]], weights @ self._mixes[columns]
+        mixtures, coef = self._mixtures[points[missing]], weights @ self._mixtures[columns]
         scores = np.zeros(len(self._points))
-        scored, support = np.flatnonzero(np.bincount(mixes.indices)), np.flatnonzero(coef)
+        scored, support = np.flatnonzero(np.bincount(mixtures.indices)), np.flatnonzero(coef)
         if len(scored) and len(support):
             scores[scored] = self._kernel.expansion(
                 self._points.at(scored), self._points.at(support), coef[support], slack
             )
-        products[missing] += mixes @ scores
+        products[missing] += mixtures @ scores
         return products
 
-    def _keep_mixes(self, points: np.ndarray) -> None:
-        """A few at a time, so that the later ones find their entries with the earlier ones in the cache."""
-        mixes = points[self._is_kept[points]]
-        self.require(mixes[self.slot[mixes] >= 0])
-        mixes, step = np.unique(mixes[self.slot[mixes] < 0]), max(1, _ENTRIES_PER_FILL // len(self.slot))
-        for first in range(0, len(mixes), step):
-            self.require(mixes[first : first + step])
+    def _keep_mixtures(self, points: np.ndarray) -> None:
+        """Cache the rows of the mixtures among `points`, a few at a time, so that the later ones reuse the earlier."""
+        mixtures = points[self._is_kept[points]]
+        self.require(mixtures[self.slot[mixtures] >= 0])
+        missing = np.unique(mixtures[self.slot[mixtures] < 0])
+        for part in spans(0, len(missing), rows_per_block(len(self.slot))):
+            self.require(missing[part])
 
     def _by_presence(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the places of the points whose rows are cached, and those of the others."""
         return np.flatnonzero(self.slot[points] >= 0), np.flatnonzero(self.slot[points] < 0)
 
     def _fill_by_blocks(self, points: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> None:
@@ -97,12 +97,13 @@ class StreamedRows(RowCache):
 
     def _members(self, points: np.ndarray, places: np.ndarray, weight: float = 1.0) -> Weighted:
         """Return each of `points` as the bag of its members, or as an empty bag if it is not at one of `places`."""
-        mixes, sizes = self._mixes[points[places]], np.zeros(len(points), np.int64)
+        mixtures, sizes = self._mixtures[points[places]], np.zeros(len(points), np.int64)
         sizes[places] = self._sizes[points[places]]
-        cloud = Cloud(self._points.at(mixes.indices), np.ones(mixes.nnz, np.int64), offsets_from_sizes(sizes))
-        return Weighted(cloud, weight * mixes.data)
+        cloud = Cloud(self._points.at(mixtures.indices), np.ones(mixtures.nnz, np.int64), offsets_from_sizes(sizes))
+        return Weighted(cloud, weight * mixtures.data)
 
     def _add_computed(self, total: np.ndarray, rows: Weighted, columns: Weighted) -> None:
+        """Add the kernel between two results of `_members` to `total`."""
         if len(rows.weights) and len(columns.weights):
             pairs = Pairwise(rows.cloud.points, columns.cloud.points)
             sums = BagSums(rows, columns, [self._kernel.from_raw], total[None])

@@ -1,4 +1,4 @@
-"""Tables: the label-free matrices, with a row per bag, that cost real time, and are computed once and shared."""
+"""Tables: label-free matrices with a row per bag, which are costly, and so are computed once and shared."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.errors import unknown_name
 from milpipe.kernels.compute.points import bag_runs
+from milpipe.kernels.compute.tiles import TILE
 from milpipe.kernels.cuda.device import check_device, has_gpu
 from milpipe.versions import TABLES_VERSION
 
@@ -46,35 +47,39 @@ class Table(ABC):
 
     @abstractmethod
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Any:
-        """Whatever `compute` needs of a block of bags. Both sides of a tile get the same origin."""
+        """Return whatever `compute` needs of a block of bags. Both sides of a tile get the same origin."""
 
     @abstractmethod
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
-        """A tile, of shape (layers, rows, columns). A bag × bag one is exactly symmetric when `columns is rows`."""
+        """Return the values between two prepared blocks of bags, of shape (layers, rows, columns).
+
+        A bag × bag table is exactly symmetric if `columns is rows`. A layer must not depend on the other `gammas`.
+        """
 
     @abstractmethod
     def seconds(self, row_sizes: np.ndarray, column_sizes: np.ndarray, n_features: float, n_layers: int) -> float:
-        """Estimated time for a full tile of bags with these sizes, and this many non-zero features per instance."""
+        """Estimate the time to compare bags of these sizes, with this many non-zero features per instance."""
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:  # noqa: B027
         """Raise `InputError` if bags of these sizes are past this table's limits."""
 
     def identity(self) -> str:
-        """Text that is equal, in any process, for tables with equal values."""
+        """Return text that is equal, in any process, for tables with equal values."""
         return f"{self!r} v{self.version}"
 
     def available(self) -> Self:
-        """This table, on the CPU if its device is not here: for a fitted model, which may have changed machines."""
+        """Return this table, on the CPU if its device is missing. A fitted model may have changed machines."""
         return self
 
     def between(self, bags: Bags, other: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
+        """Return the values between two sets of bags, of shape (layers, rows, columns)."""
         self.check(bags.sizes, other.sizes)
         rows = self.prepare(bags, origin)
         return self.compute(rows, rows if other is bags else self.prepare(other, origin), gammas)
 
     def diagonal(self, bags: Bags, origin: np.ndarray | None, gamma: float) -> np.ndarray:
-        """Each bag's value against itself."""
-        runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, 256))
+        """Return each bag's value against itself."""
+        runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, TILE))
         return np.concatenate([self.between(run, run, origin, [gamma])[0].diagonal() for run in runs])
 
 
@@ -125,7 +130,7 @@ class Layer(NamedTuple):
 
 
 def gammas_by_table(layers: Sequence[Layer]) -> dict[Table, tuple[float, ...]]:
-    """The layers to compute together."""
+    """Group the layers by table, with each table's bandwidths in ascending order."""
     wanted: dict[Table, set[float]] = {}
     for table, gamma in layers:
         wanted.setdefault(table, set()).add(float(gamma))

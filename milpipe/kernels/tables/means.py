@@ -36,7 +36,7 @@ class MeanTable(DeviceTable):
         origin = origin if self.kind == "rbf" else None
         if self.device == "cuda":
             gpu = on_gpu()
-            if self.kind != "linear":  # which is one product per pair of bags, and not worth sending
+            if self.kind != "linear":  # That is one product per pair of bags, and not worth sending.
                 return OnHost.of(bags, origin, gpu.neighbour_weights(bags, origin) if self.graph_weighted else None)
         if self.kind == "linear":  # The mean of the products is the product of the means.
             return Weighted.singly(Points.of(Cloud.of(bags, None).means(), None))

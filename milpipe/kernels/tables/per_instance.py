@@ -18,14 +18,16 @@ from milpipe.kernels.cuda.host import OnHost
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, DeviceTable
 from milpipe.kernels.tables.means import MeanTable
 
-MAX_ENTRIES = 100_000_000  # 800 MB a layer
+MAX_ENTRIES = 100_000_000  # 800 MB for each layer.
 
 
 class InstanceTable(DeviceTable):
+    """A table with a column for each instance."""
+
     per_instance = True
 
     def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud | OnHost:
-        """Duplicates stay, since each has its column."""
+        """Keep repeated instances, since each has its own column."""
         if self.device == "cuda":
             return OnHost.of(bags, origin)
         return Cloud.with_duplicates(bags, origin, self.tolerance(bags))
@@ -48,7 +50,7 @@ class NearestTable(InstanceTable):
         return _nearest_members(rows, columns, both_ways=False).to_row_bags[None]
 
     def both_ways(self, bags: Bags, other: Bags, origin: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """`bags` against `other`, and `other` against `bags`. On the CPU, one pass gives both."""
+        """Return `bags` against `other`, and `other` against `bags`. On the CPU, one pass gives both."""
         if self.device == "cuda":
             return self.between(bags, other, origin, [0.0])[0], self.between(other, bags, origin, [0.0])[0]
         self.check(bags.sizes, other.sizes)
@@ -66,7 +68,7 @@ class NearestTable(InstanceTable):
 class MeanSimilarityTable(InstanceTable):
     """The mean of exp(−γ‖x − v‖²) over each bag's members x, for each instance v."""
 
-    stored = False  # a layer per γ, each as large as the data
+    stored = False  # It has a layer for each γ, and each is as large as the data.
 
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
         if self.device == "cuda":

@@ -1,4 +1,4 @@
-"""What a fitted model keeps of its support bags, and new bags' values against that."""
+"""What a fitted model keeps of its support bags, and how new bags are compared with that."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,16 @@ import numpy as np
 
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels.compute.points import Points
+from milpipe.kernels.compute.tiles import spans
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Tile
 
-_SKETCHED = 256  # bags whose vectors a prediction holds at one time
+_BAGS_PER_BATCH = 256  # A prediction holds the vectors of this many bags at a time.
 
 
 @dataclass(frozen=True, eq=False)
 class Sketches:
-    """Bags as the vectors of a table that `summarises`: all that a fitted model needs of them."""
+    """One vector for each support bag, kept in place of its instances where a table needs no more than that."""
 
     vectors: Matrix
 
@@ -34,10 +35,11 @@ class MeasuredBags:
 
 
 def cross_tile(layer: Layer, bags: Bags, other: Bags | MeasuredBags | Sketches, origin: np.ndarray | None) -> Tile:
+    """Return a layer's values between `bags` and the support bags `other`."""
     table, gamma = layer
     if isinstance(other, Sketches):
         vectors, unknown = Points(other.vectors), np.empty(0)
-        batches = (bags.select(slice(start, start + _SKETCHED)) for start in range(0, len(bags), _SKETCHED))
+        batches = map(bags.select, spans(0, len(bags), _BAGS_PER_BATCH))
         values = np.vstack([table.compute(table.prepare(batch, origin), vectors, [gamma])[0] for batch in batches])
         return Tile(values, bags.sizes, unknown, unknown.copy, unknown.copy)
     columns = other.bags if isinstance(other, MeasuredBags) else other

@@ -13,7 +13,7 @@ from milpipe.kernels.compute.tiles import TILE, Reducer, Strip, reduce_tiles
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, PairTable
 from milpipe.solvers.transport import Workspace, transport_costs, workspace
 
-MAX_BAG_SIZE = 10_000  # a pair of such bags takes 2.4 GB
+MAX_BAG_SIZE = 10_000  # A pair of such bags takes 2.4 GB.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,11 @@
 """Σᵢ Σⱼ uᵢ vⱼ exp(−γ‖xᵢ − xⱼ‖²) for bags that are sparse rows of weights over shared points.
 
-One pass serves all bandwidths and any number of bags, and meets each pair of points once.
+One pass serves all bandwidths and any number of bags, and meets each pair of points once, as an earlier and a later
+point. The later points are taken 16 at a time, a *panel*. First each bag's earlier points are summed against the panel,
+with the 16 sums in registers. Then those sums go to the bags that hold the panel's points.
+
+The reducers of `kernels.compute.tiles` need each bag's points to be adjacent, which they are not here. Multiplying each
+tile with the sparse weights instead took 10 times as long, for 12 bandwidths and 300 drawn bags.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +20,9 @@ from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, ladder_for, tak
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
 
-_PANEL = WIDE_VECTOR_SIZE  # later points, whose sums for one bag fill four registers
-_BLOCK = 256  # earlier points, whose values against a panel fit the L1 cache
-_STRIP = 8 * _PANEL
+_PANEL = WIDE_VECTOR_SIZE
+_BLOCK = 256  # So many earlier points' values against a panel fit the L1 cache.
+_STRIP = 8 * _PANEL  # So many later points' distances come from one matrix product.
 
 
 class Distances(NamedTuple):
@@ -31,18 +36,18 @@ class Distances(NamedTuple):
 
     @classmethod
     def among_all(cls, points: Points) -> "Distances":
-        """Held in memory, for any draws."""
+        """Return distances that are held in memory, and serve any draws."""
         order = np.arange(len(points))
         return cls(order, list(_strips(Pairwise(points, points), order, len(order))))
 
     @classmethod
     def for_draws(cls, points: Points, draws: list[sparse.csr_array], to_all: bool) -> "Distances":
-        """Computed as they are used: from the points of `draws` to all points, or only to each other."""
+        """Return distances that are computed as they are used: from the drawn points to all, or only to each other."""
         is_drawn = np.zeros(len(points), dtype=bool)
         for draw in draws:
             is_drawn[draw.indices] = True
         order = np.argsort(~is_drawn, kind="stable")[: None if to_all else is_drawn.sum()]
-        n_drawn = min(len(order), -(-int(is_drawn.sum()) // _PANEL) * _PANEL)  # no panel may lie partly among them
+        n_drawn = min(len(order), -(-int(is_drawn.sum()) // _PANEL) * _PANEL)  # Rounded up to whole panels.
         drawn = Points(points.matrix[order[:n_drawn]])
         pairs, rows = (Pairwise(points, drawn), order) if to_all else (Pairwise(drawn, drawn), np.arange(n_drawn))
         return cls(order, _strips(pairs, rows, n_drawn))
@@ -64,7 +69,10 @@ class _Entries(NamedTuple):
 def weighted_sums(
     distances: Distances, plain: sparse.csr_array | None, draws: list[sparse.csr_array], gammas: Sequence[float]
 ) -> list[np.ndarray]:
-    """For each draw, its bags against the `plain` ones and then against its own: (gammas, bags, plain + bags)."""
+    """Return, for each draw, its bags against the original bags `plain` and then against its own bags.
+
+    Each array has the shape (gammas, bags of the draw, original bags + bags of the draw).
+    """
     counts, n_points = np.array([draw.shape[0] for draw in draws]), len(distances.order)
     offsets, n_plain = offsets_from_sizes(counts), 0 if plain is None else plain.shape[0]
     parts, n_bags = draws if plain is None else [plain, *draws], n_plain + offsets[-1]
@@ -73,16 +81,17 @@ def weighted_sums(
     bags = np.repeat(np.arange(n_bags), np.concatenate([np.diff(part.indptr) for part in parts]))
     points = place[np.concatenate([part.indices for part in parts])]
     weights = np.concatenate([part.data for part in parts])
+    # `holders` lists the bags of each point, and `members` the points of each bag within each block.
     holders = _Entries(*_grouped(points, bags, weights, n_points))
-    points, bags = np.sort(points), holders.places.astype(np.int64)  # so that each bag's members come in order
+    points, bags = np.sort(points), holders.places.astype(np.int64)  # Each bag's members then come in order.
     n_runs = -(-n_points // _BLOCK) * n_bags
     members = _Entries(*_grouped(points // _BLOCK * n_bags + bags, points % _BLOCK, holders.weights, n_runs))
 
-    fellows = n_plain + np.stack([np.repeat(offsets[:-1], counts), np.repeat(offsets[1:], counts)])
+    draw_bounds = n_plain + np.stack([np.repeat(offsets[:-1], counts), np.repeat(offsets[1:], counts)])
     sums, ladder = np.zeros((len(gammas), offsets[-1], n_plain + counts.max())), ladder_for(gammas)
     values, by_bag = _aligned(_BLOCK * _PANEL), _aligned(len(gammas) * n_bags * _PANEL).reshape(len(gammas), -1)
     for number, panels in enumerate(distances.strips):
-        _add_strip(panels, number * _STRIP, members, holders, fellows, ladder, values, by_bag, sums)
+        _add_strip(panels, number * _STRIP, members, holders, draw_bounds, ladder, values, by_bag, sums)
 
     blocks = [sums[:, start : start + count, : n_plain + count] for start, count in zip(offsets, counts, strict=False)]
     for block in blocks:
@@ -93,14 +102,14 @@ def weighted_sums(
 
 
 def _aligned(length: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that a point's values take two lines rather than three."""
+    """Return zeros that start on a cache line, so that a point's values take two lines rather than three."""
     room = np.zeros(length + 8)
     return room[-room.ctypes.data % 64 // 8 :][:length]
 
 
 @compiled
 def _grouped(groups: np.ndarray, places: np.ndarray, weights: np.ndarray, n_groups: int) -> tuple:
-    """The fields of `_Entries`, by a stable counting sort. SciPy's takes longer than a small draw's whole pass."""
+    """Return the fields of `_Entries`, by a stable counting sort. SciPy takes longer than a small draw's whole pass."""
     ends = np.zeros(n_groups + 2, np.int64)
     for group in groups:
         ends[group + 2] += 1
@@ -115,7 +124,7 @@ def _grouped(groups: np.ndarray, places: np.ndarray, weights: np.ndarray, n_grou
 
 @compiled
 def _as_panels(squared: np.ndarray) -> np.ndarray:
-    """`panels[k, i * _PANEL + j]` is `squared[k * _PANEL + j, i]`."""
+    """Rearrange a strip so that `panels[k, i * _PANEL + j]` is `squared[k * _PANEL + j, i]`."""
     n_later, n_earlier = squared.shape
     panels = np.zeros(((n_later + _PANEL - 1) // _PANEL, n_earlier * _PANEL))
     for k in range(len(panels)):
@@ -132,7 +141,7 @@ def _add_strip(
     left: int,
     members: _Entries,
     holders: _Entries,
-    fellows: np.ndarray,
+    draw_bounds: np.ndarray,
     ladder: Ladder,
     values: np.ndarray,
     by_bag: np.ndarray,
@@ -155,14 +164,14 @@ def _add_strip(
             for bag in range(np.uintp(n_bags)):
                 for j in range(np.uintp(_PANEL)):
                     by_point[j, bag], sums[bag * np.uintp(_PANEL) + j] = sums[bag * np.uintp(_PANEL) + j], 0.0
-            _sum_across(by_point, corner, holders, fellows, out[layer])
+            _sum_across(by_point, corner, holders, draw_bounds, out[layer])
 
 
 @compiled(fastmath={"contract"})
 def _sum_down(
     values: np.ndarray, corner: int, height: int, members: _Entries, starts: np.ndarray, by_bag: np.ndarray
 ) -> None:
-    """Each bag's part of a block against a panel. Pairs within the panel come up in both orders, so they count half."""
+    """Sum each bag's points in a block against a panel. Pairs within the panel occur twice, so they count half."""
     whole = min(corner, height)
     for bag in range(len(by_bag) // _PANEL):
         if starts[bag] == starts[bag + 1]:
@@ -179,8 +188,8 @@ def _sum_down(
 
 
 @compiled(fastmath={"contract"})
-def _sum_across(by_point: np.ndarray, corner: int, holders: _Entries, fellows: np.ndarray, out: np.ndarray) -> None:
-    """Pass each point's sums on to the bags that hold it. `fellows` bounds the bags of each drawn bag's own draw."""
+def _sum_across(by_point: np.ndarray, corner: int, holders: _Entries, draw_bounds: np.ndarray, out: np.ndarray) -> None:
+    """Pass each point's sums on to the bags that hold it. `draw_bounds` gives each drawn bag's own draw."""
     n_plain = by_point.shape[1] - len(out)
     for j in range(min(_PANEL, len(holders.starts) - 1 - corner)):
         sums = by_point[j]
@@ -194,6 +203,6 @@ def _sum_across(by_point: np.ndarray, corner: int, holders: _Entries, fellows: n
                 row = out[bag - n_plain]
                 for other in range(n_plain):
                     row[other] += weight * sums[other]
-                row, own = row[n_plain:], sums[fellows[0, bag - n_plain] : fellows[1, bag - n_plain]]
+                row, own = row[n_plain:], sums[draw_bounds[0, bag - n_plain] : draw_bounds[1, bag - n_plain]]
                 for other in range(len(own)):
                     row[other] += weight * own[other]

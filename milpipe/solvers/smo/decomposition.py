@@ -1,7 +1,12 @@
 """Solving a `Problem` whose support vectors' rows do not fit into the cache.
 
 A block of examples is optimised on its own small kernel, and the other examples' scores then follow by one product,
-which stores nothing. Examples that rest at their bounds are set aside, and catch up with the net change afterwards.
+which stores nothing. Examples that rest at their bounds are set aside (*shrinking*), and their scores are updated
+for the net change afterwards. Those that stay are *active*.
+
+References
+----------
+T. Joachims. Making large-scale SVM learning practical. In Advances in Kernel Methods, 1999.
 """
 
 from collections.abc import Callable
@@ -16,14 +21,14 @@ from milpipe.solvers.smo.optimality import room_in_groups, violations
 
 BLOCK = 2000
 _FEWEST_NEW = 128
-_GAP_SHARE = 0.1  # a part is left once its gap has shrunk this far
-_NEAR = 0.3  # an example at a bound stays in play if it gains this share of the gap; half would put it on the margin
-_WORTH_SHRINKING = 0.7
-_SLACK = 0.01  # of the tolerance: the error allowed in one update of the scores
-_DRIFT, _CHECKED = 0.1, 128  # the most that these may add up to on so many examples, or all are computed afresh
+_GAP_SHARE = 0.1  # A part of the problem is solved until its gap is this share of the whole problem's.
+_NEAR = 0.3  # An example at a bound stays active if it gains this share of the gap. Half would put it on the margin.
+_WORTH_SHRINKING = 0.7  # The others are set aside if less than this share of the examples is active.
+_SLACK = 0.01  # One update of the scores may err by this share of the tolerance.
+_DRIFT, _CHECKED = 0.1, 128  # If the errors add up to this share on a sample of this size, all scores are recomputed.
 
 SolveBlock = Callable[[KernelRows, Problem, float, Solution], Solution]
-"""Takes a tolerance and a start."""
+"""Solves a block, given its kernel, its problem, a tolerance and a start."""
 
 
 def descend(
@@ -63,7 +68,7 @@ class _Descent:
     steps: int = 0
 
     def run(self, problem: Problem, coef: np.ndarray, fitted: np.ndarray, goal: float) -> None:
-        """Here `fitted` has an entry for each example, not for each point."""
+        """Lower the gap to `goal`, in place. Here `fitted` has an entry for each example, not for each point."""
         n = len(coef)
         numbered, gains = problem._replace(points=np.arange(n)), np.empty((3, n))
         while self.steps < self.max_steps:
@@ -71,12 +76,13 @@ class _Descent:
             if not gap > goal:
                 return
             is_free, gain = (problem.lower < coef) & (coef < problem.upper), gains[:2].max(axis=0)
-            is_in_play = is_free | (gain > _NEAR * gap)
-            is_in_play[_largest(gain, ~is_free & (gain > -np.inf), int(is_free.sum()))] = True  # the next to violate
-            in_play = np.flatnonzero(is_in_play)
-            fits = len(in_play) <= min(newton_steps.MOST_EXAMPLES, is_free.sum() + min(BLOCK, np.count_nonzero(coef)))
-            shrinks = not fits and len(in_play) < _WORTH_SHRINKING * n
-            members = in_play if fits or shrinks else _block(problem, coef, is_free, gains)
+            is_active = is_free | (gain > _NEAR * gap)
+            next_to_violate = _largest(gain, ~is_free & (gain > -np.inf), int(is_free.sum()))
+            is_active[next_to_violate] = True
+            active = np.flatnonzero(is_active)
+            fits = len(active) <= min(newton_steps.MOST_EXAMPLES, is_free.sum() + min(BLOCK, np.count_nonzero(coef)))
+            shrinks = not fits and len(active) < _WORTH_SHRINKING * n
+            members = active if fits or shrinks else _block(problem, coef, is_free, gains)
             part, part_goal = _part(problem, coef, members), max(goal, _GAP_SHARE * gap)
             part_coef, part_fitted = coef[members], fitted[members]
             if shrinks:
@@ -96,7 +102,7 @@ class _Descent:
 
 
 def _block(problem: Problem, coef: np.ndarray, is_free: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Violators in each direction, with the free examples if a Newton step could take most of them together."""
+    """Return the next block: violators in each direction, and the free examples if one Newton step can take most."""
     n_free, most = int(is_free.sum()), newton_steps.MOST_EXAMPLES
     n_kept = min(n_free, most - BLOCK // 4) if n_free <= 1.5 * most else 0
     is_chosen = np.zeros(len(is_free), bool)
@@ -104,7 +110,7 @@ def _block(problem: Problem, coef: np.ndarray, is_free: np.ndarray, gains: np.nd
     quota = min(BLOCK, most - n_kept, max(_FEWEST_NEW, int(np.count_nonzero(coef)) // 2)) // 2
     for side, other_side in ((gains[0], gains[1]), (gains[1], gains[0])):
         unused = np.flatnonzero((coef == 0) & (side > side.max() / 2))
-        if len(unused) > 2 * quota:  # the worst of a crowd lie together, and the next block would undo their moves
+        if len(unused) > 2 * quota:  # Spread them: the worst lie together, and the next block would undo their moves.
             new = unused[np.arange(quota) * len(unused) // quota]
         else:
             new = _largest(side, (side > 0) & ~is_chosen, quota)
@@ -114,19 +120,20 @@ def _block(problem: Problem, coef: np.ndarray, is_free: np.ndarray, gains: np.nd
 
 
 def _best_in_groups(values: np.ndarray, group: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """A member of a full group can trade only within it, so it needs its best partner there."""
+    """Return the best member of each wanted group, since a full group's members can trade only within it."""
     members = np.flatnonzero((group != NO_GROUP) & (values > 0) & np.isin(group, wanted))
     members = members[np.argsort(-values[members])]
     return members[np.unique(group[members], return_index=True)[1]]
 
 
 def _largest(values: np.ndarray, is_open: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of the `count` largest values among those that are open."""
     places = np.flatnonzero(is_open)
     return places if len(places) <= count else places[np.argpartition(-values[places], count)[:count]]
 
 
 def _part(problem: Problem, coef: np.ndarray, members: np.ndarray) -> Problem:
-    """The problem of `members`, while the others keep their coefficients and so their shares of the groups' caps."""
+    """Return the problem of `members` while the others keep their coefficients, and so their shares of the caps."""
     group, own = problem.group[members], coef[members]
     held = np.bincount(group[group != NO_GROUP], np.abs(own[group != NO_GROUP]), len(problem.cap))
     points, target, lower, upper = (values[members] for values in problem[:4])

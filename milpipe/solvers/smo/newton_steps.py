@@ -1,7 +1,8 @@
 """Newton steps on the free examples of a `Problem`.
 
 Pair steps crawl where the kernel is ill-conditioned, as it is with a large C or a small γ. One factorisation moves all
-free examples at once.
+free examples at once, by the d that minimises ½ dᵀ(K + λI)d − gᵀd with Σd = 0 and every coefficient within its bounds.
+Here g is the residual and λ a small damping.
 """
 
 import numpy as np
@@ -11,9 +12,9 @@ from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import NO_GROUP, Problem
 from milpipe.solvers.smo.optimality import room_in_groups, violations
 
-MOST_EXAMPLES = 5000  # their kernel takes 200 MB
-_ENTERING = 0.25  # examples let in from their bounds, for each free one
-_DAMPING = 0.005  # moving a coefficient by its typical size costs this share of the gap
+MOST_EXAMPLES = 5000  # Their kernel takes 200 MB.
+_ENTERING = 0.25  # For each free example, this many violators at their bounds join the step.
+_DAMPING = 0.005  # Moving a coefficient by its typical size costs this share of the gap.
 _RELEASING_ROUNDS, _MOST_ROUNDS = 6, 30
 
 
@@ -36,14 +37,14 @@ def newton_step(kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: 
     try:
         factor = cholesky(curvature.T, lower=True, overwrite_a=True, check_finite=False)
         move = _best_move(factor, residual[members], lower - own, upper - own)
-    except LinAlgError:  # an indefinite kernel, or bounds that leave nothing to move
+    except LinAlgError:  # The kernel is indefinite, or the bounds leave nothing to move.
         return
     slope = move @ residual[members]
     if not slope > 0:
         return
     change = kernel.combine(points, move)
-    bend = move @ change[points]
-    length = 1.0 if bend < 2 * slope else slope / bend  # a whole step lands on the bounds exactly
+    along_move = move @ change[points]
+    length = 1.0 if along_move < 2 * slope else slope / along_move  # A whole step lands on the bounds exactly.
     group = problem.group[members]
     growth = np.bincount(group[group != NO_GROUP], (np.sign(lower + upper) * move)[group != NO_GROUP], len(room))
     length = (room[growth > 0] / growth[growth > 0]).min(initial=length)
@@ -53,7 +54,7 @@ def newton_step(kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: 
 
 
 def _best_move(factor: np.ndarray, residual: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """About the d that minimises ½ dᵀLLᵀd − residualᵀd, with Σd = 0 and low ≤ d ≤ high. `factor` is L.
+    """Return approximately the d that minimises ½ dᵀLLᵀd − residualᵀd, with Σd = 0 and low ≤ d ≤ high. `factor` is L.
 
     Each round pins the entries that overshoot, and the first few also release those that pull inwards. A pin is one
     more equality beside the sum, so one factor serves all rounds.
@@ -63,15 +64,15 @@ def _best_move(factor: np.ndarray, residual: np.ndarray, low: np.ndarray, high: 
         return np.asarray(solve_triangular(factor, columns, trans, lower=True, overwrite_b=True, check_finite=False))
 
     n = len(residual)
-    aim, normals = whitened(residual.copy()), whitened(np.ones(n))[None]
+    target, normals = whitened(residual.copy()), whitened(np.ones(n))[None]
     overlaps, ever_pinned, side = normals @ normals.T, np.empty(0, np.int64), np.zeros(n)
     for number in range(_MOST_ROUNDS):
         is_pinned = side[ever_pinned] != 0
         pinned, used = ever_pinned[is_pinned], np.append(True, is_pinned)
         bounds, forces = np.where(side[pinned] > 0, high[pinned], low[pinned]), np.zeros(len(used))
         among_used = cho_factor(overlaps[np.ix_(used, used)].T, overwrite_a=True, check_finite=False)
-        forces[used] = cho_solve(among_used, (normals @ aim)[used] - np.append(0.0, bounds), check_finite=False)
-        move = whitened(aim - forces @ normals, "T")
+        forces[used] = cho_solve(among_used, (normals @ target)[used] - np.append(0.0, bounds), check_finite=False)
+        move = whitened(target - forces @ normals, "T")
         move[pinned] = bounds
         beyond = 1.0 * (move > high) - (move < low)
         released = ever_pinned[(side[ever_pinned] * forces[1:] < 0) & (number < _RELEASING_ROUNDS)]
@@ -90,7 +91,7 @@ def _best_move(factor: np.ndarray, residual: np.ndarray, low: np.ndarray, high: 
 
 
 def _balanced(move: np.ndarray, is_loose: np.ndarray) -> np.ndarray:
-    """Take what rounding has left of Σ move out of the loose entries on the heavier side."""
+    """Make Σ move zero again after rounding, by shrinking the unpinned entries that have the sign of the excess."""
     surplus = move.sum()
     heavier = is_loose & (move * surplus > 0)
     held = move[heavier].sum()

@@ -1,7 +1,13 @@
 """The optimality conditions of a `Problem`.
 
 With the residual g = target − Kβ, moving mass from example j to example i pays when gᵢ > gⱼ. The constraints nest
-(example, group, total), so β is optimal exactly when no such pair can move.
+(example, group, total), so β is optimal exactly when no such pair can move. The *gap* is the largest gᵢ − gⱼ among the
+pairs that can, and an example is *free* if it is at neither of its bounds.
+
+References
+----------
+S. S. Keerthi, S. K. Shevade, C. Bhattacharyya and K. R. K. Murthy. Improvements to Platt's SMO algorithm for SVM
+classifier design. Neural Computation 13, 2001.
 """
 
 import numpy as np
@@ -9,11 +15,12 @@ import numpy as np
 from milpipe.compiled import compiled
 from milpipe.solvers.problem import NO_GROUP, Problem
 
-FULL = 1e-12  # a group or a box with less than this share of its room left is full
+FULL = 1e-12  # A group or an example with less than this share of its room left is full.
 
 
 @compiled
 def room_in_groups(problem: Problem, coef: np.ndarray) -> np.ndarray:
+    """Return how much of each group's cap is unused."""
     room = problem.cap.copy()
     for i in range(len(coef)):
         if problem.group[i] != NO_GROUP:
@@ -26,7 +33,7 @@ def room_in_groups(problem: Problem, coef: np.ndarray) -> np.ndarray:
 
 @compiled(inline="always")
 def can_move(coef: float, lower: float, upper: float, group_is_full: bool) -> tuple[int, int]:
-    """Whether a coefficient can rise, and whether it can fall, against a partner outside its group."""
+    """Return whether a coefficient can rise, and whether it can fall, against a partner outside its group."""
     return (coef < upper) & ~(group_is_full & (upper > 0)), (coef > lower) & ~(group_is_full & (lower < 0))
 
 
@@ -43,13 +50,15 @@ def violations(
     group, lower, upper = problem.group, problem.lower, problem.upper
     rise, fall, residual = out[0], out[1], out[2]
     # An example that misses its bound by rounding alone must not count as free: it would set the bias by itself.
-    dust = 0.0
+    rounding = 0.0
     for i in range(n):
-        dust = max(dust, FULL * abs(coef[i]))
+        rounding = max(rounding, FULL * abs(coef[i]))
     highest, lowest, free_sum, n_free = -np.inf, np.inf, 0.0, 0
     for i in range(n):
         g = residual[i] = problem.target[i] - fitted[problem.points[i]]
-        up, down = can_move(coef[i], lower[i] + dust, upper[i] - dust, group[i] != NO_GROUP and room[group[i]] == 0)
+        up, down = can_move(
+            coef[i], lower[i] + rounding, upper[i] - rounding, group[i] != NO_GROUP and room[group[i]] == 0
+        )
         rise[i], fall[i] = g if up else -np.inf, g if down else np.inf
         highest, lowest = max(highest, rise[i]), min(lowest, fall[i])
         free_sum += g * (up & down)
@@ -59,7 +68,7 @@ def violations(
     gap = highest - lowest
 
     start = 0
-    while len(room) and start < n:  # members of a full group can still trade with each other
+    while len(room) and start < n:  # Members of a full group can still trade with each other.
         stop = end_of_run(group, start, n)
         if group[start] != NO_GROUP and room[group[start]] == 0:
             riser, faller, inner_gap = extreme_pair(residual, coef, lower, upper, start, stop)
@@ -83,6 +92,7 @@ def violations(
 
 @compiled(inline="always")
 def end_of_run(group: np.ndarray, start: int, n: int) -> int:
+    """Return where the group of the example at `start` ends."""
     stop = start + 1
     while stop < n and group[stop] == group[start]:
         stop += 1
@@ -93,7 +103,7 @@ def end_of_run(group: np.ndarray, start: int, n: int) -> int:
 def extreme_pair(
     residual: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarray, start: int, stop: int
 ) -> tuple[int, int, float]:
-    """Within `start:stop`, bounded by their own boxes alone: who should rise, who should fall, and their gap."""
+    """Return the pair within `start:stop` with the largest gap, ignoring the group's cap: riser, faller and gap."""
     riser, faller, highest, lowest = start, start, -np.inf, np.inf
     for i in range(start, stop):
         if residual[i] > highest and coef[i] < upper[i]:

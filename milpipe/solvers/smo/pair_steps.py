@@ -18,13 +18,14 @@ from milpipe.solvers.kernel_rows import add_rows
 from milpipe.solvers.problem import NO_GROUP, Problem
 from milpipe.solvers.smo.optimality import FULL, can_move, end_of_run, extreme_pair
 
-_FLAT = 1e-12  # stands in, as a share of the diagonal, for the curvature of flat and concave directions
+_FLAT = 1e-12  # Flat and concave directions are given this share of the diagonal as their curvature.
 
 
 @compiled(inline="always")
 def _place_of_largest(values: object, places: object) -> tuple[float, int]:
+    """Return the largest element of a vector, and the lowest of `places` at which it occurs."""
     top = largest_element(values)
-    return top, int(smallest_element(where_greater(broadcast(top), values, broadcast(np.inf), places)))
+    return top, int(smallest_element(where_greater(top, values, np.inf, places)))
 
 
 @compiled
@@ -43,13 +44,14 @@ def improve(
     """Optimise the examples `members` (ascending) with the rest held still; return the number of steps.
 
     The kernel row of point p is `rows[slot[p]]`. `coef`, `fitted` and `room` are updated in place. `block` is scratch
-    for `padded(len(members))²` numbers. Pairs are chosen by second-order gain (Fan, Chen and Lin 2005).
+    for `padded(len(members))²` numbers. Pairs are chosen by second-order gain (Fan, Chen and Lin 2005): i has the
+    highest residual g that can rise, and j maximises (gᵢ − gⱼ)² / (Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ) among those that can fall.
     """
     size = len(members)
     stride = padded(size)
     compact = np.zeros((7, stride))
     beta, lower, upper, residual, diagonal = compact[0], compact[1], compact[2], compact[3], compact[4]
-    no_rise, no_fall = compact[5], compact[6]  # infinite where the move is barred, else zero
+    no_rise, no_fall = compact[5], compact[6]  # These are infinite where the move is barred, and zero elsewhere.
     points, group = np.empty(size, np.uintp), np.empty(size, np.int64)
     copied = np.zeros(size, np.bool_)
     flat = 1e-300
@@ -74,13 +76,13 @@ def improve(
         # Apply the last step to the residuals, and find the highest that can rise and the lowest that can fall.
         high, low, where, place = broadcast(-np.inf), broadcast(np.inf), broadcast(0.0), element_numbers()
         for k in range(0, stride, VECTOR_SIZE):
-            g = load(residual, k) - broadcast(step) * (load(block, i * stride + k) - load(block, j * stride + k))
+            g = load(residual, k) - step * (load(block, i * stride + k) - load(block, j * stride + k))
             store(residual, k, g)
             rising, falling = g - load(no_rise, k), g + load(no_fall, k)
             where = where_greater(rising, high, place, where)
             high = where_greater(rising, high, rising, high)
             low = where_greater(low, falling, falling, low)
-            place = place + broadcast(VECTOR_SIZE)
+            place += VECTOR_SIZE
         highest, i = _place_of_largest(high, where)
         gap, j = highest - smallest_element(low), -1
         for run in range(n_full):
@@ -96,14 +98,14 @@ def improve(
         if j < 0:
             best, where, place = broadcast(-1.0), broadcast(0.0), element_numbers()
             for k in range(0, stride, VECTOR_SIZE):
-                slope = broadcast(highest) - (load(residual, k) + load(no_fall, k))
-                slope = where_greater(slope, broadcast(0.0), slope, broadcast(0.0))
+                slope = highest - (load(residual, k) + load(no_fall, k))
+                slope = where_greater(slope, 0.0, slope, 0.0)
                 cross = load(block, i * stride + k)
-                bend = (broadcast(diagonal[i]) - cross) + (load(diagonal, k) - cross)
-                gain = slope * slope / where_greater(bend, broadcast(flat), bend, broadcast(flat))
+                curvatures = (diagonal[i] - cross) + (load(diagonal, k) - cross)
+                gain = slope * slope / where_greater(curvatures, flat, curvatures, flat)
                 where = where_greater(gain, best, place, where)
                 best = where_greater(gain, best, gain, best)
-                place = place + broadcast(VECTOR_SIZE)
+                place += VECTOR_SIZE
             j = _place_of_largest(best, where)[1]
         if not copied[j]:
             _copy_row(rows, slot, points, j, block, copied)
@@ -141,7 +143,7 @@ def improve(
 def _copy_row(
     rows: np.ndarray, slot: np.ndarray, points: np.ndarray, k: int, block: np.ndarray, copied: np.ndarray
 ) -> None:
-    """Rows enter the compact block on first use, since most members never move."""
+    """Copy member k's kernel row into the compact block. That waits for its first use, since most never move."""
     stride = padded(len(points))
     source, target = rows[slot[points[k]]], block[k * stride : (k + 1) * stride]
     store(target, stride - VECTOR_SIZE, broadcast(0.0))

@@ -1,9 +1,18 @@
 """Sequential minimal optimisation for `Problem`, with shrinking and warm starts.
 
-Each round takes the examples that violate the optimality conditions as its working set and takes pair steps there.
-Compiled code runs round after round, and returns to Python only when it needs kernel rows, or has worked for
-as long as a Newton step would take. Support vectors that outgrow the cache of rows go to `decomposition`.
-Every step lowers the objective, so it also ends on an indefinite kernel, at a local optimum.
+It minimises ½ βᵀKβ − targetᵀβ by *pair steps*, each of which moves two coefficients by opposite amounts. Each round
+takes the examples that violate the optimality conditions as its working set, and takes pair steps there. Every step
+lowers the objective, so the solver also ends on an indefinite kernel, at a local optimum.
+
+Compiled code runs round after round. It returns to Python when it needs kernel rows, or when a Newton step is due. The
+*patience* is how long pair steps go on before that, in multiples of the Newton step's cost. If the rows of the support
+vectors outgrow the cache, `decomposition` takes over.
+
+References
+----------
+J. Platt. Sequential minimal optimization: a fast algorithm for training support vector machines. 1998.
+R.-E. Fan, P.-H. Chen and C.-J. Lin. Working set selection using second order information for training support vector
+machines. JMLR 6, 2005.
 """
 
 from collections.abc import Sequence
@@ -20,12 +29,12 @@ from milpipe.solvers.smo.pair_steps import improve
 from milpipe.solvers.smo.working_set import WORKING_SET, choose
 
 MAX_ITERATIONS = 10_000_000
-_GAP_SHARE_PER_ROUND = 0.1  # a working set is stale once its gap has shrunk this far
+_GAP_SHARE_PER_ROUND = 0.1  # A new working set is chosen once the gap within it has shrunk to this share.
 _STEPS_PER_MEMBER = 10
-_STEP_OVERHEAD, _ROUND_OVERHEAD = 50, 10  # in the unit of `_newton_work`: for each step, and for each point in a round
-_FAIR_SHARE = 0.2  # of the pair steps' gain. A Newton step also speeds up those that follow
-# How long pair steps go on before a Newton step, in multiples of its cost.
+_STEP_OVERHEAD, _ROUND_OVERHEAD = 50, 10  # In the unit of `_newton_work`: per step, and per point in each round.
+_FAIR_SHARE = 0.2  # A Newton step pays if it gains this share of what pair steps do, since it also speeds up the next.
 _FIRST_PATIENCE, _PATIENCE_IF_STIFF, _PATIENCE_AFTER_SUCCESS = 2.0, 0.25, 0.1
+# The columns of `report`, which has a row for each stage of a path of costs.
 _BIAS, _OBJECTIVE, _GAP, _ITERATIONS, _WORK, _PATIENCE = range(6)
 
 
@@ -44,7 +53,7 @@ def solve_path(
 def _solve_path(
     kernel: KernelRows, problem: Problem, factors: Sequence[float], tol: float, start: Solution | None, patience: float
 ) -> tuple[list[Solution], float]:
-    """With the patience for pair steps to begin with, and that which it ends with."""
+    """Do as `solve_path`, starting with this patience. Also return the patience at the end."""
     scales = np.array(factors, dtype=np.float64)
     n = len(problem.points)
     coef, fitted = np.zeros((len(scales), n)), np.zeros((len(scales), len(kernel.slot)))
@@ -82,7 +91,7 @@ def _solve_path(
 
 
 def _solver_of_blocks() -> SolveBlock:
-    """Once Newton steps have paid on one block, the next tries them sooner."""
+    """Return a solver for `descend`. Once Newton steps have paid on one block, it tries them sooner on the next."""
     patience = _FIRST_PATIENCE
 
     def solve_block(kernel: KernelRows, problem: Problem, tol: float, start: Solution) -> Solution:
@@ -95,17 +104,18 @@ def _solver_of_blocks() -> SolveBlock:
 
 @compiled
 def _inherited(patience: float) -> float:
+    """Return the patience to start a problem with, given that at the end of a similar one."""
     return _PATIENCE_IF_STIFF if patience <= _PATIENCE_IF_STIFF else _FIRST_PATIENCE
 
 
 def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray, problem: Problem) -> Solution:
-    """A feasible start for `problem`, whose examples are those of `solution` with other points, signs or costs.
+    """Return a feasible start for `problem`, whose examples are those of `solution` with other points, signs or costs.
 
     The groups, their caps and a `total` of zero must be as they were.
     """
     coef = np.clip(solution.coef, problem.lower, problem.upper)
     surplus = (coef - solution.coef).sum()
-    if surplus:  # the heavier side gives it up, starting with the examples that lose least by it
+    if surplus:  # The class with too much gives it up, starting with the examples that lose least by it.
         side = np.sign(surplus)
         givers = np.flatnonzero(side * coef > 0)
         givers = givers[np.argsort(side * (problem.target[givers] - solution.fitted[problem.points[givers]]))]
@@ -119,7 +129,7 @@ def carried_over(kernel: KernelRows, solution: Solution, old_points: np.ndarray,
 def _try_newton_step(
     kernel: KernelRows, problem: Problem, coef: np.ndarray, fitted: np.ndarray, report: np.ndarray
 ) -> None:
-    """The next one comes soon if this one has paid, beside the pair steps before it, and else ever later."""
+    """Take a Newton step, and make the next come soon if it has paid, or else later than this one did."""
     before = _objective(problem, coef, fitted)
     newton_step(kernel, problem, coef, fitted)
     after = _objective(problem, coef, fitted)
@@ -130,6 +140,7 @@ def _try_newton_step(
 
 
 def _feasible_point(problem: Problem) -> np.ndarray:
+    """Return coefficients within their bounds that sum to `total`, by filling one example after another."""
     coef, room = np.zeros(len(problem.points)), problem.cap.copy()
     sign, left = np.sign(problem.total), abs(problem.total)
     for i, reach in enumerate(problem.upper if sign > 0 else -problem.lower):
@@ -159,16 +170,17 @@ def _follow_path(
     gains: np.ndarray,
     block: np.ndarray,
 ) -> tuple[int, int]:
-    """Work on from stage `first` and the working set `members[:size]`; return the two when a member lacks its row.
+    """Solve the stages from `first` on, starting with the working set `members[:size]`.
 
-    A size of zero is returned when a Newton step is due.
+    Return the stage reached and the size of its working set, as soon as a member's kernel row is missing. The size is
+    zero if a Newton step is due instead.
     """
     for stage in range(first, len(scales)):
         scale, coef, fitted = scales[stage], coefs[stage], fits[stage]
         lower, upper, cap = base.lower * scale, base.upper * scale, base.cap * scale
         problem = Problem(base.points, base.target, lower, upper, base.group, cap, base.total)
         if stage > first:
-            _stretch(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
+            _scale_up(problem, coefs[stage - 1], fits[stage - 1], scale / scales[stage - 1], coef, fitted)
             report[stage, _PATIENCE] = _inherited(report[stage - 1, _PATIENCE])
         room = room_in_groups(problem, coef)
         while True:
@@ -202,7 +214,7 @@ def _objective(problem: Problem, coef: np.ndarray, fitted: np.ndarray) -> float:
 
 @compiled
 def _newton_work(problem: Problem, coef: np.ndarray) -> float:
-    """What a Newton step costs, in the time that a pair step takes for each member of its working set."""
+    """Return the cost of a Newton step, in units of the time of a pair step per member of its working set."""
     n_free = 0.0
     for i in range(len(coef)):
         n_free += (problem.lower[i] < coef[i]) & (coef[i] < problem.upper[i])
@@ -210,7 +222,7 @@ def _newton_work(problem: Problem, coef: np.ndarray) -> float:
 
 
 @compiled
-def _stretch(
+def _scale_up(
     problem: Problem, old_coef: np.ndarray, old_fitted: np.ndarray, growth: float, coef: np.ndarray, fitted: np.ndarray
 ) -> None:
     """Start from the best multiple of the old solution that the grown bounds allow.

@@ -5,17 +5,17 @@ import numpy as np
 from milpipe.compiled import compiled
 from milpipe.solvers.problem import Problem
 
-WORKING_SET = 2000  # large enough for the free examples of most problems, which converge slowly if split up
-_FEWEST_NEW = 32
-_NEW_SHARE = 8
+WORKING_SET = 2000  # It holds the free examples of most problems, which converge slowly if they are split up.
+_FEWEST_NEW, _SUPPORT_PER_NEW = 32, 8  # A round adds this many violators per direction, or one per 8 support vectors.
 
 
 @compiled
 def choose(problem: Problem, coef: np.ndarray, gains: np.ndarray, slot: np.ndarray, members: np.ndarray) -> int:
     """Write the working set to `members`, ascending, and return its size. `gains` is as `violations` leaves it.
 
-    It is all violators if they fit and have their rows at hand. Otherwise it is the worst in each direction, and then
-    those that are free or have their rows. Rows are the main cost, so their number grows with the support vectors'.
+    The set is all violators, if they fit and their kernel rows are cached. Otherwise it is the worst violators in each
+    direction, and then those that are free or have their rows. Computing rows is the main cost, so few new examples are
+    added while there are few support vectors.
     """
     n, size = len(coef), 0
     for i in range(n):
@@ -28,12 +28,12 @@ def choose(problem: Problem, coef: np.ndarray, gains: np.ndarray, slot: np.ndarr
     if size >= 0:
         return size
 
-    n_support, cheap, is_chosen = 0, np.zeros(n), np.zeros(n, np.bool_)
+    n_support, ready_gains, is_chosen = 0, np.zeros(n), np.zeros(n, np.bool_)
     for i in range(n):
         n_support += coef[i] != 0
         if problem.lower[i] < coef[i] < problem.upper[i] or slot[problem.points[i]] >= 0:
-            cheap[i] = max(gains[0, i], gains[1, i])
-    quota = min(max(_FEWEST_NEW, n_support // _NEW_SHARE), 1 + len(members) // 4)
+            ready_gains[i] = max(gains[0, i], gains[1, i])
+    quota = min(max(_FEWEST_NEW, n_support // _SUPPORT_PER_NEW), 1 + len(members) // 4)
     # The worst of each direction may be in different groups, and unable to trade. So the very worst gets a partner.
     worst = partner = int(np.argmax(gains[0]))
     for i in range(n):
@@ -43,7 +43,7 @@ def choose(problem: Problem, coef: np.ndarray, gains: np.ndarray, slot: np.ndarr
     size = 1 + (worst != partner)
     for side in range(2):
         size += _mark_largest(gains[side], min(quota, len(members) - size), is_chosen)
-    _mark_largest(cheap, len(members) - size, is_chosen)
+    _mark_largest(ready_gains, len(members) - size, is_chosen)
     size = 0
     for i in range(n):
         if is_chosen[i]:
