@@ -17,7 +17,7 @@ TRIVIAL = "datasets: [musk1]\nmethods: [{name: NSK, params: {C: 10, gamma: auto}
 def main():
     with TemporaryDirectory() as scratch:
         Path(scratch, "trivial.yaml").write_text(TRIVIAL)
-        environment = os.environ | {"PREFECT_HOME": f"{scratch}/prefect", "NUMBA_CACHE_DIR": f"{scratch}/numba"}
+        environment = os.environ | {"XDG_CACHE_HOME": f"{scratch}/cache", "NUMBA_CACHE_DIR": f"{scratch}/numba"}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         catalogs = count()
 

@@ -2,5 +2,6 @@
 
 import lazy_loader
 
-# `Catalog` imports pandas and DuckDB, which a run does not need.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# What the stub lists is imported on first use, so that a command pays only for the libraries that it needs.
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Catalog"]

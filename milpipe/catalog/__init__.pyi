@@ -1,1 +1,4 @@
-from .frames import Catalog as Catalog
+from . import filters, formats, grid, published, sql, statistics, status, studies, summary
+from .frames import Catalog
+
+__all__ = ["Catalog", "filters", "formats", "grid", "published", "sql", "statistics", "status", "studies", "summary"]

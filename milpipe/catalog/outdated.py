@@ -25,7 +25,7 @@ def compared_with_file(run: Run, cells: pa.Table, file: Path) -> pa.Table:
         return _marked(run, cells, "an earlier milpipe computed it, and kept no record of the study's file or data")
     try:
         study = Study.load(file)
-    except MissingModule as error:
+    except (MissingModule, OSError) as error:
         log.warning("%s is shown as it was run, and may have changed since. %s", run.name, error)
         return cells
     except InputError as error:

@@ -10,7 +10,6 @@ from milpipe.cli.dataset_flags import assignments, reads_dataset
 from milpipe.cli.options import Cluster, Device, Memory, Workers, switch
 from milpipe.data.source import DataSource
 from milpipe.engine.clusters.forking import start_fork_server
-from milpipe.experiments.method import StudyMethod
 from milpipe.locations import location, protect_inputs
 
 log = logging.getLogger(__name__)
@@ -38,6 +37,7 @@ def kernel(
     from milpipe.data.scaling import BagScaler
     from milpipe.engine.kernel_matrix import write_kernel_matrix
     from milpipe.engine.planning.plan import parse_memory
+    from milpipe.experiments.method import StudyMethod
 
     shorthands = {"gamma": gamma, "device": None if device == "cpu" else device}
     settings = [*(param or []), *(f"{name}={value}" for name, value in shorthands.items() if value)]

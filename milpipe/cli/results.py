@@ -1,25 +1,21 @@
 """`milpipe results`, `compare`, `query`, `report` and `catalog`.
 
-Modules that import pyarrow, DuckDB, scipy or matplotlib are imported by the commands that need them.
+The catalog's modules are loaded on first use: importing them here would make every command start several times slower.
 """
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from milpipe.catalog.formats import SHEET_FORMATS, as_csv, as_format, as_json, csv_lines, read_summary
-from milpipe.catalog.grid import grids, wide_lines
-from milpipe.catalog.published import published_alone, shipped_summary, with_published
+import milpipe.catalog as lazy
 from milpipe.catalog.sheets import Sheet
 from milpipe.cli.options import DEFAULT_CATALOG, Catalog, switch
 from milpipe.errors import InputError
-from milpipe.experiments.measures import Row
 from milpipe.locations import location
 
-if TYPE_CHECKING:
-    from milpipe.catalog.studies import StudyCells
+Rows = list[dict[str, Any]]
 
 log = logging.getLogger(__name__)
 upkeep = typer.Typer(no_args_is_help=True, help="Follow, compact and merge catalogs.")
@@ -63,13 +59,13 @@ def results(
         raise InputError("A pivot has one figure per dataset and method, so it cannot show --history.")
     rows = _filtered(_summary(study, catalog, shipped, as_run, history), level, datasets, methods, metrics)
     rows = _with_published(rows, chapter) if published or chapter else rows
-    pivots = grids(rows) if pivot else []
+    pivots = lazy.grid.grids(rows) if pivot else []
     if not pivots:
-        print(as_format(rows, format), end="")
-    elif format in SHEET_FORMATS:
+        print(lazy.formats.as_format(rows, format), end="")
+    elif format in lazy.formats.SHEET_FORMATS:
         _print_sheets([grid.sheet() for grid in pivots], format)
     else:
-        _print_lines(wide_lines(pivots), format)
+        _print_lines(lazy.grid.wide_lines(pivots), format)
 
 
 def compare(
@@ -87,22 +83,23 @@ def compare(
     as_run: AsRun = False,
 ) -> None:
     """Rank a study's methods over its datasets, with the tests of Friedman, Nemenyi and Wilcoxon."""
-    from milpipe.catalog.statistics import NEEDED_TO_COMPARE, Comparison
-
     rows = _filtered(_summary(study, catalog, shipped, as_run), level, datasets, methods, metrics)
-    every = grids(published_alone(_with_published(rows, chapter)) if published or chapter else rows)
-    found = [Comparison(grid, alpha) for grid in every if Comparison.is_possible(grid)]
+    if published or chapter:
+        rows = lazy.published.published_alone(_with_published(rows, chapter))
+    grids, statistics = lazy.grid.grids(rows), lazy.statistics
+    found = [statistics.Comparison(grid, alpha) for grid in grids if statistics.Comparison.is_possible(grid)]
     if not found:
-        raise InputError(f"A comparison needs {NEEDED_TO_COMPARE}.")
-    for name in (grid.name for grid in every if not Comparison.is_possible(grid)):
-        log.info("%s is not compared: that needs %s.", name, NEEDED_TO_COMPARE)
-    if format in SHEET_FORMATS:
+        raise InputError(f"A comparison needs {statistics.NEEDED_TO_COMPARE}.")
+    for name in (grid.name for grid in grids if not statistics.Comparison.is_possible(grid)):
+        log.info("%s is not compared: that needs %s.", name, statistics.NEEDED_TO_COMPARE)
+    if format in lazy.formats.SHEET_FORMATS:
         _print_sheets([sheet for one in found for sheet in one.sheets()], format)
     elif format == "json":
-        print(as_json([one.as_dict() for one in found]), end="")
+        print(lazy.formats.as_json([one.as_dict() for one in found]), end="")
     else:
         pairs = ((one.grid, pair._asdict()) for one in found for pair in one.pairs)
-        print(as_csv([{"level": grid.level, "metric": grid.metric} | pair for grid, pair in pairs]), end="")
+        rows = [{"level": grid.level, "metric": grid.metric} | pair for grid, pair in pairs]
+        print(lazy.formats.as_csv(rows), end="")
 
 
 def query(
@@ -113,9 +110,7 @@ def query(
     as_run: AsRun = False,
 ) -> None:
     """Run SQL over the results of every study's last run."""
-    from milpipe.catalog.sql import query
-
-    table = query(_files(catalog), sql, parameter or (), as_run=as_run)
+    table = lazy.sql.query(_files(catalog), sql, parameter or (), as_run=as_run)
     _print_lines([table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)], format)
 
 
@@ -134,12 +129,12 @@ def report(
     as_run: AsRun = False,
 ) -> None:
     """Write a study's report: one HTML file that works offline."""
-    from milpipe.catalog.filters import Filter
     from milpipe.catalog.report.page import Report
 
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is HTML, so name it so, not {output}. For SVG, PDF and LaTeX, use --export DIR.")
-    made = Report(_open(catalog, study, as_run), Filter(datasets, methods, metrics), alpha, published, chapter)
+    only = lazy.filters.Filter(datasets, methods, metrics)
+    made = Report(_open(catalog, study, as_run), only, alpha, published, chapter)
     made.write(output)
     print(output)
     if export:
@@ -151,12 +146,10 @@ def status(
     study: Study = None, catalog: Catalog = DEFAULT_CATALOG, format: Format = "table", as_run: AsRun = False
 ) -> None:
     """Show how far a study has come, while it runs or after."""
-    from milpipe.catalog.status import progress, status_text
-
     if format == "table":
-        print(status_text(_open(catalog, study, as_run)), end="")
+        print(lazy.status.status_text(_open(catalog, study, as_run)), end="")
     else:
-        rows = progress(_open(catalog, study, as_run))
+        rows = lazy.status.progress(_open(catalog, study, as_run))
         _print_lines([list(rows[0]), *(list(row.values()) for row in rows)], format)
 
 
@@ -188,51 +181,48 @@ def _files(catalog: str) -> Any:
     return CatalogFiles(catalog)
 
 
-def _open(catalog: str, study: str | None, as_run: bool) -> "StudyCells":
-    from milpipe.catalog.studies import open_study
+def _open(catalog: str, study: str | None, as_run: bool) -> "lazy.studies.StudyCells":
 
-    return open_study(_files(catalog), study, as_run)
+    return lazy.studies.open_study(_files(catalog), study, as_run)
 
 
-def _summary(study: str | None, catalog: str, shipped: bool, as_run: bool, history: bool = False) -> list[Row]:
-    from milpipe.catalog.summary import study_summary
+def _summary(study: str | None, catalog: str, shipped: bool, as_run: bool, history: bool = False) -> Rows:
 
     if study and study.lower().endswith(".csv"):
-        return read_summary(location(study))
+        return lazy.formats.read_summary(location(study))
     if shipped:
-        return shipped_summary(study and Path(study).stem)
-    return study_summary(_open(catalog, study, as_run), history)
+        return lazy.published.shipped_summary(study and Path(study).stem)
+    return lazy.summary.study_summary(_open(catalog, study, as_run), history)
 
 
-def _filtered(rows: list[Row], level: str | None, *names: list[str] | None) -> list[Row]:
-    from milpipe.catalog.filters import Filter
+def _filtered(rows: Rows, level: str | None, *names: list[str] | None) -> Rows:
 
-    kept = [row for row in Filter(*names).of_rows(rows) if level in (None, row["level"])]
+    kept = [row for row in lazy.filters.Filter(*names).of_rows(rows) if level in (None, row["level"])]
     if not kept:
         raise InputError(f"There are no figures at the {level} level. Instance figures need true instance labels.")
     return kept
 
 
-def _with_published(rows: list[Row], chapter: int | None) -> list[Row]:
-    rows = with_published(rows, chapter)
+def _with_published(rows: Rows, chapter: int | None) -> Rows:
+    rows = lazy.published.with_published(rows, chapter)
     if all(row["published"] is None for row in rows):
         log.warning("The thesis has no figure for these datasets, methods and metrics.")
     return rows
 
 
 def _print_sheets(sheets: list[Sheet], format: str) -> None:
-    print("\n".join(map(SHEET_FORMATS[format], sheets)), end="")
+    print("\n".join(map(lazy.formats.SHEET_FORMATS[format], sheets)), end="")
 
 
 def _print_lines(lines: list[Any], format: str) -> None:
     """Print a table whose first line is its header."""
     header, *body = lines
     if format == "csv":
-        print(csv_lines(lines), end="")
+        print(lazy.formats.csv_lines(lines), end="")
     elif format == "json":
         if len(set(header)) < len(header):
             raise InputError("Two columns have the same name, and JSON would keep only one. Rename one with AS.")
-        print(as_json([dict(zip(header, line, strict=True)) for line in body]), end="")
+        print(lazy.formats.as_json([dict(zip(header, line, strict=True)) for line in body]), end="")
     else:
         _print_sheets([Sheet(header, [list(map(_as_text, line)) for line in body], len(header))], format)
 

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from milpipe.catalog.formats import as_format
 from milpipe.catalog.sheets import aligned, counted
 from milpipe.cli.options import (
     DEFAULT_CATALOG,
@@ -54,6 +53,7 @@ def run(
     redo: Redo = None,
 ) -> None:
     """Run or resume a study, and print its results. Exits with 1 if any cell failed."""
+    from milpipe.catalog.formats import as_format
     from milpipe.engine.planning.plan import Plan
 
     request = _request(study, catalog, store, device, memory, datasets, methods, redo)

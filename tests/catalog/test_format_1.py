@@ -58,6 +58,13 @@ def test_a_file_cannot_vouch_for_figures_that_did_not_record_it(project):
         project.metrics("other/kinds.yaml")
 
 
+@pytest.mark.parametrize("study", ["kinds.yaml", "asking.yaml"])
+def test_a_report_of_nothing_but_outdated_figures_shows_them_and_ranks_none(project, study):
+    project.report("report.html", study)
+    page = Path("report.html").read_text()
+    assert f"outdated: {project.metrics(study).value[0]:.3f}" in page and 'id="ranking"' not in page
+
+
 def test_a_new_run_continues_the_old_study(project):
     before = project.metrics("kinds").value.tolist()
     Plan("kinds.yaml", "catalog").record()
