@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import models, overload, register_model
 
@@ -61,10 +62,22 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return jit(function)
 
 
+inlined = compiled(fastmath={"contract"}, forceinline=True, _nrt=False)
+"""`compiled`, for a short function in a hot loop. It cannot allocate, and so spares counting references to arrays."""
+
+
 @compiled(inline="always")
 def padded(length: int) -> int:
     """Return `length` rounded up to a multiple of `VECTOR_SIZE`."""
     return (length + VECTOR_SIZE - 1) // VECTOR_SIZE * VECTOR_SIZE
+
+
+@compiled
+def aligned_zeros(length: int) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector read from them straddles two lines."""
+    room = np.zeros(length + 8)
+    first = (8 - np.intp(room.ctypes.data % 64) // 8) % 8
+    return room[first : first + length]
 
 
 class _Vector(numba.types.Type):

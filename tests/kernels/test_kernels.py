@@ -119,6 +119,7 @@ def test_a_bandwidths_values_do_not_depend_on_the_others(bags, lowest, place):
     joined, window = Bags.from_list(bags), [2.0**power for power in range(lowest, lowest + 24)]
     table = MeanTable().between(joined, joined, None, window)
     assert_array_equal(table[place], MeanTable().between(joined, joined, None, [0.3, window[place]])[1])
+    assert_array_equal(table[[place, place]], MeanTable().between(joined, joined, None, [window[place]] * 2))
     assert_allclose(table[place], pairwise(lambda a, b: rbf(a, b, window[place]).mean(), bags), rtol=1e-9, atol=1e-100)
 
 

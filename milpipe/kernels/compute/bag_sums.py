@@ -8,18 +8,20 @@ import numpy as np
 from milpipe.compiled import (
     VECTOR_SIZE,
     WIDE_VECTOR_SIZE,
+    aligned_zeros,
     broadcast,
     compiled,
+    inlined,
     load,
     load_wide,
     store,
     sum_of_elements,
 )
-from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, ladder_for, take_step
+from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, doubled_bandwidth, ladder_for, take_step
 from milpipe.kernels.compute.points import Weighted
 from milpipe.kernels.compute.tiles import Reducer, Strip
 
-_BLOCK = 2048  # Entries of a tile whose Gaussians stay in the L1 cache from one bandwidth to the next.
+_BLOCK = 3072  # Entries of a tile whose Gaussians stay in the L1 cache from one bandwidth to the next.
 
 Side = tuple[np.ndarray, np.ndarray]
 """The weight of each row of a tile and the number of its bag, or the same of each column. The numbers ascend."""
@@ -125,7 +127,7 @@ def bag_ends(bags: np.ndarray) -> np.ndarray:
 @compiled(fastmath={"contract"})
 def _add_bag_sums(values: np.ndarray, rows: Side, columns: Side, out: np.ndarray) -> None:
     pending = np.zeros(values.shape[1])
-    _add_rows(values.ravel(), 0, len(values), rows, columns, bag_ends(columns[1]), pending, out)
+    _add_rows(values.ravel(), 0, len(values), rows, columns, bag_ends(columns[1]), pending, out, then_square=False)
 
 
 @compiled(fastmath={"contract"})
@@ -141,20 +143,20 @@ def _add_gaussian_sums(
     """Add a tile's bag sums to each layer of `out`, and each row's sums over `mirrored_columns` to `mirrored_out`."""
     height, width = squared.shape
     block_rows, ends = max(1, _BLOCK // width), bag_ends(columns[1])
-    values, pending = np.empty(block_rows * width), np.zeros((len(out), width))
+    values, pending = aligned_zeros(block_rows * width), aligned_zeros(len(out) * width).reshape(-1, width)
     mirrored_ends = ends if mirrored_columns is None else bag_ends(mirrored_columns[1])
     for top in range(0, height, block_rows):
         bottom = min(top + block_rows, height)
         distances = squared[top:bottom].ravel()
         for step, layer in enumerate(ladder.layers):
-            take_step(ladder, step, distances, values)
-            _add_rows(values, top, bottom, rows, columns, ends, pending[layer], out[layer])
+            take_step(ladder, step, distances, values, is_squared=True)
             if mirrored_columns is not None:
                 for i in range(top, bottom):
                     _add_columns(values[(i - top) * width :], mirrored_columns, mirrored_ends, mirrored_out[layer, i])
+            _add_rows(values, top, bottom, rows, columns, ends, pending[layer], out[layer], then_square=True)
 
 
-@compiled(inline="always")
+@inlined
 def _add_rows(
     values: np.ndarray,
     top: int,
@@ -164,11 +166,12 @@ def _add_rows(
     column_ends: np.ndarray,
     pending: np.ndarray,
     out: np.ndarray,
+    then_square: bool,
 ) -> None:
     """Add the bag sums of a tile's rows `top:bottom`, which `values` holds one after another, to `out`.
 
     A bag's rows are summed first, since that vectorises whatever the sizes of the column bags. `pending` holds that sum
-    until the bag's last row in the tile has come.
+    until the bag's last row in the tile has come. With `then_square`, `values` is left at twice the bandwidth.
     """
     (weights, bags), width, first = rows, len(pending), top
     whole = width - width % WIDE_VECTOR_SIZE
@@ -179,19 +182,25 @@ def _add_rows(
             for j in range(0, whole, WIDE_VECTOR_SIZE):
                 total = kept * load_wide(pending, j)
                 for i in range(first, end):
-                    total += weights[np.uintp(i)] * load_wide(values, (i - top) * width + j)
+                    vector = load_wide(values, (i - top) * width + j)
+                    total += weights[np.uintp(i)] * vector
+                    if then_square:
+                        store(values, (i - top) * width + j, doubled_bandwidth(vector))
                 store(pending, j, total)
             for j in range(whole, width):
                 rest = kept * pending[j]
                 for i in range(first, end):
-                    rest += weights[np.uintp(i)] * values[np.uintp((i - top) * width + j)]
+                    at = np.uintp((i - top) * width + j)
+                    rest += weights[np.uintp(i)] * values[at]
+                    if then_square:
+                        values[at] = doubled_bandwidth(values[at])
                 pending[j] = rest
         if is_last:
             _add_columns(pending, columns, column_ends, out[bags[first]])
             first = end
 
 
-@compiled(fastmath={"contract"}, forceinline=True)
+@inlined
 def _add_columns(values: np.ndarray, columns: Side, ends: np.ndarray, out: np.ndarray) -> None:
     """Add the weighted sum of `values` over each column bag to that bag's place in `out`."""
     weights, bags = columns

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from milpipe.compiled import compiled
+from milpipe.compiled import compiled, inlined
 
 NEGLIGIBLE = 1e-130
 """Kernel values below this become zero."""
@@ -98,17 +98,26 @@ def exponentials(distances: np.ndarray, gamma: float, negligible: float, out: np
         out[j] = 0.0 if value < negligible else value
 
 
-@compiled(inline="always")
-def take_step(ladder: Ladder, step: int, distances: np.ndarray, values: np.ndarray) -> None:
-    """Bring `values` from the Gaussians of `distances` at the step before, if there is one, to those at `step`."""
-    done = 0
-    if step > 0 and ladder.starts[step] == ladder.starts[step - 1]:
-        done = ladder.squarings[step - 1]
+@inlined
+def take_step(ladder: Ladder, step: int, distances: np.ndarray, values: np.ndarray, is_squared: bool) -> None:
+    """Bring `values` from the Gaussians of `distances` at the step before, if there is one, to those at `step`.
+
+    `is_squared` says that the caller applied `doubled_bandwidth` to the values as it read them, which saves a pass.
+    """
+    starts, squarings, done = ladder.starts, ladder.squarings, 0
+    if step > 0 and starts[step] == starts[step - 1] and squarings[step] > squarings[step - 1]:
+        done = squarings[step - 1] + is_squared
     else:
-        exponentials(distances, ladder.starts[step], 0.0, values)
-    for _ in range(done, ladder.squarings[step]):
+        exponentials(distances, starts[step], 0.0, values)
+    for _ in range(done, squarings[step]):
         for j in range(len(distances)):
-            values[j] = values[j] * values[j] + _FLOOR
+            values[j] = doubled_bandwidth(values[j])
+
+
+@inlined
+def doubled_bandwidth(gaussians: Any) -> Any:
+    """Return exp(−2γd), given exp(−γd) as a number or a vector."""
+    return gaussians * gaussians + _FLOOR
 
 
 @cache

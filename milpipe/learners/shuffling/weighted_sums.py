@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import offsets_from_sizes
-from milpipe.compiled import WIDE_VECTOR_SIZE, compiled, load_wide, store
+from milpipe.compiled import WIDE_VECTOR_SIZE, aligned_zeros, compiled, load_wide, store
 from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, ladder_for, take_step
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
@@ -89,7 +89,10 @@ def weighted_sums(
 
     draw_bounds = n_plain + np.stack([np.repeat(offsets[:-1], counts), np.repeat(offsets[1:], counts)])
     sums, ladder = np.zeros((len(gammas), offsets[-1], n_plain + counts.max())), ladder_for(gammas)
-    values, by_bag = _aligned(_BLOCK * _PANEL), _aligned(len(gammas) * n_bags * _PANEL).reshape(len(gammas), -1)
+    values, by_bag = (
+        aligned_zeros(_BLOCK * _PANEL),
+        aligned_zeros(len(gammas) * n_bags * _PANEL).reshape(len(gammas), -1),
+    )
     for number, panels in enumerate(distances.strips):
         _add_strip(panels, number * _STRIP, members, holders, draw_bounds, ladder, values, by_bag, sums)
 
@@ -99,12 +102,6 @@ def weighted_sums(
             layer[:, n_plain:] += layer[:, n_plain:].T.copy()
             layer[layer < NEGLIGIBLE] = 0.0
     return blocks
-
-
-def _aligned(length: int) -> np.ndarray:
-    """Return zeros that start on a cache line, so that a point's values take two lines rather than three."""
-    room = np.zeros(length + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:length]
 
 
 @compiled
@@ -157,7 +154,7 @@ def _add_strip(
             height, starts = min(_BLOCK, n_earlier - top), members.starts[top // _BLOCK * n_bags :]
             distances = panels[k, top * _PANEL : (top + height) * _PANEL]
             for step, layer in enumerate(ladder.layers):
-                take_step(ladder, step, distances, values)
+                take_step(ladder, step, distances, values, is_squared=False)
                 _sum_down(values, corner - top, height, members, starts, by_bag[layer])
         for layer in range(len(out)):
             sums = by_bag[layer]
