@@ -23,7 +23,7 @@ from milpipe.catalog.storage.schema import planned
 from milpipe.catalog.summary import summarise
 from milpipe.data.named import registry
 from milpipe.engine.planning.plan import Plan
-from milpipe.engine.progress import duration
+from milpipe.progress import duration
 
 ROOT = Path(__file__).parents[1]
 STUDIES = ("thesis-ch5", "thesis-ch6", "thesis-ch7", "thesis-ch8", "thesis-active")

@@ -32,6 +32,7 @@ from milpipe.cli.options import (
 )
 from milpipe.engine.clusters.forking import start_fork_server
 from milpipe.memory import IDLE_BYTES
+from milpipe.progress import duration
 
 if TYPE_CHECKING:
     from milpipe.engine.planning.plan import Plan
@@ -152,8 +153,6 @@ def _compute(
 
 def _estimate(planned: "Plan", n_workers: int | None) -> str:
     """Describe the pending work, with its estimated time, memory and disk."""
-    from milpipe.engine.progress import duration
-
     work, name = planned.work, planned.study.name
     if not work.tasks:
         return f"{name}: nothing to run."

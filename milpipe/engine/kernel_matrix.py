@@ -12,7 +12,6 @@ from milpipe.engine.clusters.connect import connect, worker_count
 from milpipe.engine.execution.capacity import Demand
 from milpipe.engine.execution.dispatch import Dispatcher
 from milpipe.engine.graph import Failure
-from milpipe.engine.progress import progress
 from milpipe.engine.store.snapshots import fingerprint, snapshot, stored_bags
 from milpipe.engine.store.tables import Shape, StoredTable
 from milpipe.engine.store.tile_pieces import rows_per_side
@@ -25,6 +24,7 @@ from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.keys import digest
 from milpipe.learners.registry import construct, method_class
 from milpipe.locations import entries, remove, storage
+from milpipe.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -108,10 +108,11 @@ def write_kernel_matrix(
     )
     tasks = [task for tile in matrix.tasks(table, shape, missing) for task in tile]
     demand = Demand(max(task.n_bytes for task in tasks), "A tile", table.device == "cuda")
+    seconds = sum(task.seconds for task in tasks)
     try:
         with (
             connect(cluster, worker_count(workers, len(tasks)), device=table.device, memory=memory) as client,
-            progress(path.name, sum(task.seconds for task in tasks)) as advance,
+            progress_bar(path.name) as advance,
         ):
             snapshot(bags, scratch / "bags.zarr")
             if isinstance(code, ShippedCode):
@@ -122,7 +123,7 @@ def write_kernel_matrix(
                     if isinstance(result, Failure):
                         problem = result.error.removeprefix("InputError: ")
                         raise InputError(problem) if result.blame == "input" else ChildProcessError(problem)
-                    advance(task.seconds)
+                    advance(task.seconds / seconds)
     finally:
         with storage(path):
             remove(scratch)

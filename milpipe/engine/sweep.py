@@ -14,8 +14,8 @@ from milpipe.engine.execution.dispatch import RETRY_PAUSES, Dispatcher
 from milpipe.engine.execution.fold_task import failed_rows
 from milpipe.engine.graph import Failure
 from milpipe.engine.planning.plan import Plan
-from milpipe.engine.progress import progress
 from milpipe.locations import StorageError, storage
+from milpipe.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Sweep:
         while self._n_left[stage]:
             for task, result in self._dispatcher.poll():
                 self._n_left[task.stage] -= 1
-                self._advance(task.seconds)
+                self._advance(task.seconds / self.plan.work.seconds)
                 if task.cells:
                     self._unwritten += failed_rows(task.cells, result) if isinstance(result, Failure) else result.rows
             if time.monotonic() > self._last_write + _SECONDS_BETWEEN_WRITES:
@@ -87,7 +87,7 @@ def sweep_on(
     work = plan.work
     with (
         connect(address, worker_count(workers, len(work.tasks)), device=plan.device, memory=plan.memory) as client,
-        progress(plan.study.name, work.seconds) as advance,
+        progress_bar(plan.study.name) as advance,
     ):
         sweep = Sweep(plan, client, advance, on_progress)
         try:

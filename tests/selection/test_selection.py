@@ -11,6 +11,7 @@ from milpipe.selection.folds import nested_folds
 from milpipe.selection.metrics import METRICS, measure
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import Decisions, inner_splits, outer_split
+from milpipe.selection.thresholds import best_thresholds
 
 ORACLES = {
     "accuracy": lambda y, scores: metrics.accuracy_score(y, scores > 0),
@@ -111,3 +112,11 @@ def test_random_search_is_seeded_distinct_and_snaps_to_rungs():
 def test_bad_ranges(axis):
     with pytest.raises(InputError):
         candidates_from({"x": axis}, [], None, 0)
+
+
+def test_a_weighted_bag_counts_as_that_many_copies_for_a_threshold():
+    random = np.random.default_rng(0)
+    truth, counts = random.random(40) < 0.4, random.integers(1, 6, size=40)
+    scores = random.normal(size=(20, 40)) + truth
+    copied = best_thresholds("accuracy", truth.repeat(counts), scores.repeat(counts, axis=1))
+    assert (best_thresholds("accuracy", truth, scores, counts) == copied).all()

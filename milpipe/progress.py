@@ -1,0 +1,108 @@
+"""Progress on stderr: a bar with the time left in a terminal, and an occasional line in a log.
+
+A command opens a `progress_bar`. The code below it divides its work into stages, which may be divided again, and each
+stage moves the bar by its share when it ends. Without a bar, all this does nothing.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from typing import TypeVar
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+_SECONDS_BEFORE_FIRST_LINE, _SECONDS_BETWEEN_LINES = 10, 30
+_current: ContextVar["Stage | None"] = ContextVar("stage", default=None)
+
+
+class Stage:
+    """A share of the whole work. As a context manager, it is the current stage, and is complete when the block ends.
+
+    If it `counts_tiles`, the first loop over tiles within it stands for all its work.
+    """
+
+    def __init__(self, advance: Callable[[float], None], share: float, counts_tiles: bool = False) -> None:
+        self.advance, self.share, self.counts_tiles = advance, share, counts_tiles
+
+    def __enter__(self) -> None:
+        self._outer = _current.get()
+        _current.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _current.set(self._outer)
+        if self.share and exception[0] is None:
+            self.advance(self.share)
+
+
+def stages(costs: Sequence[float], counts_tiles: bool = False) -> list[Stage]:
+    """Divide what is left of the current stage in proportion to `costs`. Each part may be entered on any thread."""
+    whole = _current.get() or Stage(lambda share: None, 0.0)
+    unit, whole.share = whole.share / (sum(costs) or 1.0), 0.0
+    return [Stage(whole.advance, unit * cost, counts_tiles) for cost in costs]
+
+
+def steps(items: Sequence[Item], costs: Sequence[float] | None = None, counts_tiles: bool = False) -> Iterator[Item]:
+    """Yield the items, each within its own part of the current stage. The parts are equal unless `costs` are given."""
+    whole = _current.get()
+    if whole is None or not whole.share:
+        yield from items
+        return
+    for item, stage in zip(items, stages([1.0] * len(items) if costs is None else costs, counts_tiles), strict=True):
+        with stage:
+            yield item
+
+
+def tile_counter(n_tiles: int) -> Callable[[], None]:
+    """Return a function to call after each of `n_tiles` tiles. It moves the bar if the current stage counts tiles."""
+    whole = _current.get()
+    if whole is None or not whole.counts_tiles or not n_tiles:
+        return lambda: None
+    share, whole.share = whole.share / n_tiles, 0.0
+    return lambda: whole.advance(share)
+
+
+@contextmanager
+def progress_bar(name: str) -> Iterator[Callable[[float], None]]:
+    """Show the progress of the block. Its stages move the bar, as does the function yielded, by a share of 1."""
+    with _in_terminal(name) if sys.stderr.isatty() else _in_log(name) as advance, Stage(advance, 1.0):
+        yield advance
+
+
+def duration(seconds: float) -> str:
+    """Format a duration roughly, in seconds, minutes or hours."""
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def _in_terminal(name: str) -> Iterator[Callable[[float], None]]:
+    from rich import console, progress  # it takes 40 ms, which a script that calls `predict` should not pay
+
+    title = progress.TextColumn("{task.description}", markup=False)
+    columns = (title, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left")
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(name, total=1.0)
+        yield lambda share: bar.advance(task, share)
+
+
+@contextmanager
+def _in_log(name: str) -> Iterator[Callable[[float], None]]:
+    began, lock = time.monotonic(), Lock()
+    done, next_line = 0.0, began + _SECONDS_BEFORE_FIRST_LINE
+
+    def advance(share: float) -> None:
+        nonlocal done, next_line
+        with lock:
+            done, now = done + share, time.monotonic()
+            if now > next_line and 0 < done < 0.995:
+                log.info("%s: %.0f%% done, about %s left", name, 100 * done, duration((now - began) * (1 / done - 1)))
+                next_line = now + _SECONDS_BETWEEN_LINES
+
+    yield advance
