@@ -201,7 +201,45 @@ class Digits(Generator):
         return self
 
 
-GENERATORS: dict[str, type[Generator]] = {"mi-gen": MiGen, "nmi-gen": NmiGen, "gmil": Gmil, "digits": Digits}
+class Slides(Generator):
+    """A positive slide's share of tumour tiles is log-uniform from `pi` to `pi_max`."""
+
+    title = "Slides: tiles with coordinates, positive if a few of them are tumour"
+
+    min_size: int = Field(default=800, ge=1, le=1_000_000)
+    max_size: int = Field(default=1200, ge=1, le=1_000_000)
+    n_features: int = Field(default=128, ge=2, le=200_000)
+    pi: float = Field(default=0.005, gt=0, le=1)
+    pi_max: float | None = Field(default=None, gt=0, le=1)
+    n_sites: int = Field(default=1, ge=1, le=1000)
+    site_shift: float = Field(default=0.0, ge=0, le=100)
+
+    @property
+    def width(self) -> int:
+        return self.n_features
+
+    @property
+    def largest_share(self) -> float:
+        """`pi_max`, which by default is ten times `pi`."""
+        return self.pi_max or min(10 * self.pi, 1.0)
+
+    def in_effect(self) -> dict[str, Any]:
+        return self.model_dump() | {"pi_max": self.largest_share}
+
+    @model_validator(mode="after")
+    def _shares_in_order(self) -> Self:
+        if self.largest_share < self.pi:
+            raise InputError(f"pi_max must be from pi, {self.pi:g}, to 1; got {self.largest_share:g}.")
+        return self
+
+
+GENERATORS: dict[str, type[Generator]] = {
+    "mi-gen": MiGen,
+    "nmi-gen": NmiGen,
+    "gmil": Gmil,
+    "digits": Digits,
+    "slides": Slides,
+}
 
 
 def configure(name: str, params: dict[str, Any]) -> Generator:

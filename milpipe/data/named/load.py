@@ -19,7 +19,7 @@ def load_dataset(name: str, **params: Any) -> Dataset:
     Parameters
     ----------
     name : str
-        A dataset such as "musk1" or "elephant", or one of the generators "mi-gen", "nmi-gen", "gmil" and "digits".
+        A dataset such as "musk1" or "elephant", or a generator: "mi-gen", "nmi-gen", "gmil", "digits" or "slides".
     **params
         The parameters of a generator, such as `n_bags` and `seed`.
 

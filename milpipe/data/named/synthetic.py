@@ -1,6 +1,7 @@
 """Sampling bags from the generators, with their true instance labels."""
 
 from math import comb, isqrt
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState  # its stream is frozen across NumPy releases
@@ -8,7 +9,8 @@ from numpy.random import RandomState  # its stream is frozen across NumPy releas
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data.dataset import Dataset
 from milpipe.data.limits import check_memory
-from milpipe.data.named.generators import Digits, Generator, Gmil, MiGen, UnitSquares, Witnesses
+from milpipe.data.named.generators import Digits, Generator, Gmil, MiGen, Slides, UnitSquares, Witnesses
+from milpipe.data.named.slides import draw_slides
 
 _WITNESS = 2  # after the background, 0, and the decoys, 1
 
@@ -19,7 +21,13 @@ def sample(generator: Generator, name: str) -> Dataset:
     y = (random.permutation(generator.n_bags) < generator.n_positive).astype(np.int64)
     sizes = random.randint(generator.min_size, generator.max_size + 1, generator.n_bags, dtype=np.int64)
     check_memory(8 * int(sizes.sum()) * (generator.width + 4))
-    if isinstance(generator, Digits):
+    details: dict[str, Any] = {}
+    if isinstance(generator, Slides):
+        instances, positive, corners, sites = draw_slides(generator, y, sizes, random)
+        details = {"coordinates": corners, "columns": {"coordinates": ("x", "y")}}
+        if generator.n_sites > 1:
+            details["groups"] = np.char.add("site", (sites + 1).astype(str))
+    elif isinstance(generator, Digits):
         instances, positive = _digits(generator, y, sizes, random)
     elif isinstance(generator, Gmil):
         instances, kinds = _draw(generator, _gmil_masses(generator, y, random), sizes, random)
@@ -32,7 +40,7 @@ def sample(generator: Generator, name: str) -> Dataset:
     instance_y = positive.astype(np.int64)
     if isinstance(generator, MiGen) and generator.empirical:
         y = np.maximum.reduceat(instance_y, bags.offsets[:-1])
-    return Dataset(bags, y, instance_y, name=name)
+    return Dataset(bags, y, instance_y, name=name, **details)
 
 
 def _witness_masses(generator: Witnesses, y: np.ndarray, random: RandomState) -> np.ndarray:
