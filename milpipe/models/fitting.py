@@ -21,7 +21,7 @@ from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.learners.registry import method_class
-from milpipe.models.file.allowed import path_of, trusted
+from milpipe.models.file.allowed import name_of, trusted
 from milpipe.models.file.encoding import Encoder
 from milpipe.models.fitted import FittedModel
 from milpipe.models.fold_pool import FoldPool, View
@@ -84,7 +84,7 @@ def fit_model(
     method = method if isinstance(method, StudyMethod) else StudyMethod.parse(method, Path.cwd())
     method.check()
     for path in method.code.paths if method.code else ():
-        path_of(method_class(path), trust)
+        name_of(method_class(path), trust)
     if folds != 0:
         check_whole_number("folds, unless 0,", folds, least=2)
     if workers is not None:

@@ -17,8 +17,10 @@ from sklearn.tree import DecisionTreeClassifier
 from milpipe import InputError, make_method
 from milpipe.learners.meta.calibration import CalibratedClassifier
 from milpipe.models import fit_model, load_model
+from milpipe.models.file.allowed import class_named, name_of
 from milpipe.models.file.archive import DOCUMENT, from_bytes, sealed, to_bytes
 from milpipe.models.file.encoding import Decoder
+from milpipe.models.file.tags import TAGS_BY_MODULE
 from milpipe.testing import check_saving
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | arrays(scalar_dtypes(), array_shapes())
@@ -137,7 +139,7 @@ def test_unlisted_classes_are_neither_imported_nor_built(content, path):
 
 @pytest.mark.parametrize("name", ["this.Zen", "this:s", "this.Zen+SMILe5"])
 def test_a_class_that_an_estimator_only_names_needs_trust(name):
-    with pytest.raises(InputError, match="--trust"):
+    with pytest.raises(InputError, match="trust="):
         from_bytes(to_bytes(CalibratedClassifier(name)))
     for harmless in ("NSK+SMILe2.5%", "milpipe.learners.KernelSVC"):
         assert from_bytes(to_bytes(CalibratedClassifier(harmless))).estimator == harmless
@@ -148,14 +150,14 @@ def test_a_file_has_no_say_in_what_is_trusted(content, tmp_path):
     assert load_model(tmp_path / "model").trust == ()
 
 
-def test_a_tree_of_another_scikit_learn_names_that_version():
-    def newer(document):
-        document["model"][1].append(0)  # one more argument, as 1.10 has
-        return document | {"versions": document["versions"] | {"scikit-learn": "9.9"}}
+def test_a_file_names_no_module_of_ours(content):
+    with ZipFile(io.BytesIO(content)) as archive:
+        assert b"milpipe." not in archive.read(DOCUMENT)
 
-    content = to_bytes(DecisionTreeClassifier().fit([[0], [1]], [0, 1]).tree_)
-    with pytest.raises(InputError, match=r"saved with scikit-learn 9\.9 .* fit again"):
-        from_bytes(forged(content, newer))
+
+@pytest.mark.parametrize("tag", [entry.partition("=")[0] for line in TAGS_BY_MODULE.values() for entry in line.split()])
+def test_every_tag_names_one_class(tag):
+    assert name_of(class_named(tag, ()), ()) == tag
 
 
 def test_pickled_arrays_are_refused(content):
@@ -165,15 +167,11 @@ def test_pickled_arrays_are_refused(content):
 
 @pytest.mark.parametrize(("field", "value"), [("left_child", 99), ("right_child", 0), ("feature", 2)])
 def test_a_tree_that_points_outside_itself_is_refused(field, value):
-    def spoil(array):
-        if array.dtype.names:
-            array[field][0] = value
-        return array
-
-    content = to_bytes(DecisionTreeClassifier().fit([[0, 1], [1, 0]], [0, 1]))
-    assert_array_equal(from_bytes(content).predict([[0, 1], [1, 0]]), [0, 1])
+    tree = DecisionTreeClassifier().fit([[0, 1], [1, 0]], [0, 1])
+    assert_array_equal(from_bytes(to_bytes(tree)).predict([[0, 1], [1, 0]]), [0, 1])
+    tree.tree_.__getstate__()["nodes"][field][0] = value
     with pytest.raises(InputError, match="points outside"):
-        from_bytes(forged(content, array=spoil))
+        from_bytes(to_bytes(tree))
 
 
 def test_sparse_indices_are_checked():
@@ -197,7 +195,7 @@ def test_own_classes_need_trust_on_both_sides(monkeypatch):
         patch.setattr(Mine, "check_loaded", lambda mine: [].index(mine.weights), raising=False)
         from_bytes(content, ["lab.Mine"])
     for refused in (lambda: to_bytes(Mine(3)), lambda: from_bytes(content), lambda: to_bytes(Mine(len), ["lab.Mine"])):
-        with pytest.raises(InputError, match="--trust"):
+        with pytest.raises(InputError, match="trust="):
             refused()
 
 
@@ -214,15 +212,15 @@ class Fields:
     count: int = field(default_factory=int)
 
 
-@pytest.mark.parametrize(("node", "kind"), [("record", Record), ("object", Fields)])
-def test_a_field_that_is_newer_than_the_file_gets_its_default(node, kind, monkeypatch):
+@pytest.mark.parametrize("kind", [Record, Fields])
+def test_a_field_that_is_newer_than_the_file_gets_its_default(kind, monkeypatch):
     monkeypatch.setitem(sys.modules, "lab", type(sys)("lab"))
     sys.modules["lab"].Kind = kind
     decode = Decoder(bytes, ["lab.Kind"])
-    assert decode([node, "lab.Kind", ["dict", "weights", 3, "count", 5]]) == kind(3, "mm", 5)
-    assert decode([node, "lab.Kind", ["dict", "weights", 3]]) == kind(3)
+    assert decode(["object", "lab.Kind", ["dict", "weights", 3, "count", 5]]) == kind(3, "mm", 5)
+    assert decode(["object", "lab.Kind", ["dict", "weights", 3]]) == kind(3)
     with pytest.raises(InputError, match="other fields"):
-        decode([node, "lab.Kind", ["dict", "unit", "cm"]])
+        decode(["object", "lab.Kind", ["dict", "unit", "cm"]])
 
 
 def test_a_trusted_module_that_fails_is_not_taken_for_damage(content, tmp_path, monkeypatch):

@@ -1,25 +1,19 @@
-"""The classes whose objects a model file may hold."""
+"""The classes whose objects a model file may hold, and the names under which it holds them.
 
-import dataclasses
+A class of ours is named by its tag, which has no dot. A class of scikit-learn's, or one that the user trusts, is named
+by its dotted path.
+"""
+
 import inspect
-import re
+import pkgutil
 from collections.abc import Collection
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from milpipe import kernels, learners
+from milpipe.errors import InputError, option
+from milpipe.models.file.tags import TAGS_BY_MODULE
 
-from milpipe.errors import InputError
-
-_OUR_PACKAGES = ("milpipe.learners.", "milpipe.kernels.", "milpipe.solvers.")
-_NAMING_A_CLASS = ("base", "estimator", "path")  # parameters of ours that take a dotted path, and import it
-_LISTED = {
-    "milpipe.data.layout": "Layout",
-    "milpipe.data.scaling": "BagScaler",
-    "milpipe.data.targets": "Target",
-    "milpipe.models.fitted": "FittedModel",
-    "milpipe.models.scoring": "Estimate",
+_SCIKIT_LEARN = {
     "sklearn.cluster": "KMeans MiniBatchKMeans",
     "sklearn.discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
     "sklearn.dummy": "DummyClassifier DummyRegressor",
@@ -29,7 +23,6 @@ _LISTED = {
         "HistGradientBoostingRegressor RandomForestClassifier RandomForestRegressor"
     ),
     "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
-    "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
     "sklearn.linear_model": "ElasticNet Lasso LinearRegression LogisticRegression Ridge RidgeClassifier",
     "sklearn.mixture": "GaussianMixture",
     "sklearn.naive_bayes": "BernoulliNB GaussianNB MultinomialNB",
@@ -38,83 +31,66 @@ _LISTED = {
     "sklearn.svm": "LinearSVC LinearSVR NuSVC NuSVR SVC SVR",
     "sklearn.tree": "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor",
 }
-_MODULE_OF = {name: module for module, names in _LISTED.items() for name in names.split()}
+_PUBLIC_PACKAGES = (kernels, learners)
+_PATH_OF = {
+    **{f"{module}.{name}": f"{module}:{name}" for module, names in _SCIKIT_LEARN.items() for name in names.split()},
+    **{name: f"{package.__name__}:{name}" for package in _PUBLIC_PACKAGES for name in package.__all__},
+    **{
+        entry.partition("=")[0]: f"milpipe.{module}:{entry.rpartition('=')[2]}"
+        for module, entries in TAGS_BY_MODULE.items()
+        for entry in entries.split()
+    },
+}
+_NAMING_A_CLASS = ("base", "estimator", "path")  # parameters of ours that take a dotted path, and import it
 
 
 def trusted(paths: Collection[str]) -> tuple[str, ...]:
+    """Return the trusted paths as a tuple, also where only one was given."""
     return (paths,) if isinstance(paths, str) else tuple(paths)
 
 
-def path_of(kind: type, trust: Collection[str]) -> str:
-    """The dotted path under which a file names this class."""
-    own = f"{kind.__module__}.{kind.__qualname__}"
-    listed = f"{_MODULE_OF.get(kind.__name__)}.{kind.__name__}"
-    for path in (listed, own, *trust):
-        if path.rpartition(".")[2] == kind.__name__ and _is_named(path, trust) and _find(path, trust) is kind:
-            return path
+def name_of(kind: type, trust: Collection[str]) -> str:
+    """Return the name under which a file holds this class."""
+    listed = [name for name, path in _PATH_OF.items() if path.endswith(f":{kind.__name__}")]
+    for name in (*listed, *(path for path in trust if path.endswith(f".{kind.__name__}"))):
+        if class_named(name, trust) is kind:
+            return name
+    path = f"{kind.__module__}.{kind.__qualname__}"
     raise InputError(
-        f"A model file cannot hold a {own}. If it is a class of your own, made of arrays, numbers and scikit-learn "
-        f"models, pass --trust {own} (in Python: trust), both to save and to load."
+        f"A model file cannot hold a {path}. If it is a class of your own, made of arrays, numbers and scikit-learn "
+        f"models, name it in {option('trust')}, both to save and to load."
     )
 
 
-def class_at(path: str, trust: Collection[str]) -> type:
-    """The class that a file names. Nothing is imported for a name that is neither allowed nor trusted."""
-    if not _is_named(path, trust):
+def class_named(name: str, trust: Collection[str]) -> type:
+    """Return the class that a file names. Nothing is imported for a name that is neither listed nor trusted."""
+    if name not in _PATH_OF and name not in trust:
+        if "." not in name:
+            raise InputError(f"It holds a {name!r}, which this milpipe does not know. A newer one may have saved it.")
         raise InputError(
-            f"It holds a {path!r}, which is not one of milpipe's classes. Loading that runs its module's code; if you "
-            "trust the code and the file, pass --trust with that name (in Python: trust)."
+            f"It holds a {name!r}, which is not one of milpipe's classes. Loading that runs its module's code; if you "
+            f"trust the code and the file, name the class in {option('trust')}."
         )
-    kind = _find(path, trust) or _moved(path)
-    if kind is None:
-        raise InputError(f"It holds a {path!r}, which cannot be found here or is no part of a model.")
+    try:
+        kind = pkgutil.resolve_name(_PATH_OF.get(name, name))
+    except Exception as error:  # importing runs the user's code
+        raise InputError(f"Cannot load {name!r}: {type(error).__name__}: {error}") from error
+    if not inspect.isclass(kind):
+        raise InputError(f"It holds a {name!r}, which is not a class.")
     return kind
 
 
 def check_named_classes(state: dict[str, Any], trust: Collection[str]) -> None:
-    """A class that an estimator only names must be one that the file could hold, or using it might import anything."""
+    """Refuse an estimator that names a class which the file could not hold, since using it might import anything."""
     for value in map(state.get, _NAMING_A_CLASS):
         path = value.partition("+")[0] if isinstance(value, str) else ""
+        package, _, name = path.rpartition(".")
+        if any(package == public.__name__ and name in public.__all__ for public in _PUBLIC_PACKAGES):
+            continue
         if "." in path or ":" in path:
-            class_at(path, trust)
+            class_named(path, trust)
 
 
 def is_record(kind: type) -> bool:
+    """Return whether the class is a named tuple."""
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
-
-
-def _is_named(path: str, trust: Collection[str]) -> bool:
-    module, _, name = path.rpartition(".")
-    return _MODULE_OF.get(name) == module or _is_ours(module) or path in trust
-
-
-def _is_ours(module: str) -> bool:
-    return f"{module}.".startswith(_OUR_PACKAGES)
-
-
-def _find(path: str, trust: Collection[str]) -> type | None:
-    module, _, name = path.rpartition(".")
-    try:
-        kind = getattr(import_module(module), name, None)
-    except Exception as error:  # importing runs the user's code
-        if path in trust:
-            raise InputError(f"Cannot load {path!r}: {type(error).__name__}: {error}") from error
-        return None
-    if not inspect.isclass(kind):
-        return None
-    if path in trust or not _is_ours(module):
-        return kind
-    holds_only_data = dataclasses.is_dataclass(kind) or is_record(kind) or issubclass(kind, BaseEstimator)
-    is_its_own = f"{kind.__module__}.".startswith(f"{module}.")  # not what the module merely imports
-    return kind if holds_only_data and is_its_own else None
-
-
-def _moved(path: str) -> type | None:
-    """Find a class of ours that a released file names under a module that it has since left."""
-    module, _, name = path.rpartition(".")
-    package = import_module(".".join(module.split(".")[:2]))
-    for file in Path(package.__path__[0]).rglob("*.py") if _is_ours(module) else ():
-        if re.search(rf"^class {re.escape(name)}\b", file.read_text(encoding="utf-8"), re.MULTILINE):
-            parts = file.relative_to(package.__path__[0]).with_suffix("").parts
-            return _find(".".join([package.__name__, *parts, name]), ())
-    return None

@@ -12,10 +12,12 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 from milpipe.catalog.sheets import printable
 from milpipe.errors import InputError
 from milpipe.models.file.encoding import Decoder, Encoder
+from milpipe.models.file.format_2 import Format2Decoder
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_DECODERS = {2: Format2Decoder, FORMAT_VERSION: Decoder}
 DOCUMENT = "milpipe-model.json"
 HEAD_BYTES = 30 + len(DOCUMENT)  # the first member's header, which ends in its name
 _CHECKSUM_BYTES = 64
@@ -60,10 +62,11 @@ def from_bytes(content: bytes, trust: Collection[str] = ()) -> Any:
             if any(m.compress_type != ZIP_STORED for m in members) or sum(m.file_size for m in members) > len(content):
                 raise ValueError("it unpacks to more than its size")
             document = json.loads(archive.read(DOCUMENT))
-            if document["format"] != FORMAT_VERSION:
-                raise InputError(f"It has format {document['format']!r}; this milpipe reads format {FORMAT_VERSION}.")
+            if document["format"] not in _DECODERS:
+                raise InputError(f"It has format {document['format']!r}; this milpipe reads formats 2 and 3.")
             saved_with = _other_versions(document["versions"])
-            found = Decoder(lambda name: archive.read(f"arrays/{name}.npy"), trust)(document["model"])
+            decode = _DECODERS[document["format"]](lambda name: archive.read(f"arrays/{name}.npy"), trust)
+            found = decode(document["model"])
     except InputError:
         raise
     except Exception as error:  # contents that pass the checksum, but that we did not write, can raise anything

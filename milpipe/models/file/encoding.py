@@ -18,8 +18,9 @@ from scipy import sparse
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.models.file.allowed import check_named_classes, class_at, is_record, path_of
-from milpipe.models.file.trees import check_trees_of, is_tree, rebuilt_tree, tree_parts
+from milpipe.models.file import trees
+from milpipe.models.file.allowed import check_named_classes, class_named, is_record, name_of
+from milpipe.models.file.scikit_learn import check_estimator, newer_attributes
 
 _COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _LOSSES = ("HalfBinomialLoss", "HalfSquaredError")  # scikit-learn's boosting predicts through their links
@@ -36,7 +37,7 @@ class Encoder:
         self.arrays: dict[str, bytes] = {}
         self._copies: Counter[str] = Counter()
         self._met: dict[int, tuple[np.ndarray, list[Any]]] = {}  # holds each array, or its id could be used again
-        self._path_of: Callable[[type], str] = cache(partial(path_of, trust=trust))
+        self._name_of: Callable[[type], str] = cache(partial(name_of, trust=trust))
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
@@ -62,17 +63,17 @@ class Encoder:
             return "sparse", [rows.data, rows.indices, rows.indptr, rows.shape, value.format, sparse.isspmatrix(value)]
         if kind is Bags:
             return "bags", [value.load().instances, value.offsets, value.ids]
-        if is_tree(value):
-            return "tree", tree_parts(value)
+        if trees.is_tree(value):
+            return "tree", trees.tree_parts(value)
+        if trees.is_boosted_tree(value):
+            return "boosted tree", [trees.boosted_tree_columns(value.nodes)]
         if kind is np.random.RandomState:
             return "random", [value.get_state(legacy=False), False]
         if kind is np.random.Generator:
             return "random", [value.bit_generator.state, True]
         if kind.__module__ == "sklearn._loss.loss" and kind.__name__ in _LOSSES:
             return "loss", [kind.__name__]
-        if is_record(kind):
-            return "record", [self._path_of(kind), dict(zip(kind._fields, value, strict=True))]
-        return "object", [self._path_of(kind), _attributes(value)]
+        return "object", [self._name_of(kind), _attributes(value)]
 
     def _array(self, array: np.ndarray) -> list[Any]:
         if id(array) not in self._met:
@@ -87,6 +88,8 @@ class Encoder:
 
 def _attributes(value: Any) -> dict[str, Any]:
     kind = type(value)
+    if is_record(kind):
+        return dict(zip(kind._fields, value, strict=True))
     if dataclasses.is_dataclass(value):
         state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif hasattr(value, "__dict__") and _is_its_attributes(value):
@@ -108,52 +111,53 @@ class Decoder:
     """`read` gives an array's .npy file by its name."""
 
     def __init__(self, read: Callable[[str], bytes], trust: Collection[str]) -> None:
-        self._trust, self._class_at = trust, cache(partial(class_at, trust=trust))
-        self._makers: dict[str, Callable[..., Any]] = {
+        self._trust, self._class_named = trust, cache(partial(class_named, trust=trust))
+        self.makers: dict[str, Callable[..., Any]] = {
             "array": cache(lambda name, copy: np.lib.format.read_array(io.BytesIO(read(name)), allow_pickle=False)),
             "dict": lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
             "scalar": lambda array: array[()],
             "objects": lambda shape, items: np.fromiter(items, object, len(items)).reshape(shape),
             "sparse": _sparse,
             "bags": _bags,
-            "tree": rebuilt_tree,
+            "tree": trees.rebuilt_tree,
+            "boosted tree": trees.rebuilt_boosted_tree,
             "random": _random,
             "loss": _loss,
-            "record": self._record,
-            "object": self._object,
+            "object": self.rebuilt,
         }
 
     def __call__(self, node: Any) -> Any:
         if not isinstance(node, list):
             return node
         name, parts = node[0], map(self, node[1:])
-        return _COLLECTIONS[name](parts) if name in _COLLECTIONS else self._makers[name](*parts)
+        return _COLLECTIONS[name](parts) if name in _COLLECTIONS else self.makers[name](*parts)
 
-    def _record(self, path: str, state: dict[str, Any]) -> Any:
-        kind: Any = self._class_at(path)
-        if not is_record(kind) or (state := kind._field_defaults | state).keys() != set(kind._fields):
-            raise _changed(path)
-        return _checked(tuple.__new__(kind, map(state.get, kind._fields)))
-
-    def _object(self, path: str, state: dict[str, Any]) -> Any:
-        kind = self._class_at(path)
+    def rebuilt(self, name: str, state: dict[str, Any]) -> Any:
+        """Return an object of the named class with these attributes, without running its constructor."""
+        kind: Any = self._class_named(name)
+        if is_record(kind):
+            if (state := kind._field_defaults | state).keys() != set(kind._fields):
+                raise _changed(name)
+            return _checked(tuple.__new__(kind, map(state.get, kind._fields)))
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         state = state | _defaults([field for field in fields if field.name not in state])
-        if is_record(kind) or any(field.name not in state for field in fields):
-            raise _changed(path)
-        if path.startswith("milpipe."):
+        if any(field.name not in state for field in fields):
+            raise _changed(name)
+        if name.startswith("sklearn."):
+            state = newer_attributes(kind) | state
+        elif "." not in name:
             check_named_classes(state, self._trust)
         made: Any = object.__new__(kind)
-        for name, value in state.items():
-            slot = inspect.getattr_static(kind, name, None)
-            if name.startswith("__"):
-                raise ValueError(f"it sets {name!r}")
+        for attribute, value in state.items():
+            slot = inspect.getattr_static(kind, attribute, None)
+            if attribute.startswith("__"):
+                raise ValueError(f"it sets {attribute!r}")
             if inspect.ismemberdescriptor(slot):
                 slot.__set__(made, value)
             else:
-                vars(made)[name] = value  # `setattr` would run a property's setter
-        if path.startswith("sklearn."):
-            check_trees_of(made)
+                vars(made)[attribute] = value  # `setattr` would run a property's setter
+        if name.startswith("sklearn."):
+            check_estimator(made)
         return _checked(made)
 
 
@@ -169,8 +173,8 @@ def _checked(made: Any) -> Any:
     return made
 
 
-def _changed(path: str) -> InputError:
-    return InputError(f"Its {path!r} has other fields than this version's. Fit the model again.")
+def _changed(name: str) -> InputError:
+    return InputError(f"Its {name!r} has other fields than this version's. Fit the model again.")
 
 
 def _sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, ...], layout: str, is_matrix: bool) -> Any:
