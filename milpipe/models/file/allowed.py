@@ -58,14 +58,14 @@ def name_of(kind: type, trust: Collection[str]) -> str:
     path = f"{kind.__module__}.{kind.__qualname__}"
     raise InputError(
         f"A model file cannot hold a {path}. If it is a class of your own, made of arrays, numbers and scikit-learn "
-        f"models, name it in {option('trust')}, both to save and to load."
+        f"models, pass {option('trust', path)}, both to save and to load."
     )
 
 
 def class_named(name: str, trust: Collection[str]) -> type:
     """Return the class that a file names. Nothing is imported for a name that is neither listed nor trusted."""
     if name not in _PATH_OF and name not in trust:
-        if "." not in name:
+        if name.isidentifier():
             raise InputError(f"It holds a {name!r}, which this milpipe does not know. A newer one may have saved it.")
         raise InputError(
             f"It holds a {name!r}, which is not one of milpipe's classes. Loading that runs its module's code; if you "
