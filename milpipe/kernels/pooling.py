@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from milpipe.bags import Bags, Matrix
+from milpipe.bags import Bags, Matrix, _stacked
 from milpipe.compiled import compiled
 from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.big_bags import bag_batches, row_blocks, values_per_instance
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Points, bag_runs
+from milpipe.kernels.compute.points import Points
 from milpipe.kernels.distance_kernels import DistanceKernel
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, Layer, Table
@@ -34,16 +35,39 @@ def statistic_names(statistics: str | Sequence[str]) -> list[str]:
 
 
 def pooled(bags: Bags, statistics: str | Sequence[str]) -> Matrix:
-    """Return a row per bag: the first statistic of all features, then the next. It is sparse for sparse bags."""
-    names = statistic_names(statistics)
+    """Return a row per bag: the first statistic of all features, then the next. It is sparse for sparse bags.
+
+    The bags are read a block at a time, and may have any size.
+    """
+    names, most_rows = statistic_names(statistics), rows_per_block(values_per_instance(bags))
+    blocks = bag_batches(bags, bags.sizes * values_per_instance(bags))
+    return _stacked([(_pool_in_parts if block.n_instances > most_rows else _pool)(block, names) for block in blocks])
+
+
+def _pool(bags: Bags, names: list[str]) -> Matrix:
+    """Pool bags that fit in memory."""
     if bags.is_sparse:
         return _pool_sparse(bags.load(), names)
     found = np.empty((len(bags), len(_REDUCTIONS), bags.n_features))
-    for start, stop in bag_runs(bags.offsets, rows_per_block(bags.n_features)):
-        rows = np.require(bags.read_rows(*bags.offsets[[start, stop]]), requirements=["C", "W"])
-        _pool_dense(rows, bags.offsets[start : stop + 1] - bags.offsets[start], found[start:stop])
+    _pool_dense(np.require(bags.read_rows(0, bags.n_instances), requirements=["C", "W"]), bags.offsets, found)
     order = [list(_REDUCTIONS).index(name) for name in names]
     return (found if order == [0, 1, 2] else found.take(order, axis=1)).reshape(len(bags), -1)
+
+
+def _pool_in_parts(bag: Bags, names: list[str]) -> Matrix:
+    """Pool one large bag, from the statistics of its blocks of rows."""
+    parts = [(_pool(_one_bag(rows), names), rows.shape[0]) for rows in row_blocks(bag)]
+    columns = []
+    for position, name in enumerate(names):
+        features = slice(position * bag.n_features, (position + 1) * bag.n_features)
+        scale = len(parts) / bag.n_instances  # A block's mean counts by its size.
+        rows = [values[:, features] * (size * scale if name == "mean" else 1.0) for values, size in parts]
+        columns.append(_pool(_one_bag(_stacked(rows)), [name]))
+    return sparse.hstack(columns, format="csr") if bag.is_sparse else np.hstack(columns)
+
+
+def _one_bag(rows: Matrix) -> Bags:
+    return Bags(rows, [0, rows.shape[0]])
 
 
 @compiled

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 TOLERANCE = {"rtol": 2e-3, "atol": 2e-3}
 
 # The parameters that restore the defaults of a6361ae, as CHANGELOG.md lists them.
-FORMER_DEFAULTS = {}
+FORMER_DEFAULTS = {"auto": {"instance_views": "all"}, "auto+Bagging3": {"instance_views": "all"}}
 
 
 def test_tuned_models(release, case):

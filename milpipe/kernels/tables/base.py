@@ -79,8 +79,12 @@ class Table(ABC):
 
     def diagonal(self, bags: Bags, origin: np.ndarray | None, gamma: float) -> np.ndarray:
         """Return each bag's value against itself."""
+        return self.diagonals(bags, origin, [gamma])[0]
+
+    def diagonals(self, bags: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
+        """Return `diagonal` at several bandwidths, of shape (layers, bags)."""
         runs = (bags[start:stop] for start, stop in bag_runs(bags.offsets, TILE))
-        return np.concatenate([self.between(run, run, origin, [gamma])[0].diagonal() for run in runs])
+        return np.hstack([self.between(run, run, origin, gammas).diagonal(axis1=1, axis2=2) for run in runs])
 
 
 @dataclass(frozen=True)

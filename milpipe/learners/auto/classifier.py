@@ -53,11 +53,13 @@ class AutoMILClassifier(AutoLearner, Learner):
         metric: str = "accuracy",
         class_weight: Any = None,
         pos_label: Any = None,
+        instance_views: str = "locating",
     ) -> None:
         self.budget = budget
         self.metric = metric
         self.class_weight = class_weight
         self.pos_label = pos_label
+        self.instance_views = instance_views
 
     def predict_proba(self, bags: BagsLike) -> np.ndarray:
         """A row per bag, with a column for each of `classes_`. They are calibrated on out-of-fold scores."""
@@ -68,7 +70,7 @@ class AutoMILClassifier(AutoLearner, Learner):
         return self.pos_label, self.metric == "f1"
 
     def for_target(self, target: str) -> BaseLearner:
-        return AutoMILRegressor(self.budget) if target == "regression" else self
+        return AutoMILRegressor(self.budget, instance_views=self.instance_views) if target == "regression" else self
 
     def check_params(self) -> None:
         super().check_params()
@@ -80,7 +82,7 @@ class AutoMILClassifier(AutoLearner, Learner):
         if self.metric not in METRICS:
             raise unknown_name("metric for classes", self.metric, METRICS)
         truth, weights = context.truth[..., split.train], context.weights(split.train, self.class_weight)
-        inner, left_out = self._combined(context, split.train, weights)
+        inner, left_out = self._fit_views(context, split.train, weights)
         if context.target == "multilabel":  # one factorisation serves all labels, so their class weights enter here
             weights = np.array([context.output(k).weights(split.train, self.class_weight) for k in range(len(truth))])
             lines = [Calibration.of("binary", *label) for label in zip(truth, left_out, weights, strict=True)]

@@ -1,20 +1,25 @@
-"""What the classifier and the regressor share."""
+"""The fit of `auto`, which the classifier and the regressor share."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from milpipe import progress
 from milpipe.bags import Bags
-from milpipe.errors import InputError
-from milpipe.learners.auto.account import account_of, approximation_notice
-from milpipe.learners.auto.plan import Plan, Shape, plan_for
-from milpipe.learners.auto.portfolio import Portfolio, fit_portfolio
-from milpipe.learners.auto.scalings import sample_of
-from milpipe.learners.auto.task import Task
+from milpipe.errors import InputError, unknown_name
+from milpipe.kernels.tables.geometry import Geometry
+from milpipe.learners.auto.account import approximation_notice, budget_lines, weight_lines
+from milpipe.learners.auto.budget import choose_steps
+from milpipe.learners.auto.loss import SquaredLoss
+from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
+from milpipe.learners.auto.representations import Dimensions
+from milpipe.learners.auto.scalings import Scaling, fit_scalings, sample_of
+from milpipe.learners.auto.stacking import stacked_predictions, stacking_weights
+from milpipe.learners.auto.steps import EXACT, Step
 from milpipe.learners.base import BaseLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import check_positive
@@ -23,81 +28,93 @@ from milpipe.selection.split import Split
 logger = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = 60.0
-_EXTRAPOLATION = 0.25  # of the range of real targets, on either side
-_LIGHTEST = 1e-12  # of the mean weight
-
-
-@dataclass(frozen=True, eq=False)
-class AutoModel:
-    """The portfolio's predictions in the target's own units. An instance is scored as a bag of one."""
-
-    portfolio: Portfolio
-    offset: float
-    unit: float
-    has_rows: bool
-    plan: Plan
-    summary: str
-    converged: bool = True
-
-    def account(self, feature_names: Sequence[str] | None = None) -> str:
-        return self.summary
-
-    def bag_scores(self, bags: Bags) -> np.ndarray:
-        return self.as_scores(self.portfolio.predict(bags))
-
-    def instance_scores(self, bags: Bags) -> np.ndarray:
-        return self.bag_scores(bags.singletons())
-
-    def as_scores(self, predictions: np.ndarray) -> np.ndarray:
-        return self.offset + self.unit * (predictions.T if self.has_rows else predictions[:, 0])
+_INSTANCE_VIEWS = ("locating", "all")
+_EXTRAPOLATION = 0.25  # The share of the targets' range by which an estimate may lie outside it.
+_LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 
 
 class AutoLearner(BaseLearner):
+    """The base class of `AutoMILClassifier` and `AutoMILRegressor`."""
+
     wants_raw_features: ClassVar[bool] = True
     budget: float
+    instance_views: str
     model_: Any
 
     def account(self, feature_names: Sequence[str] | None = None) -> str:
-        """What the fit tried, chose and left out, as text. It names views, and no single feature."""
+        """Return text that says what the fit tried, chose and left out. It names views, and no single feature."""
         check_is_fitted(self)
         return str(self.model_.account(feature_names))
 
     def check_params(self) -> None:
         check_positive("budget (in seconds)", self.budget)
+        if self.instance_views not in _INSTANCE_VIEWS:
+            raise unknown_name("instance_views", self.instance_views, _INSTANCE_VIEWS)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        return plan_for(Shape(sizes, n_features), self.budget).seconds
+        data = Dimensions(sizes, n_features)
+        return sum(step.seconds(data) for step in choose_steps(data, self.budget)[0])
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        shape = Shape(sizes, n_features)
-        return max(shape.n_bytes(step) for step in plan_for(shape, self.budget).steps)
+        data = Dimensions(sizes, n_features)
+        return max(step.n_bytes(data) for step in choose_steps(data, self.budget)[0])
 
-    def _combined(self, context: Context, train: np.ndarray, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
-        """The model of the bags at `train`, and their out-of-fold scores. It looks at no other bag."""
+    def _fit_views(self, context: Context, train: np.ndarray, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
+        """Return the model of the bags at `train`, and their out-of-fold scores. It looks at no other bag."""
         self.check_params()
         targets, offset, unit, bounds = context.outputs[:, train].T, 0.0, 1.0, (-1.0, 1.0)
         if context.target == "regression":
             offset, unit = float(np.median(targets)), float(np.ptp(targets)) / 2 or 1.0
             targets = (targets - offset) / unit
             bounds = (targets.min() - 2 * _EXTRAPOLATION, targets.max() + 2 * _EXTRAPOLATION)
-        shares = np.maximum(weights / weights.mean(), _LIGHTEST)
-        task = Task(targets, shares, _group_numbers(context.groups, train), joint=context.target == "multiclass")
+        shares, groups = np.maximum(weights / weights.mean(), _LIGHTEST), _group_numbers(context.groups, train)
+        loss = SquaredLoss(targets, shares, groups, exclusive=context.target == "multiclass")
 
-        bags = context.geometry.bags.select(train)
+        bags = context.geometry.bags.select(train).load_if_small()
         sample = sample_of(bags)
         n_features = sample.matrix.nnz / len(sample) if sample.is_sparse else bags.n_features
-        shape = Shape(bags.sizes, n_features, targets.shape[1], np.bincount(task.groups), bags.n_features)
-        plan = plan_for(shape, self.budget)
-        if not plan.is_exact:
-            logger.warning("%s", approximation_notice(plan))
-        portfolio, evidence = fit_portfolio(plan, bags.load_if_small(), sample, task, bounds)
+        data = Dimensions(bags.sizes, n_features, bags.n_features, targets.shape[1], np.bincount(groups))
+        steps, omitted = choose_steps(data, self.budget)
+        if EXACT in omitted:
+            logger.warning("%s", approximation_notice(steps, omitted))
+        scalings = fit_scalings(sample, {step.scaling for step in steps})
+        in_turn = progress.steps(steps, [step.seconds(data) for step in steps])
+        outcomes = [_fitted_step(step, scalings[step.scaling], bags, loss, context.geometry, train) for step in in_turn]
+        fitted, by_step = zip(*outcomes, strict=True)
+
+        left_out = np.clip(np.concatenate(by_step), *bounds) - loss.mean
+        view_weights, combined = stacking_weights(left_out, loss), stacked_predictions(left_out, loss)
+        instance_weights = view_weights
+        is_locating = np.array([view.locates_instances for step in steps for view in step.views])
+        if self.instance_views == "locating" and is_locating.any():
+            instance_weights = np.zeros_like(view_weights)
+            instance_weights[is_locating] = stacking_weights(left_out[is_locating], loss)
+
+        lines = weight_lines(steps, data, self.budget, loss, left_out, view_weights, combined)
+        summary = "\n".join(lines + budget_lines(steps, omitted))
+        for_bags, for_instances = (weighted_steps(fitted, each) for each in (view_weights, instance_weights))
         has_rows = context.target in ("multiclass", "multilabel")
-        model = AutoModel(portfolio, offset, unit, has_rows, plan, account_of(plan, evidence, task))
-        return model, model.as_scores(evidence.combined)
+        model = AutoModel(for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary)
+        return model, model.as_scores(combined)
+
+
+def _fitted_step(
+    step: Step, scaling: Scaling, bags: Bags, loss: SquaredLoss, geometry: Geometry, train: np.ndarray
+) -> tuple[FittedStep, np.ndarray]:
+    """Fit the step's views on `bags`, which are the geometry's at `train`. Also return their out-of-fold predictions.
+
+    The tables depend on the training bags through the scaling, so no other fold can use them. The candidates of a
+    search can, on its inner splits. Otherwise the cache keeps only the latest.
+    """
+    kind = "tables of auto" if len(train) == len(geometry.train) else None
+    make = partial(step.representation.fit, bags, scaling, step.width, {view.table for view in step.views})
+    representation, tables = geometry.own.get((step, train.tobytes()), make, kind)
+    members, left_out = zip(*(view.fit(tables[view.table], loss) for view in step.views), strict=True)
+    return FittedStep(scaling, representation, list(members), np.empty(0)), np.array(left_out)
 
 
 def scores_on(split: Split, context: Context, model: AutoModel, left_out: np.ndarray) -> np.ndarray:
-    """For the test bags. Where those are the training bags, as in `fit`, their out-of-fold scores spare a pass."""
+    """Return the test bags' scores. If they are the training bags, their out-of-fold scores spare a pass."""
     if np.array_equal(split.test, split.train):
         return left_out
     return model.bag_scores(context.geometry.bags.select(split.test))

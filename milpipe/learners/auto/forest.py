@@ -1,4 +1,4 @@
-"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006) on pooled statistics, each grown without some groups."""
+"""The view that grows extremely randomised trees (Geurts, Ernst and Wehenkel 2006)."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,13 +10,13 @@ from sklearn.tree import ExtraTreeRegressor
 from milpipe.bags import Matrix, offsets_from_sizes
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.points import as_dense
-from milpipe.learners.auto.sources import Blocks
-from milpipe.learners.auto.task import N_FOLDS, Task
-from milpipe.learners.auto.views import Member, View
+from milpipe.learners.auto.loss import N_FOLDS, SquaredLoss
+from milpipe.learners.auto.representations import Dimensions
+from milpipe.learners.auto.view import View
 
-N_TREES = 100
-MOST_COLUMNS = 1024
-TRIED_SHARE = 0.3
+_N_TREES = 100
+_MOST_COLUMNS = 1024
+_TRIED_SHARE = 0.3
 _MOST_LEAVES = 512
 
 
@@ -43,7 +43,7 @@ class Trees(NamedTuple):
         )
 
 
-@compiled(boundscheck=True)  # the indices may come from a model file
+@compiled(boundscheck=True)  # The indices may come from a model file.
 def _add_leaves(trees: Trees, vectors: np.ndarray, totals: np.ndarray) -> None:
     for root in trees.offsets[:-1]:
         for i in range(len(vectors)):
@@ -57,37 +57,48 @@ def _add_leaves(trees: Trees, vectors: np.ndarray, totals: np.ndarray) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ForestMember:
-    block: str
+    """A fitted `ForestView`. It reads the table's `columns`, each divided by its entry of `units`."""
+
+    table: str
     columns: np.ndarray
     units: np.ndarray
     trees: Trees
 
-    def predict(self, blocks: Blocks) -> np.ndarray:
-        vectors = _table(blocks[self.block], self.columns, self.units)
+    def predict(self, table: Matrix) -> np.ndarray:
+        vectors = _vectors(table, self.columns, self.units)
         totals = np.zeros((len(vectors), self.trees.values.shape[1]))
         _add_leaves(self.trees, vectors, totals)
         return totals / (len(self.trees.offsets) - 1)
 
 
-def fit_forest(view: View, blocks: Blocks, task: Task) -> tuple[Member, np.ndarray]:
-    """Each round of trees leaves every group out once, so all bags get as many out-of-fold predictions."""
-    block = blocks[view.block]
-    filled = np.asarray((block != 0).sum(axis=0)).ravel()
-    columns = np.sort(np.argsort(-filled, kind="stable")[: np.clip(np.count_nonzero(filled), 1, MOST_COLUMNS)])
-    largest = as_dense(abs(block[:, columns]).max(axis=0))
-    units = np.where(largest > 0, largest, 1.0)  # scikit-learn takes a column of tiny values for a constant
-    vectors, random = _table(block, columns, units), np.random.RandomState(0)
-    n_folds, leaf = min(N_FOLDS, task.groups.max() + 1), 1 + len(vectors) // _MOST_LEAVES
-    trees, left_out = [], np.zeros(task.targets.shape)
-    with config_context(skip_parameter_validation=True):
-        for _ in range(N_TREES // n_folds):
-            folds = random.permutation(task.groups.max() + 1)[task.groups] % n_folds
-            for held in folds == np.arange(n_folds)[:, None]:
-                tree = ExtraTreeRegressor(max_features=TRIED_SHARE, min_samples_leaf=leaf, random_state=random)
-                trees.append(tree.fit(vectors, task.targets, task.weights * ~held, check_input=False).tree_)
-                left_out[held] += trees[-1].predict(vectors[held]).reshape(held.sum(), -1)
-    return ForestMember(view.block, columns, units, Trees.of(trees)), left_out / (N_TREES // n_folds)
+@dataclass(frozen=True)
+class ForestView(View):
+    """Trees on the fullest columns of a table of vectors.
+
+    They are grown in rounds that leave every group out once, so that all bags get as many out-of-fold predictions.
+    """
+
+    def fit(self, table: Matrix, loss: SquaredLoss) -> tuple[ForestMember, np.ndarray]:
+        filled = np.asarray((table != 0).sum(axis=0)).ravel()
+        columns = np.sort(np.argsort(-filled, kind="stable")[: np.clip(np.count_nonzero(filled), 1, _MOST_COLUMNS)])
+        largest = as_dense(abs(table[:, columns]).max(axis=0))
+        units = np.where(largest > 0, largest, 1.0)  # scikit-learn takes a column of tiny values for a constant.
+        vectors, random, n_groups = _vectors(table, columns, units), np.random.RandomState(0), loss.groups.max() + 1
+        n_folds, leaf = min(N_FOLDS, n_groups), 1 + len(vectors) // _MOST_LEAVES
+        trees, left_out = [], np.zeros(loss.targets.shape)
+        with config_context(skip_parameter_validation=True):
+            for _ in range(_N_TREES // n_folds):
+                folds = random.permutation(n_groups)[loss.groups] % n_folds
+                for held in folds == np.arange(n_folds)[:, None]:
+                    tree = ExtraTreeRegressor(max_features=_TRIED_SHARE, min_samples_leaf=leaf, random_state=random)
+                    trees.append(tree.fit(vectors, loss.targets, loss.weights * ~held, check_input=False).tree_)
+                    left_out[held] += trees[-1].predict(vectors[held]).reshape(held.sum(), -1)
+        return ForestMember(self.table, columns, units, Trees.of(trees)), left_out / (_N_TREES // n_folds)
+
+    def seconds(self, data: Dimensions, table_width: float) -> float:
+        tried = min(table_width, _MOST_COLUMNS) * _TRIED_SHARE * (3 + data.n_outputs)
+        return _N_TREES * (6e-4 + data.n_bags * float(np.log2(data.n_bags)) * tried * 1e-9)
 
 
-def _table(block: Matrix, columns: np.ndarray, units: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.clip(as_dense(block[:, columns]) / units, -2, 2), dtype=np.float32)
+def _vectors(table: Matrix, columns: np.ndarray, units: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.clip(as_dense(table[:, columns]) / units, -2, 2), dtype=np.float32)

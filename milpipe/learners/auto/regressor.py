@@ -17,9 +17,10 @@ class AutoMILRegressor(AutoLearner, Regressor):
         As for `AutoMILClassifier`.
     """
 
-    def __init__(self, budget: float = DEFAULT_BUDGET) -> None:
+    def __init__(self, budget: float = DEFAULT_BUDGET, *, instance_views: str = "locating") -> None:
         self.budget = budget
+        self.instance_views = instance_views
 
     def train(self, context: Context, split: Split) -> tuple[AutoModel, Decisions]:
-        model, left_out = self._combined(context, split.train, context.sample_weight[split.train])
+        model, left_out = self._fit_views(context, split.train, context.sample_weight[split.train])
         return model, Decisions.of(context.target, scores_on(split, context, model, left_out))

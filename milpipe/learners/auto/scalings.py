@@ -1,4 +1,4 @@
-"""The scalings under which the portfolio looks at the features."""
+"""The scalings under which `auto` looks at the features."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from milpipe.bags import Bags, Matrix, offsets_from_sizes
+from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
+from milpipe.kernels.big_bags import spread_rows, transformed
 from milpipe.kernels.compute.points import Points, as_dense
 from milpipe.learners.classics.trees.searches import first_reaching
 from milpipe.memory import rows_per_block
@@ -26,7 +27,8 @@ class Scaling(ABC):
     """Mostly-zero data keeps its zeros, and is made sparse. Other data is centred, and made dense."""
 
     def __call__(self, bags: Bags) -> Bags:
-        return Bags(self.of_rows(bags.load().instances), bags.offsets, bags.ids)
+        """Return the scaled bags. Beyond one block of values, they are scaled as they are read."""
+        return transformed(bags, self.of_rows, bags.n_features, self.is_sparse)
 
     @property
     @abstractmethod
@@ -41,7 +43,7 @@ class UnitScaling(Scaling):
     """x − centre, held between `low` and `high`, times `factor` and, for "root", put under a signed square root.
 
     A training bag's extreme value damps itself by widening its feature's scale, and a new bag's would not. Holding it
-    to the training range keeps new bags like the left-out ones that members are judged on. Raw values may go further.
+    to the training range keeps new bags like the left-out ones that views are judged on. Raw values may go further.
     """
 
     name: str
@@ -80,6 +82,10 @@ class RankScaling(Scaling):
         unscaled = cls(None if sample.is_sparse else np.sort(sample.matrix.T).take(places, axis=1))
         return cls(unscaled.quantiles, 1 / np.sqrt(_variances(unscaled.of_rows(sample.matrix)).sum() or 1.0))
 
+    def check_loaded(self) -> None:
+        if self.quantiles is not None and self.quantiles.shape[1:] != (_N_QUANTILES,):
+            raise ValueError("a scaling has the wrong number of quantiles")
+
     @property
     def is_sparse(self) -> bool:
         return self.quantiles is None
@@ -92,7 +98,7 @@ class RankScaling(Scaling):
 
 @compiled
 def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """The number of quantiles below each value, less the number above it."""
+    """Return the number of quantiles below each value, less the number above it."""
     assert len(quantiles) == rows.shape[1]
     out, n = np.empty(rows.shape), quantiles.shape[1]
     for feature in range(rows.shape[1]):
@@ -107,27 +113,16 @@ def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 
 
 def sample_of(bags: Bags) -> Points:
-    """The instances that scalings and cost estimates are read from: all of them, unless they are many."""
+    """Return the instances that scalings and cost estimates are read from: all of them, unless they are many."""
     at_most = _SAMPLED_ROWS if bags.is_sparse else min(_SAMPLED_ROWS, max(1024, rows_per_block(bags.n_features)))
     return Points.of(bags.read_at(spread_rows(bags.offsets, at_most)), None)
 
 
-def spread_rows(offsets: np.ndarray, at_most: int) -> np.ndarray:
-    """Row numbers, as evenly shared among the bags as their sizes allow, and evenly spaced within each."""
-    sizes = np.diff(offsets)
-    if len(sizes) >= at_most:
-        return offsets[np.arange(at_most) * len(sizes) // at_most]
-    ordered = np.sort(sizes)
-    quota = ((at_most - offsets_from_sizes(ordered)[:-1]) // np.arange(len(sizes), 0, -1)).max()
-    taken = np.minimum(sizes, quota)
-    owners = np.repeat(np.arange(len(sizes)), taken)
-    return (
-        offsets[owners] + (np.arange(len(owners)) - offsets_from_sizes(taken)[owners]) * sizes[owners] // taken[owners]
-    )
-
-
 def fit_scalings(sample: Points, names: set[str]) -> dict[str, Scaling]:
-    """Each leaves the features' variances a sum of 1, so that fixed bandwidths suit any data."""
+    """Return the scalings with these names.
+
+    Each leaves the features' variances a sum of 1, so that fixed bandwidths suit any data.
+    """
     rows = sample.matrix
     centre = None if sample.is_sparse else np.median(rows, axis=0)
     low, high = (as_dense(end) - (0.0 if centre is None else centre) for end in (rows.min(axis=0), rows.max(axis=0)))

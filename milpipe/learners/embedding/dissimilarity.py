@@ -11,11 +11,9 @@ from milpipe.kernels.cuda.device import check_device
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
 from milpipe.kernels.tables.per_instance import NearestTable
+from milpipe.kernels.tables.set_distances import SET_DISTANCES, directed_distances
 from milpipe.learners.embedding.base import EmbeddingSVC, Rows
 from milpipe.selection.candidates import Candidate
-
-_REDUCTIONS: dict[str, np.ufunc] = {"meanmin": np.add, "minmin": np.minimum, "hausdorff": np.maximum}
-_ENTRIES_IN_CACHE = 2**15  # the processor's
 
 
 @dataclass(frozen=True)
@@ -32,16 +30,7 @@ class Dissimilarity:
 
     def directed(self, nearest: np.ndarray, bags: Bags) -> np.ndarray:
         """From a table of squared distances with a column for each instance of `bags`, to one column for each bag."""
-        reduce, starts = _REDUCTIONS[self.kind].reduceat, bags.offsets[:-1]
-        if self.kind != "meanmin":  # a root keeps the order, so it can come last
-            values = reduce(nearest, starts, axis=1)
-            return values if self.squared else np.sqrt(values)
-        step = max(1, _ENTRIES_IN_CACHE // bags.n_instances)
-        blocks = (nearest[top : top + step] for top in range(0, len(nearest), step))
-        return (
-            np.vstack([reduce(block if self.squared else np.sqrt(block), starts, axis=1) for block in blocks])
-            / bags.sizes
-        )
+        return directed_distances(nearest, bags.offsets, self.kind, self.squared)
 
     def symmetric(self, forth: np.ndarray, back: np.ndarray) -> np.ndarray:
         return np.maximum(forth, back.T) if self.kind == "hausdorff" else (forth + back.T) / 2
@@ -101,8 +90,8 @@ class MInD(EmbeddingSVC):
     def check_params(self) -> None:
         super().check_params()
         check_device(self.device)
-        if self.dissimilarity not in tuple(_REDUCTIONS):
-            raise unknown_name("dissimilarity", self.dissimilarity, _REDUCTIONS)
+        if self.dissimilarity not in SET_DISTANCES:
+            raise unknown_name("dissimilarity", self.dissimilarity, SET_DISTANCES)
         if not isinstance(self.squared, bool | np.bool_):
             raise InputError(f"squared must be true or false; got {self.squared!r}.")
 

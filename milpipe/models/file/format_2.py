@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from milpipe.models.file import format_2_auto
 from milpipe.models.file.encoding import Decoder
 from milpipe.models.file.trees import boosted_tree_columns, rebuilt_boosted_tree, rebuilt_tree, tree_columns
 
 # By a class's name in format 2, the function that turns its attributes into today's object. The attributes have been
 # upgraded before it is called. A class without an entry has kept its attributes, and its name is its tag.
 UPGRADES: dict[str, Callable[[dict[str, Any]], Any]] = {
+    **format_2_auto.UPGRADES,
     "TreePredictor": lambda state: rebuilt_boosted_tree(boosted_tree_columns(state["nodes"])),
 }
 

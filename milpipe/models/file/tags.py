@@ -16,13 +16,13 @@ TAGS_BY_MODULE = {
     "kernels.tables.per_instance": "MeanSimilarityTable NearestTable",
     "kernels.tables.support_bags": "MeasuredBags Sketches",
     "learners.auto.classifier": "AutoClassifierModel",
-    "learners.auto.estimator": "AutoModel",
     "learners.auto.forest": "ForestMember Trees",
-    "learners.auto.plan": "Omission Plan Step",
-    "learners.auto.portfolio": "Panel Portfolio",
+    "learners.auto.kernel_ridge": "KernelMember",
+    "learners.auto.model": "AutoModel FittedStep",
+    "learners.auto.representations": (
+        "Fourier Landmarks MeanEmbedding=Nystroem Nearness=InstanceDistances Slices Statistics Transport"
+    ),
     "learners.auto.scalings": "RankScaling UnitScaling",
-    "learners.auto.sources": "Landmarks MeanEmbedding Nearness Slices Statistics Transport",
-    "learners.auto.views": "KernelMember View",
     "learners.auto.witnesses": "WitnessMember",
     "learners.bag.box_counting": "BoxRatios",
     "learners.bag.kernel_svc": "BagExpansion",

@@ -12,15 +12,17 @@ from milpipe import load_dataset
 from milpipe.bags import HELD_VALUES, Bags
 from milpipe.errors import InputError
 from milpipe.learners import AutoMILClassifier, AutoMILRegressor
-from milpipe.learners.auto.plan import APPROXIMATIONS, PAIRS, STREAMED, TRANSPORT, Shape, plan_for
+from milpipe.learners.auto.budget import choose_steps
+from milpipe.learners.auto.representations import Dimensions, InstanceDistances, Nystroem, Transport
+from milpipe.learners.auto.steps import APPROXIMATE
 from milpipe.testing import check_estimator
 
 SMALL = 0.04
 """A budget that leaves the trees out, which take most of a tiny fit."""
 
 
-def sources_of(plan):
-    return {step.source for step in plan.steps}
+def representations_for(shape, budget):
+    return {step.representation for step in choose_steps(shape, budget)[0]}
 
 
 def test_contract_under_a_small_budget():
@@ -117,7 +119,7 @@ def test_wide_sparse_bags_stay_sparse():
     bags = Bags(instances, np.arange(0, 241, 4))
     model = AutoMILClassifier().fit(bags[:40], y[:40])
     assert model.score(bags[40:], y[40:]) == 1
-    assert all(panel.scaling.is_sparse for panel in model.model_.inner.portfolio.panels)
+    assert all(step.scaling.is_sparse for step in model.model_.inner.steps)
 
 
 def test_big_bags_on_disk_are_approximated_and_it_says_so(planted, tmp_path, caplog):
@@ -127,36 +129,36 @@ def test_big_bags_on_disk_are_approximated_and_it_says_so(planted, tmp_path, cap
     model = AutoMILClassifier(0.5).fit(on_disk.select(slice(35)), y[:35])
     assert model.score(on_disk.select(slice(35, None)), y[35:]) == 1
     for text in (model.account(), caplog.text):
-        assert all(word in text for word in ("do not fit the budget", *APPROXIMATIONS))
+        assert all(word in text for word in ("do not fit the budget", "NSK-Nystroem", "NSK-RFF", "Sliced-EMD"))
 
 
 @pytest.mark.parametrize(
     "shape",
     [
-        Shape(np.full(100, 60), 166),
-        Shape(np.full(2000, 4), 9, n_outputs=20),
-        Shape(np.full(500, 10_000), 256),
-        Shape(np.full(200_000, 5), 20),
-        Shape(np.full(2000, 4), 9, group_sizes=np.array([1000, 1000])),
+        Dimensions(np.full(100, 60), 166),
+        Dimensions(np.full(2000, 4), 9, n_outputs=20),
+        Dimensions(np.full(500, 10_000), 256),
+        Dimensions(np.full(200_000, 5), 20),
+        Dimensions(np.full(2000, 4), 9, group_sizes=np.array([1000, 1000])),
     ],
 )
-def test_plans_keep_to_the_budget_and_to_memory(shape):
+def test_steps_keep_to_the_budget_and_to_memory(shape):
     counts = []
     for budget in (1e-6, 1, 60, 1e4, 1e9):
-        plan = plan_for(shape, budget)
-        counts.append(sum(len(step.views) for step in plan.steps))
-        assert plan.seconds <= budget or counts[-1] == 1
-        assert sources_of(plan) <= set(STREAMED) or shape.sizes.sum() * shape.n_features <= HELD_VALUES
-        assert not (plan.is_exact and sources_of(plan) & set(APPROXIMATIONS))
+        steps, kinds = choose_steps(shape, budget)[0], representations_for(shape, budget)
+        counts.append(sum(len(step.views) for step in steps))
+        assert sum(step.seconds(shape) for step in steps) <= budget or counts[-1] == 1
+        assert not any(kind.holds_bags for kind in kinds) or shape.sizes.sum() * shape.n_features <= HELD_VALUES
+        assert not (InstanceDistances in kinds and kinds & {step.representation for step in APPROXIMATE})
     assert counts == sorted(counts)
     assert counts[0] == 1
 
 
 def test_the_default_budget_is_exact_until_bags_are_huge_or_very_many():
-    assert {PAIRS, TRANSPORT} <= sources_of(plan_for(Shape(np.full(200, 7), 230), 60))
-    assert plan_for(Shape(np.full(2000, 4), 9, n_outputs=20), 60).is_exact
-    for shape in (Shape(np.full(500, 10_000), 256), Shape(np.full(50_000, 5), 20)):
-        assert "NSK-Nystroem" in sources_of(plan_for(shape, 60))
+    assert {InstanceDistances, Transport} <= representations_for(Dimensions(np.full(200, 7), 230), 60)
+    assert InstanceDistances in representations_for(Dimensions(np.full(2000, 4), 9, n_outputs=20), 60)
+    for shape in (Dimensions(np.full(500, 10_000), 256), Dimensions(np.full(50_000, 5), 20)):
+        assert Nystroem in representations_for(shape, 60)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +166,7 @@ def test_the_default_budget_is_exact_until_bags_are_huge_or_very_many():
     [
         ({"budget": 0}, None, "budget"),
         ({"budget": "1h"}, None, "budget"),
+        ({"instance_views": "some"}, None, "locating"),
         ({"metric": "acuracy"}, None, "accuracy"),
         ({"metric": "mae"}, None, "metric for classes"),
         ({}, np.zeros(60), "one group"),

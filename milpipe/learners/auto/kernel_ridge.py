@@ -1,0 +1,100 @@
+"""The view that fits kernel ridge regression, whose out-of-fold predictions have a closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from milpipe.bags import Matrix
+from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
+from milpipe.kernels.tables.vectors import compare_vectors
+from milpipe.learners.auto.loss import SquaredLoss
+from milpipe.learners.auto.representations import Dimensions
+from milpipe.learners.auto.view import View
+from milpipe.memory import rows_per_block
+from milpipe.solvers.ridge import Solution, kernel_ridge, kernel_spectrum, left_out_predictions
+
+PENALTIES = 10.0 ** np.arange(-3, 1.6, 0.5)
+"""In units of the kernel's variance over the training bags."""
+
+_MOST_SUPPORT, _LEAST_SUPPORT = 768, 64
+_LEAST_DISTANCE = 1e-10  # Scaled features have a spread of 1, so less is a rounding error.
+_LEAST_VARIANCE = 1e-11  # As a share of the kernel's largest value.
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMember:
+    """A fitted `KernelView`. `support` holds the training bags' vectors, unless the table is precomputed."""
+
+    table: str
+    metric: str
+    support: Matrix | None
+    gamma: float
+    coef: np.ndarray
+    bias: np.ndarray
+
+    def predict(self, table: Matrix) -> np.ndarray:
+        values = table if self.support is None else compare_vectors(table, self.support, self.metric)
+        return (gaussian(values, self.gamma) if self.gamma else values) @ self.coef + self.bias
+
+
+@dataclass(frozen=True)
+class KernelView(View):
+    """Kernel ridge regression, with the penalty whose out-of-fold loss is least.
+
+    Attributes
+    ----------
+    metric : {"precomputed", "linear", "squared", "euclidean", "manhattan"}
+        How the rows of the table are compared. A precomputed table already has a value against each training bag.
+    sharpness : float
+        If it is not zero, the values are distances d, and the kernel is exp(−sharpness · d / the mean of d).
+    """
+
+    metric: str = "precomputed"
+    sharpness: float = 0.0
+
+    def fit(self, table: Matrix, loss: SquaredLoss) -> tuple[KernelMember, np.ndarray]:
+        n_bags, values, support, landmarks = len(loss.targets), table, None, None
+        if self.metric != "precomputed":
+            if (size := self._support_size(n_bags)) < n_bags:  # At random, since the bags' order may have a pattern.
+                landmarks = np.random.RandomState(0).permutation(n_bags)[:size]
+            support = table if landmarks is None else table[landmarks]
+            values = compare_vectors(table, support, self.metric)
+        gamma = self.sharpness / max(float(values.mean()), _LEAST_DISTANCE)
+        solution, left_out, _ = tuned_ridge(gaussian(values, gamma) if gamma else values, loss, landmarks)
+        return KernelMember(self.table, self.metric, support, gamma, *solution), left_out
+
+    def seconds(self, data: Dimensions, table_width: float) -> float:
+        n_bags, size, groups = data.n_bags, self._support_size(data.n_bags), data.group_sizes[data.group_sizes > 1]
+        comparing = n_bags * table_width * {"precomputed": 0, "manhattan": 3}.get(self.metric, 1)
+        leaving_out = len(PENALTIES) * (n_bags * data.n_outputs + float(groups @ np.minimum(groups, size)))
+        factorising = 3.5 * size**3 if size == n_bags else 7 * size**3 + 3 * n_bags * size**2
+        return 1e-3 + n_bags * size * 5e-8 + (size * (comparing + leaving_out) + factorising) * SECONDS_PER_MULTIPLY_ADD
+
+    def held_values(self, data: Dimensions) -> float:
+        return 8 * data.n_bags * self._support_size(data.n_bags)  # The kernel, and the copies that the solver makes.
+
+    def _support_size(self, n_bags: int) -> int:
+        """Return how many bags the kernel is expanded on. For vectors a sample serves, so that the cost is linear."""
+        if self.metric == "precomputed":
+            return n_bags
+        return min(n_bags, _MOST_SUPPORT, max(_LEAST_SUPPORT, rows_per_block(n_bags)))
+
+
+def tuned_ridge(
+    kernel: np.ndarray, loss: SquaredLoss, landmarks: np.ndarray | None = None
+) -> tuple[Solution, np.ndarray, np.ndarray]:
+    """Return the solution at each output's best penalty, its out-of-fold predictions, and those penalties.
+
+    For an indefinite kernel, all penalties are raised by the size of the lowest eigenvalue.
+    """
+    spectrum = kernel_spectrum(kernel, loss.weights, landmarks)
+    variance = spectrum.variance
+    if variance <= _LEAST_VARIANCE * np.abs(kernel).max():  # Every bag looks the same, so the model is a constant.
+        to_zero = tuple(map(np.zeros_like, spectrum.to_coef))
+        variance, spectrum = 1.0, spectrum._replace(values=np.zeros_like(spectrum.values), to_coef=to_zero)
+    penalties = PENALTIES * variance - min(spectrum.values[0], 0)
+    left_out = left_out_predictions(spectrum, loss.targets, penalties, loss.groups)
+    best = loss(left_out).argmin(axis=0)
+    chosen = np.take_along_axis(left_out, best[None, None], axis=0)[0]
+    return kernel_ridge(spectrum, loss.targets, penalties[best]), chosen, penalties[best]

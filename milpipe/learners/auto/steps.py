@@ -1,0 +1,104 @@
+"""The views that `auto` can try, in the order in which they get the budget."""
+
+from dataclasses import dataclass
+
+from milpipe.learners.auto.forest import ForestView
+from milpipe.learners.auto.kernel_ridge import KernelView
+from milpipe.learners.auto.representations import (
+    Dimensions,
+    Fourier,
+    InstanceDistances,
+    Landmarks,
+    Nystroem,
+    Representation,
+    Slices,
+    Statistics,
+    Transport,
+)
+from milpipe.learners.auto.scalings import RANGE, RANK, RAW, ROOT, STANDARDISED
+from milpipe.learners.auto.view import View
+from milpipe.learners.auto.witnesses import WitnessView
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pass over the bags under one scaling, and the views of the tables that it gives.
+
+    Attributes
+    ----------
+    width : int
+        The size of the representation's embedding, if it has one. A small budget makes it less.
+    is_extra : bool
+        Whether it seldom changes the outcome, and so gets only a little of the budget.
+    """
+
+    representation: type[Representation]
+    scaling: str
+    views: tuple[View, ...]
+    width: int = 0
+    is_extra: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.representation.name} ({self.scaling})"
+
+    def seconds(self, data: Dimensions) -> float:
+        """Estimate the time of the step on one core."""
+        scaling = 2e-3 + data.n_instances * data.n_features * (4e-8 if self.scaling == RANK else 5e-9)
+        widths = (self.representation.table_width(view.table, data, self.width) for view in self.views)
+        fitting = sum(view.seconds(data, width) for view, width in zip(self.views, widths, strict=True))
+        return scaling + self.representation.seconds(data, self.width) + fitting
+
+    def n_bytes(self, data: Dimensions) -> float:
+        """Return roughly the most memory that the step holds at once."""
+        fitting = max(view.held_values(data) for view in self.views)
+        return 8 * (self.representation.held_values(data, self.width) + fitting)
+
+
+_EXTREMES = KernelView("extremes, RBF", "extremes", "squared", 2)
+_EXTREMES_L1 = KernelView("extremes, Laplace", "extremes", "manhattan", 1)
+_STATISTICS = KernelView("extremes and means, Laplace", "statistics", "manhattan", 0.5)
+_LINEAR = KernelView("extremes and means, linear", "statistics", "linear")
+_NORMS = KernelView("instance norms and bag size", "norms", "manhattan", 0.5)
+_LARGEST_NORM = KernelView("largest instance norm", "largest norms", "squared", 0.5)
+_TREES = ForestView("trees on pooled statistics", "all")
+_SQUARED = KernelView("squared mean-min kernel", "squared mean-min", sharpness=3)
+_MEAN_MIN = KernelView("mean-min kernel", "mean-min", sharpness=0.5)
+_LEVEL_2 = KernelView("level-2 kernel", "MMD", sharpness=1)
+_SET = KernelView("set kernel", "set kernel")
+_MATCH = KernelView("best-match kernel", "match")
+_HAUSDORFF = KernelView("Hausdorff kernel", "Hausdorff", sharpness=3)
+_MILES = KernelView("MILES", "MILES", "squared", 0.5)
+_TO = KernelView("mean-min to training bags", "mean-min to", "linear", locates_instances=True)
+_FROM = KernelView("mean-min from training bags", "mean-min from", "linear")
+_EMD = KernelView("EMD kernel", "EMD", sharpness=0.5)
+_WITNESSES = WitnessView("witness instances", "instances", locates_instances=True)
+
+
+def _set_kernel_views(name: str) -> tuple[View, ...]:
+    return (
+        KernelView(f"{name}, level-2", "wide", "squared", 1),
+        KernelView(name, "narrow", "linear", locates_instances=True),
+    )
+
+
+FIRST = Step(Statistics, STANDARDISED, (_EXTREMES_L1, _STATISTICS, _EXTREMES))
+EXACT = Step(InstanceDistances, RANGE, (_SQUARED, _LEVEL_2, _MILES, _MEAN_MIN, _MATCH, _FROM, _SET, _TO))
+
+APPROXIMATE = (
+    Step(Nystroem, STANDARDISED, _set_kernel_views(Nystroem.name), width=512),
+    Step(Slices, STANDARDISED, (KernelView(Slices.name, "quantiles", "euclidean", 1),), width=1024),
+    Step(Fourier, RAW, _set_kernel_views(Fourier.name), width=1024),
+)
+"""These take the place of `EXACT` where it costs too much."""
+
+LATER = (
+    Step(Statistics, RAW, (_NORMS, _EXTREMES, _STATISTICS, _LINEAR, _LARGEST_NORM, _TREES)),
+    Step(Landmarks, RANK, (_WITNESSES,), width=256),
+    Step(Statistics, RANK, (_EXTREMES, _STATISTICS, _LINEAR)),
+    Step(Statistics, ROOT, (_EXTREMES_L1, _STATISTICS)),
+    Step(InstanceDistances, ROOT, (_SQUARED, _LEVEL_2, _MILES, _FROM)),
+    Step(InstanceDistances, RAW, (_SQUARED, _LEVEL_2, _MEAN_MIN, _HAUSDORFF)),
+    Step(Transport, RANGE, (_EMD,), is_extra=True),
+    Step(InstanceDistances, STANDARDISED, (_SQUARED, _MATCH, _LEVEL_2, _MILES), is_extra=True),
+)
