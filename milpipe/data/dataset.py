@@ -1,7 +1,7 @@
 """Bags together with what is known about them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,20 @@ from milpipe.errors import InputError, listing, option
 BAG_FIELDS = (*(role.field for role in ROLES.values() if role.field and role.per == "bag"), "unlabelled")
 INSTANCE_FIELDS = tuple(role.field for role in ROLES.values() if role.field and role.per == "instance")
 STORED_SETTINGS = ("positive", "target", "reviewed")
+
+
+class Slide(NamedTuple):
+    """What a file of features records about its slide. Lengths are in the unit of the coordinates, or None.
+
+    `centred` says that the coordinates are the tiles' centres, not their top left corners. `in_microns` says that
+    their unit is the micrometre, not the pixel at full resolution.
+    """
+
+    tile_size: float | None = None
+    width: float | None = None
+    height: float | None = None
+    centred: bool = False
+    in_microns: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,8 +43,9 @@ class Dataset:
         True instance labels, in the row order of `bags.instances`. They are used for scoring only.
     groups : array of shape (n_bags,), optional
         Bags of one group (a patient, a scaffold) always share a fold.
-    split : array of shape (n_bags,), optional
-        The user's own partition: "train" and "test", or a fold's name for each bag.
+    split : array of shape (n_bags,) or (n_bags, n_splits), optional
+        The user's own partition: "train" and "test", or a fold's name for each bag. Several columns are resamples:
+        each marks a bag as "train", as "test", or with "" as unused.
     positive : label, optional
         The positive class.
     name : str, optional
@@ -47,6 +62,8 @@ class Dataset:
         What the labels are, where they do not tell.
     bag_columns : dict of arrays of shape (n_bags,), optional
         The source's unused columns that are constant within bags, as text. "" stands for an empty cell.
+    slides : dict of Slide, optional
+        For a folder, what each file records about its slide: by bag id or, where bags join files, by instance id.
     unlabelled : boolean array of the shape of `y`, optional
         Set while reading: where the label is missing, and `y` holds a placeholder. `read_bags` leaves those bags out.
     reviewed : bool, default False
@@ -80,6 +97,7 @@ class Dataset:
     bag_columns: dict[str, np.ndarray] = field(default_factory=dict)
     unlabelled: np.ndarray | None = None
     reviewed: bool = False
+    slides: dict[str, Slide] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
@@ -119,6 +137,12 @@ class Dataset:
         if self.unlabelled is None:
             return np.arange(len(self.bags))
         return np.flatnonzero(~self.unlabelled.reshape(len(self.bags), -1).any(axis=1))
+
+    def test_bags(self) -> np.ndarray:
+        """Return the positions of the test bags of a single train/test split. Folds and resamples have none."""
+        if self.split is None or np.ndim(self.split) == 2:
+            return np.empty(0, int)
+        return np.flatnonzero(np.asarray(self.split) == "test")
 
     def take(self, positions: np.ndarray) -> Self:
         """Return the bags at `positions`, in memory, with all that is known about them."""

@@ -27,7 +27,7 @@ class Format(NamedTuple):
     plain_table: bool = False
 
 
-_LABEL_OPTIONS = ("label", "positive", "target", "group", "labels", "skip_unmatched")
+_LABEL_OPTIONS = ("label", "positive", "target", "group", "labels", "combine_labels", "skip_unmatched")
 GENERAL_OPTIONS = (*_LABEL_OPTIONS, "features", "ignore", "format", "encoding")
 
 FORMATS = {
@@ -44,5 +44,7 @@ FORMATS = {
 }
 FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 TABLE_SUFFIXES = tuple(suffix for suffix, name in FORMAT_OF_SUFFIX.items() if FORMATS[name].plain_table)
-BAG_SUFFIXES = (".npy", ".h5", ".hdf5")
+ARRAY_SUFFIXES = (".npy", ".h5", ".hdf5")
+TENSOR_SUFFIXES = (".pt", ".pth")
+BAG_SUFFIXES = (*ARRAY_SUFFIXES, *TENSOR_SUFFIXES)
 """The files of a folder that each hold one bag."""

@@ -1,23 +1,32 @@
 """The options that say how to read a dataset: keywords in Python, keys in study files, flags in commands."""
 
 import codecs
+from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from milpipe.data.formats import FORMATS
+from milpipe.data.formats import FORMATS, TABLE_SUFFIXES
 from milpipe.sections import Section
 
 
 def _as_sequence(value: Any) -> Any:
-    if isinstance(value, str | int):
+    if isinstance(value, str | int | PathLike):
         return (value,)
     return tuple(value) if hasattr(value, "tolist") else value  # a frame's `columns`, an array of names
 
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
 TargetKind = Literal["binary", "multiclass", "multilabel", "regression"]
+
+
+def _names_split_files(text: str, base: Path) -> bool:
+    """Return whether `split` is a path. A column may be called `train/test`, or have the name of a folder."""
+    if text.lower().endswith((*TABLE_SUFFIXES, "/")) or text.startswith(("/", "./", "../", "~/")):
+        return True
+    path = base / text
+    return any(path.glob("*.csv")) or ("/" in text and path.parent.is_dir())
 
 
 class ReadOptions(Section):
@@ -37,15 +46,25 @@ class ReadOptions(Section):
     group: Literal[False] | str | None = Field(
         default=None, description="Column whose bags must share a fold, or 'none'. Default: the subject column, if any."
     )
-    split: str | None = Field(default=None, description="Column of train/test marks or fold names.")
+    split: str | Path | None = Field(
+        default=None,
+        description="Column of train/val/test marks or fold names, a glob of such columns, or CLAM's split files.",
+    )
     instance: str | None = Field(default=None, description="Column of instance ids.")
     instance_label: Columns = Field(default=(), description="Column of true instance labels.")
     coordinates: Columns = Field(default=(), description="Columns, or the HDF5 array, of instance positions.")
     features: Columns = Field(default=(), description="Use only these columns as features: names or globs.")
     ignore: Columns = Field(default=(), description="Columns that are not features: names or globs.")
-    labels: Path | None = Field(default=None, description="A separate table of labels, keyed by bag.")
+    labels: Annotated[tuple[Path, ...], BeforeValidator(_as_sequence)] = Field(
+        default=(), description="A separate table of labels, keyed by bag. Two are joined on the column they share."
+    )
+    combine_labels: Literal["any"] | None = Field(
+        default=None, description="'any': a bag whose rows differ in their labels is positive if one of them is."
+    )
     file: str | None = Field(default=None, description="Column of the label table that names each file of a folder.")
-    key: str | None = Field(default=None, description="The array in each HDF5 file, or the variable in a MATLAB file.")
+    key: str | None = Field(
+        default=None, description="The array in each HDF5 or .pt file, or the variable in a MATLAB file."
+    )
     skip_unmatched: bool = Field(
         default=False, description="Go on without bags, files or label rows that have no partner."
     )
@@ -68,10 +87,24 @@ class ReadOptions(Section):
         """Return the reading options, with the named ones at their defaults."""
         return self.only(*(name for name in self.given() if name not in names))
 
+    def located(self, base: Path) -> Self:
+        """Return the options with their paths taken from `base`. A `split` that names files becomes a `Path`."""
+        found: dict[str, Any] = {"labels": tuple(base / path.expanduser() for path in self.labels)}
+        if self.split is not None and (isinstance(self.split, Path) or _names_split_files(self.split, base)):
+            found["split"] = base / Path(self.split).expanduser()
+        return self.model_copy(update=found)
+
     def patterns(self, role: str) -> tuple[str, ...]:
         """Return the names, numbers or globs that are given for a role's columns."""
         value = getattr(self, role)
+        if isinstance(value, Path):
+            return ()
         return (value,) if isinstance(value, str) else value or ()
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _one_pattern(cls, split: Any) -> Any:
+        return ",".join(map(str, split)) if isinstance(split, list | tuple) else split
 
     @field_validator("group", mode="before")
     @classmethod

@@ -38,11 +38,13 @@ ROLES = {
     "file": Role(None, "instance", ("file filename", "slideid slide slidename", "path filepath")),
     "label": Role("y", "bag", ("baglabel", "label", "labels class target outcome", "y"), True, supervision=True),
     "group": Role("groups", "bag", ("group groupid",), supervision=True),
-    "split": Role("split", "bag", supervision=True),
+    "split": Role("split", "bag", several=True, supervision=True),
     "instance": Role("instance_ids", "instance", ("instance instanceid instid instancename",)),
     "instance_label": Role("instance_y", "instance", ("instancelabel instlabel instancey",), True, supervision=True),
     "coordinates": Role("coordinates", "instance", several=True),
 }
+SUPERVISION = tuple(name for name, role in ROLES.items() if role.supervision)
+"""The roles that training and scoring read, and prediction does not."""
 TABLE_ROLES = tuple(name for name in ROLES if name != "file")
 """The roles in a table with a row per instance."""
 LABEL_TABLE_ROLES = tuple(name for name, role in ROLES.items() if role.per == "bag" and role.field)

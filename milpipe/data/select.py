@@ -145,6 +145,7 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
         name: np.concatenate([values, test.bag_columns.get(other or "", empty)])
         for (name, values), other in zip(train.bag_columns.items(), same, strict=True)
     }
+    fields["slides"] = train.slides | test.slides
     stacked = StackedRows([train.bags.instances, test.bags.instances])
     instances = stacked if train.bags.on_disk or test.bags.on_disk else stacked[:]
     offsets = offsets_from_sizes(np.concatenate([train.bags.sizes, test.bags.sizes]))

@@ -18,7 +18,7 @@ from pydantic import Field, model_validator
 from milpipe.data.named import registry
 from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import files_of, naming, tables_in
+from milpipe.data.readers.files import files_of, naming, tables_in, tables_of
 from milpipe.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class DataSource(ReadOptions):
         """Return every file whose bytes decide what `load` returns. A registry dataset is downloaded if need be."""
         if self.path is None:
             found = [] if self.generator else registry.entry(self.title).fetch()
-            found += files_of(self.labels, ReadOptions()) if self.labels else []
+            found += tables_of(self)
         else:
             found = files_of(self.path, self)
         return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
@@ -105,16 +105,16 @@ class DataSource(ReadOptions):
             check_positive_class(dataset)
             return reviewed(dataset, self) if self.path or self.labels else dataset
 
-    def read(self, layout: Layout | None = None) -> Dataset:
-        """Read the dataset as it stands, with its test file appended. `layout` is that of the model it is for."""
+    def read(self, layout: Layout | None = None, grouped: bool = False) -> Dataset:
+        """Read the dataset as it stands, with its test file appended. The parameters are those of `Reader`."""
         from milpipe.data.named.load import load_dataset
         from milpipe.data.readers.read import Reader
         from milpipe.data.select import append_test
 
-        reader = Reader(self.without(), layout=layout)
-        dataset = reader.read(self.path or load_dataset(self.generator or self.title, **self.params))
+        reader = Reader(self.without(), layout=layout, grouped=grouped)
+        dataset = reader.read(self.path or load_dataset(self.generator or self.title, **self.params), beside=self.test)
         if self.test is not None:
-            test = reader.read(self.test)
+            test = reader.read(self.test, beside=self.path)
             with naming(self.test):
                 dataset = append_test(dataset, test)
         return replace(dataset, name=self.title)
@@ -130,8 +130,8 @@ def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
     kind = GENERATORS.get(name.lower()) if isinstance(name, str) else None
     if kind and (misplaced := [key for key in entry if key in kind.model_fields]):
         raise InputError(f"A generator's parameters go under 'params', as in params: {{{misplaced[0]}: …}}.")
-    source = DataSource.parse(entry)
-    paths = {key: base / path.expanduser() for key in ("path", "test", "labels") if (path := getattr(source, key))}
+    source = DataSource.parse(entry).located(base)
+    paths = {key: base / path.expanduser() for key in ("path", "test") if (path := getattr(source, key))}
     source = source.model_copy(update=paths)
     if source.path is not None or source.generator is not None:
         return [source]

@@ -38,7 +38,7 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     if dataset.groups is not None:
         facts["Groups"] = f"{len(np.unique(dataset.groups)):,}"
     if dataset.split is not None:
-        facts["Split"] = _labels(dataset.split, None)
+        facts["Split"] = _split(dataset.split)
     if dataset.coordinates is not None:
         facts["Coordinates"] = f"{dataset.coordinates.shape[1]} per instance"
     used = columns_used(dataset)
@@ -69,6 +69,13 @@ def _labels(labels: np.ndarray, names: tuple[str, ...] | None) -> str:
     if len(values) > _MOST_CLASSES:
         return f"{len(values):,} values, {values[0].item()!r} to {values[-1].item()!r}"
     return ", ".join(f"{value!r} × {count:,}" for value, count in zip(values.tolist(), counts, strict=True))
+
+
+def _split(split: np.ndarray) -> str:
+    if split.ndim == 1:
+        return _labels(split, None)
+    train, test = (np.count_nonzero(split == side) / split.shape[1] for side in ("train", "test"))
+    return f"{split.shape[1]} resamples, with on average {train:,.0f} bags to train on and {test:,.0f} to test"
 
 
 def _scan(bags: Bags) -> tuple[np.ndarray, int, list[list[str]]]:

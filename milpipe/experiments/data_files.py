@@ -30,7 +30,7 @@ class DataFiles(NamedTuple):
 
     def has_changed(self, source: DataSource) -> bool:
         """Return whether the files of `source` now hold something else. Files that are not here have not changed."""
-        if not (source.path or source.test or source.labels):  # the registry pins a named dataset's files
+        if not (source.path or source.test or source.labels or source.split):  # the registry pins its own files
             return False
         try:
             return _stamp(source.files()) != self.stamp and self.of(source).contents != self.contents

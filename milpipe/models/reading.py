@@ -48,5 +48,5 @@ def _source(data: Any, reading: dict[str, Any]) -> DataSource | None:
     """Return the data as a `DataSource`, or None if part of it is in memory."""
     if isinstance(data, DataSource):
         return data
-    on_disk = isinstance(data, str | PathLike) and isinstance(reading.get("labels"), str | PathLike | None)
+    on_disk = isinstance(data, str | PathLike) and not Reader.of({"labels": reading.get("labels")}).label_frames
     return one_source(data, reading) if on_disk else None

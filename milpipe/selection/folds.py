@@ -11,13 +11,13 @@ from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.keys import derive_seed
 from milpipe.selection.protocol import Protocol
-from milpipe.selection.split import HELD_OUT, Split, inner_splits
+from milpipe.selection.split import HELD_OUT, UNUSED, Split, inner_splits
 
 _MOST_VALUE_BINS = 10
 
 
 class Fold(NamedTuple):
-    """An outer fold. `inner` gives each training bag its inner fold, and each test bag `HELD_OUT`."""
+    """An outer fold. `inner` gives each training bag its inner fold, each test bag `HELD_OUT`, any other `UNUSED`."""
 
     repeat: int
     number: int
@@ -44,14 +44,15 @@ def nested_folds(
                 _require_enough(target, truth, groups, protocol, "outer")
             seed = derive_seed(protocol.seed, name, repeat)
             numbers = _partition(target, truth, groups, everything, protocol.folds.outer, seed, exact)
-            tests = [numbers == number for number in np.unique(numbers)]
+            splits = inner_splits(numbers)
         else:
-            tests = _given_tests(split, groups)
-        for number, test in enumerate(tests):
+            splits = _given_splits(np.asarray(split), groups)
+        for number, (train, test) in enumerate(splits):
             if exact:
-                _require_enough(target, truth[..., ~test], None if groups is None else groups[~test], protocol, "inner")
+                _require_enough(target, truth[..., train], None if groups is None else groups[train], protocol, "inner")
             seed = derive_seed(protocol.seed, name, repeat, number)
-            inner = fold_numbers(target, truth, groups, everything[~test], protocol.folds.inner, seed, exact)
+            inner = fold_numbers(target, truth, groups, train, protocol.folds.inner, seed, exact)
+            inner[np.setdiff1d(everything, np.r_[train, test])] = UNUSED
             folds.append(Fold(repeat, number, inner))
     return folds
 
@@ -160,13 +161,22 @@ def _require_enough(target: str, truth: np.ndarray, groups: np.ndarray | None, p
         )
 
 
-def _given_tests(split: np.ndarray, groups: np.ndarray | None) -> list[np.ndarray]:
-    names = sorted(np.unique(split).tolist(), key=lambda name: (len(str(name)), name))  # so that 10 follows 9
-    if len(names) < 2 or ({"train", "test"} & set(names) and names != ["test", "train"]):
-        raise InputError(f"A split holds 'train' and 'test', or two or more fold names; this one holds {names[:10]}.")
-    tests = [split == name for name in names if name != "train"]
-    for test in tests if groups is not None else ():
-        straddling = np.intersect1d(np.asarray(groups)[test], np.asarray(groups)[~test])
+def _given_splits(split: np.ndarray, groups: np.ndarray | None) -> list[Split]:
+    """Return the outer splits that `Dataset.split` describes: one, a partition into folds, or resamples."""
+    if split.ndim == 2:
+        splits = [Split(np.flatnonzero(marks == "train"), np.flatnonzero(marks == "test")) for marks in split.T]
+        if not all(len(side) for sides in splits for side in sides):
+            raise InputError("Each of several splits needs bags marked 'train' and bags marked 'test'.")
+    else:
+        names = sorted(np.unique(split).tolist(), key=lambda name: (len(str(name)), name))  # so that 10 follows 9
+        if len(names) < 2 or ({"train", "test"} & set(names) and names != ["test", "train"]):
+            raise InputError(
+                f"A split holds 'train' and 'test', or two or more fold names; this one holds {names[:10]}."
+            )
+        tests = [split == name for name in names if name != "train"]
+        splits = [Split(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+    for train, test in splits if groups is not None else ():
+        straddling = np.intersect1d(np.asarray(groups)[train], np.asarray(groups)[test])
         if len(straddling):
             raise InputError(f"Group '{straddling[0]}' has bags on both sides of the split, which would leak.")
-    return tests
+    return splits

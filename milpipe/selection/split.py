@@ -44,14 +44,18 @@ class Decisions(NamedTuple):
 
 HELD_OUT = -1
 """In a fold's row of inner-fold numbers, the mark of its test bags."""
+UNUSED = -2
+"""The mark of the bags that one of the user's resamples neither trains on nor tests."""
 
 
 def outer_split(inner_folds: np.ndarray) -> Split:
-    return Split(np.flatnonzero(inner_folds != HELD_OUT), np.flatnonzero(inner_folds == HELD_OUT))
+    """Return the training and test bags of an outer fold, from its row of inner-fold numbers."""
+    return Split(np.flatnonzero(inner_folds >= 0), np.flatnonzero(inner_folds == HELD_OUT))
 
 
 def inner_splits(inner_folds: np.ndarray) -> list[Split]:
-    training = inner_folds != HELD_OUT
+    """Return the splits of an outer fold's training bags, from its row of inner-fold numbers."""
+    training = inner_folds >= 0
     return [
         Split(np.flatnonzero(training & (inner_folds != fold)), np.flatnonzero(inner_folds == fold))
         for fold in np.unique(inner_folds[training])

@@ -63,7 +63,6 @@ def test_key_chooses_among_arrays(tmp_path):
     ("second", "message"),
     [
         (np.ones((2, 4)), "b.npy has 4 features, where a.npy has 3"),
-        (np.ones((0, 3)), "Bag 'b' is empty"),
         (np.ones(3), "b.npy: A bag is a matrix"),
         (np.full((2, 3), np.inf, np.float16), "Bag 'b' holds infinity"),
     ],

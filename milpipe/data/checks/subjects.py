@@ -228,8 +228,11 @@ def _log_odds_above(log_likelihoods: np.ndarray, baseline: int | np.integer) -> 
 def _ask_if_split_divides_groups(dataset: Dataset, name: str) -> None:
     if dataset.split is None or dataset.groups is None:
         return
-    groups, n_parts = np.unique(np.unique(np.c_[dataset.groups, dataset.split], axis=0)[:, 0], return_counts=True)
-    if (n_parts > 1).any():
+    for marks in np.atleast_2d(dataset.split.T):
+        parts = np.unique(np.c_[dataset.groups, marks][marks != ""], axis=0)
+        groups, n_parts = np.unique(parts[:, 0], return_counts=True)
+        if (n_parts == 1).all():
+            continue
         raise Question(
             f"Column {name!r} identifies subjects, and the given split puts bags of {listing(groups[n_parts > 1], 6)} "
             f"on both sides, which flatters an estimate. Split by subject, or pass {option('group', 'none')} to use "

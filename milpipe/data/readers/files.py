@@ -1,16 +1,17 @@
 """Which files make up a dataset and which format they are in, found without parsing them."""
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from milpipe.data.formats import BAG_SUFFIXES, FORMAT_OF_SUFFIX, TABLE_SUFFIXES
+from milpipe.data.formats import ARRAY_SUFFIXES, BAG_SUFFIXES, FORMAT_OF_SUFFIX, TABLE_SUFFIXES, TENSOR_SUFFIXES
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError, Question, listing, option
 
-PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 PARQUET_METADATA_KEY = b"milpipe"
 _SIDE_FILES = {".data": ".names", ".arff": ".xml"}
 _ADVICE = {
@@ -37,14 +38,41 @@ def format_of(path: Path, options: ReadOptions) -> str | None:
 
 def files_of(path: Path, options: ReadOptions) -> list[Path]:
     """Return every file that reading `path` depends on."""
-    kind, tables = format_of(path, options), [options.labels]
+    kind = format_of(path, options)
     if kind == "zarr":
         found = sorted(file for file in path.rglob("*") if file.is_file())
     elif kind == "folder":
-        found = files_in(path, BAG_SUFFIXES) + ([] if options.labels else tables_in(path))
+        found = bag_files(path)
+        found += [*filter(None, map(index_file, found)), *([] if options.labels else tables_in(path))]
     else:
         found = [path]
-    return found + [require(file) for file in (side_file(path), *tables) if file is not None]
+    return [*found, *filter(None, [side_file(path)]), *tables_of(options)]
+
+
+def tables_of(options: ReadOptions) -> list[Path]:
+    """Return the label tables and split files that the options name."""
+    return [*map(require, options.labels), *(split_files(options.split) if isinstance(options.split, Path) else ())]
+
+
+def split_files(path: Path) -> list[Path]:
+    """Return a split file, or those of a folder in the order of their numbers. CLAM's summaries are passed over."""
+    if not require(path).is_dir():
+        return [path]
+    found = [file for file in files_in(path, TABLE_SUFFIXES) if not re.search("_(bool|descriptor)$", file.stem)]
+    if not found:
+        raise InputError(f"{path} holds no split files, such as splits_0.csv.")
+    return sorted(found, key=lambda file: (len(file.stem), file.stem))
+
+
+def bag_files(folder: Path) -> list[Path]:
+    """Return the files of a folder that each hold a bag. Beside arrays, PyTorch files are copies or checkpoints."""
+    return files_in(folder, ARRAY_SUFFIXES) or files_in(folder, TENSOR_SUFFIXES)
+
+
+def index_file(bag_file: Path) -> Path | None:
+    """Return the file of coordinates that slideflow writes beside a bag, if it is there."""
+    index = bag_file.with_suffix(".index.npz")
+    return index if index.is_file() else None
 
 
 def require(path: Path) -> Path:
@@ -75,10 +103,11 @@ def tables_in(folder: Path) -> list[Path]:
 def label_table_in(folder: Path) -> Path | None:
     """Return the only table in a folder, or None if it has none."""
     tables = tables_in(folder)
-    if len(tables) > 1 and files_in(folder, BAG_SUFFIXES):
+    if len(tables) > 1 and bag_files(folder):
         names = listing(table.name for table in tables)
         raise InputError(
-            f"{folder} holds the tables {names}. Pass {option('labels')} with the one that has the labels."
+            f"{folder} holds the tables {names}. Pass {option('labels')} with the one that has the labels, or with "
+            "two to join them."
         )
     return tables[0] if tables else None
 

@@ -13,8 +13,9 @@ from milpipe.data.dataset import Dataset, own_group_if_empty
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import parsing
 from milpipe.data.roles import ROLES, Roles
-from milpipe.data.tables.bag_values import split_names, worth_reading
+from milpipe.data.tables.bag_values import worth_reading
 from milpipe.data.tables.cell_values import texts_of, whole_if_possible
+from milpipe.data.tables.splits import split_names
 from milpipe.errors import InputError, listing
 
 _CSR_PARTS = ("X_data", "X_indices", "X_indptr", "X_shape")
@@ -36,7 +37,7 @@ def read_npz(path: Path, options: ReadOptions) -> Dataset:
                 raise InputError(f"The archive needs the arrays 'X' and 'bag'; it has {listing(names) or 'none'}.")
             if options.split and options.split not in names:
                 raise InputError(f"The archive has no array {options.split!r}; it has {listing(names)}.")
-            spellings = _SPELLINGS | {"split": (options.split or "split",)}
+            spellings = _SPELLINGS | {"split": options.patterns("split") or ("split",)}
             used = {field: name for field, choices in spellings.items() for name in choices[::-1] if name in names}
             fields: dict[str, Any] = {field: _text_or_numbers(archive[name]) for field, name in used.items()}
             instances, bag = archive["X"] if "X" in names else _csr(archive), _text_or_numbers(archive["bag"])

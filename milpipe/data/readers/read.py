@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,14 +16,16 @@ from milpipe.data.formats import FORMATS, GENERAL_OPTIONS
 from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.delimited import first_lines
-from milpipe.data.readers.files import format_of, label_table_in, naming, tables_in
+from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in
 from milpipe.data.readers.frames import open_frame, open_label_frame
 from milpipe.data.readers.sparse_text import looks_sparse
-from milpipe.data.roles import LABEL_TABLE_ROLES, TABLE_ROLES
+from milpipe.data.readers.split_files import with_split_files
+from milpipe.data.roles import LABEL_TABLE_ROLES, SUPERVISION, TABLE_ROLES
 from milpipe.data.select import grouped_by, mark_unlabelled, select_features, select_labels
 from milpipe.data.tables.assemble import dataset_from_table
 from milpipe.data.tables.cell_values import Table
 from milpipe.data.tables.columns import lookup
+from milpipe.data.tables.joining import TextTable, joined
 from milpipe.data.tables.label_table import LabelTable
 from milpipe.errors import InputError, listing, option
 
@@ -52,8 +56,9 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     group : str or int, optional
         The column whose bags must share a fold, or "none" if the bags are independent. By default it is the column
         that identifies subjects, by its name or its content.
-    split : str or int, optional
-        The column of train/test marks or fold names.
+    split : str, int, list or path, optional
+        The column of train/val/test marks or fold names; a glob or list of train/test columns, one for each fold; or
+        one of CLAM's split files, or the folder of them.
     instance : str or int, optional
         The column of instance ids.
     instance_label : str, int or list, optional
@@ -62,12 +67,14 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         The columns, or the HDF5 array, of instance positions.
     features, ignore : str or list of str, optional
         Names or globs of the columns that are, or are not, features. A feature named in full is never questioned.
-    labels : path, data frame, Series or dict, optional
-        A separate table of labels, keyed by bag.
+    labels : path, data frame, Series, dict or list of them, optional
+        A separate table of labels, keyed by bag. Two tables are joined on the column that they share.
+    combine_labels : {"any"}, optional
+        Let the rows of a bag, such as a patient's slides, differ in their labels. It is positive if one of them is.
     file : str or int, optional
         The column of the label table that names each file of a folder.
     key : str, optional
-        The array in each HDF5 file, or the variable in a MATLAB file.
+        The array in each HDF5 or .pt file, or the variable in a MATLAB file.
     skip_unmatched : bool, default False
         Go on without bags, files or label rows that have no partner.
     format : str, optional
@@ -121,37 +128,58 @@ class Reader:
     Attributes
     ----------
     options : ReadOptions
-    label_frame : data frame, Series or dict, optional
-        A label table in memory, in place of the file `options.labels`.
+    label_frames : tuple of data frames, Series or dicts
+        Label tables in memory, besides the files `options.labels`.
     layout : Layout, optional
         The columns of the model that the data is read for.
+    grouped : bool
+        Whether `options.group` is read even for prediction.
     """
 
     options: ReadOptions
-    label_frame: Any = None
+    label_frames: tuple[Any, ...] = ()
     layout: Layout | None = None
+    grouped: bool = False
 
     @classmethod
     def of(cls, keywords: dict[str, Any], layout: Layout | None = None) -> Self:
         """Make a reader from the keywords of `read_bags`."""
-        keywords = dict(keywords)
-        frame = None if isinstance(keywords.get("labels"), str | PathLike) else keywords.pop("labels", None)
-        return cls(ReadOptions.parse(keywords), frame, layout)
+        labels = keywords.get("labels")
+        several = isinstance(labels, list | tuple) and not any(isinstance(one, int | float) for one in labels)
+        tables = labels if several else [] if labels is None else [labels]
+        paths = [table for table in tables if isinstance(table, str | PathLike)]
+        frames = tuple(table for table in tables if not isinstance(table, str | PathLike))
+        return cls(ReadOptions.parse(keywords | {"labels": paths}).located(Path()), frames, layout)
 
     @property
     def labelled(self) -> bool:
         """Whether labels, groups and splits are parsed. For prediction they are not."""
         return self.layout is None or self.layout.labelled
 
-    def read(self, source: Any) -> Dataset:
-        """Read a path or a data frame, or apply the options to a `Dataset`."""
+    @property
+    def supervision(self) -> tuple[str, ...]:
+        """The roles among `SUPERVISION` that are parsed."""
+        if self.labelled:
+            return SUPERVISION
+        return ("group",) if self.grouped else ()
+
+    def read(self, source: Any, beside: Path | None = None) -> Dataset:
+        """Read a path or a data frame, or apply the options to a `Dataset`.
+
+        `beside` is the other part of a dataset that comes as a training and a test set. One table may label both.
+        """
+        if isinstance(split := self.options.split, Path):
+            dataset = replace(self, options=self.options.without("split")).read(source)
+            if not self.labelled:
+                return dataset
+            return with_split_files(dataset, {path: self._plain_table(path) for path in split_files(split)})
         path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
         if path is not None and format_of(path, self.options) == "folder":
-            return self._read_folder(path)
+            return self._read_folder(path, beside if beside and format_of(beside, self.options) == "folder" else None)
         labels = self._label_table(self.options.labels, by_file=False)
         options = self.options
         if labels is not None:
-            named_there = [role for role in LABEL_TABLE_ROLES if role in labels.roles or not self.labelled]
+            named_there = [role for role in LABEL_TABLE_ROLES if role in labels.roles or role not in self.supervision]
             options = options.without("label", *named_there)
         if isinstance(source, Dataset):
             _check_options(options, (), "a dataset that loads by name")
@@ -163,15 +191,16 @@ class Reader:
             dataset = self._finish(_open(path, _format_of_file(path, options), options), options, labels)
         return replace(dataset, name=dataset.name or path.stem)
 
-    def _read_folder(self, folder: Path) -> Dataset:
-        options, table = self.options, self.options.labels
-        joined = self.layout is not None and self.layout.needs_joined_files(options)
-        needs_table = self.labelled or joined or options.bag  # otherwise, several tables are no reason to stop
-        if table is None and self.label_frame is None and (needs_table or len(tables_in(folder)) == 1):
-            table = label_table_in(folder)
-        labels = self._label_table(table, by_file=True)
+    def _read_folder(self, folder: Path, other_folder: Path | None) -> Dataset:
+        options, tables = self.options, self.options.labels
+        joins = self.layout is not None and self.layout.needs_joined_files(options)
+        needs_table = self.supervision or joins or options.bag  # otherwise, several tables are no reason to stop
+        if not tables and not self.label_frames and (needs_table or len(tables_in(folder)) == 1):
+            found = label_table_in(folder) or (other_folder and label_table_in(other_folder))
+            tables = (found,) if found else ()
+        labels = self._label_table(tables, by_file=True)
         with naming(folder):
-            if self.layout and joined and not (labels and labels.joins_files):
+            if self.layout and joins and not (labels and labels.joins_files):
                 raise self.layout.files_not_joined()
             if labels is not None:
                 options = options.without("bag", "file", *LABEL_TABLE_ROLES, *_TABLE_DIALECT)
@@ -179,27 +208,35 @@ class Reader:
                 options = options.without("bag")
             without = "" if labels else f" without {option('labels')}"
             _check_options(options, FORMATS["folder"].options, f"a folder{without}")
-            dataset = _reader("folder")(folder, options, labels, keep_unlisted=not self.labelled)
+            dataset = _reader("folder")(
+                folder,
+                options,
+                labels,
+                keep_unlisted=not self.supervision,
+                allow_spare_rows=self.layout is not None,
+                other_folder=other_folder,
+            )
             return replace(self._finish(dataset, options, None), name=folder.stem)
 
-    def _label_table(self, path: Path | None, by_file: bool) -> LabelTable | None:
-        def read(table: Table) -> LabelTable:
-            options = self.layout.filled(self.options, table.names) if self.layout else self.options
-            return LabelTable.read(table, options, by_file, self.labelled)
-
-        if self.label_frame is not None:
-            return read(open_label_frame(self.label_frame))
-        if path is None:
+    def _label_table(self, paths: Sequence[Path], by_file: bool) -> LabelTable | None:
+        """Read the files and `label_frames` as one label table, if there are any."""
+        own = ("bag", "label", *(_TABLE_DIALECT if by_file else ()))
+        tables = [self._plain_table(path, *own) for path in paths] + list(map(open_label_frame, self.label_frames))
+        if not tables:
             return None
-        path, own = (
-            path.expanduser(),
-            self.options.only("encoding", "bag", "label", *(_TABLE_DIALECT if by_file else ())),
-        )
-        kind = format_of(path, own) or "csv"
+        with naming(" and ".join(map(str, paths))) if paths else nullcontext():
+            table = tables[0] if len(tables) == 1 else reduce(joined, map(TextTable.of, tables)).table()
+            options = self.layout.filled(self.options, table.names) if self.layout else self.options
+            return LabelTable.read(table, options, by_file, self.supervision)
+
+    def _plain_table(self, path: Path, *heeded: str) -> Table:
+        """Open a label table or a split file, with the encoding and the options named in `heeded`."""
+        options = self.options.only("encoding", *heeded)
+        kind = format_of(path, options) or "csv"
         with naming(path):
             if not FORMATS[kind].plain_table:
-                raise InputError("A label table is a CSV, TSV, Parquet or .xlsx file.")
-            return read(_open(path, kind, own))
+                raise InputError("A label table or a split file is a CSV, TSV, Parquet or .xlsx file.")
+            return _open(path, kind, options)
 
     def _finish(self, found: Table | Dataset, options: ReadOptions, labels: LabelTable | None) -> Dataset:
         """Apply the options that the format's reader has not, and join the label table."""
@@ -215,11 +252,11 @@ class Reader:
                 dataset = select_labels(dataset, options.label)
         if options.group is False:
             dataset = replace(dataset, groups=None, columns=dataset.columns | {"group": ()})
-        elif options.group and self.labelled and not (isinstance(found, Table) and found.matrix is None):
+        elif options.group and self.supervision and not (isinstance(found, Table) and found.matrix is None):
             dataset = grouped_by(dataset, options.group)
         if options.features or options.ignore:
             dataset = select_features(dataset, options.features, options.ignore)
-        if labels is not None and (self.labelled or options.skip_unmatched):
+        if labels is not None and (self.supervision or options.skip_unmatched):
             dataset = labels.attach(dataset, options.skip_unmatched)
         return replace(dataset, **options.only("positive", "target").given())
 
@@ -237,7 +274,7 @@ class Reader:
             theirs = {name.casefold() for role in in_label_table for name in labels.roles[role]}
             copies = tuple(name for name in table.names if name.casefold() in theirs)
             options = options.model_copy(update={"ignore": options.ignore + copies})
-        return dataset_from_table(table, options, self.labelled)
+        return dataset_from_table(table, options, self.supervision)
 
 
 def _format_of_file(path: Path, options: ReadOptions) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -20,6 +20,7 @@ from milpipe.data.roles import (
     NOT_A_FEATURE,
     ROLES,
     SUBJECT_WORD,
+    SUPERVISION,
     Roles,
     named_like,
 )
@@ -34,16 +35,17 @@ _CELLS_IN_CACHE = 2**18  # a block that is transposed should fit a processor's c
 _MOST_CODES = 20  # whole numbers with more distinct values than this are not class or fold codes
 
 
-def dataset_from_table(table: Table, options: ReadOptions, labelled: bool = True) -> Dataset:
-    """Gather a table's rows into bags. Unless `labelled`, its labels, groups and split are not parsed."""
-    for_bags = [name for name, role in ROLES.items() if not role.supervision]
+def dataset_from_table(table: Table, options: ReadOptions, supervision: Collection[str] = SUPERVISION) -> Dataset:
+    """Gather a table's rows into bags. Of the roles in `SUPERVISION`, only those in `supervision` are parsed."""
+    labelled = "label" in supervision
+    for_bags = [name for name in ROLES if name not in SUPERVISION or name in supervision]
     # Without a list of features, the label columns must be found even for prediction, or they would be features.
     roles = assign_roles(
         table.names, options, table.defaults, [*ROLES] if labelled or not options.features else for_bags
     )
     if not labelled:
         roles = {role: names for role, names in roles.items() if role not in ROLES or role in for_bags}
-    stored = table.stored if roles.get("label") == table.defaults.get("label") and options.labels is None else {}
+    stored = table.stored if roles.get("label") == table.defaults.get("label") and not options.labels else {}
     insisted = named_exactly(options.features, roles["features"]).union(table.defaults.get("features", ()))
     doubtful = [name for name in roles["features"] if name not in insisted and named_like(name, NOT_A_FEATURE)]
     spare = worth_reading(roles["left_out"] + roles.get("ignored", ()) + roles["not_selected"]) if labelled else []
@@ -62,10 +64,10 @@ def dataset_from_table(table: Table, options: ReadOptions, labelled: bool = True
     if text:
         logger.warning("Columns without numbers are not features, and are left out: %s.", listing(text))
 
-    target = options.target or stored.get("target")
-    fields = (_checked_guess if table.guessed else bag_fields)(cells, roles, ids, codes, target)
+    options = options.model_copy(update={"target": options.target or stored.get("target")})
+    fields = (_checked_guess if table.guessed else bag_fields)(cells, roles, ids, codes, options)
     fields |= _instance_fields(cells, roles, codes, order, fields.get("unlabelled"))
-    if "instance_y" in fields and options.instance_label and "label" not in roles and options.labels is None:
+    if "instance_y" in fields and options.instance_label and "label" not in roles and not options.labels:
         fields["y"] = _any_positive(fields["instance_y"], offsets)
     features = roles.pop("features")
     if table.matrix is None:
@@ -141,14 +143,16 @@ def _instance_fields(
     return fields
 
 
-def _checked_guess(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, target: Any) -> dict[str, Any]:
+def _checked_guess(
+    cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, options: ReadOptions
+) -> dict[str, Any]:
     """Return `bag_fields` for a file without a header, unless its values speak against the assumed layout."""
     advice = (
         f"A file without a header is read as label, bag, features. Pass {option('bag')} and {option('label')} with "
         "their columns' numbers, counting from 1."
     )
     try:
-        fields = bag_fields(cells, roles, ids, codes, target)
+        fields = bag_fields(cells, roles, ids, codes, options)
     except InputError as error:
         raise InputError(f"{error} {advice}") from None
     first = [name.replace(",", ".") for name in ids[:1000].tolist()]

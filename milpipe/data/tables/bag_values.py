@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from milpipe.data.dataset import own_group_if_empty
+from milpipe.data.labels import positive_position
+from milpipe.data.options import ReadOptions
 from milpipe.data.roles import IDENTIFIER, SUBJECT_WORD, Roles, named_like
 from milpipe.data.tables.cell_values import Cells, Labels
-from milpipe.errors import InputError, option
+from milpipe.data.tables.splits import joint_split, report_validation_bags, split_names
+from milpipe.errors import InputError, listing, option
 
 _MOST_SPARE_COLUMNS = 50
 _SAMPLE_ROWS = 2000
 _MISTYPED_SHARE = 0.05  # of the bags may disagree with themselves in a column that still describes whole bags
 
 
-def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, target: str | None) -> dict[str, Any]:
+def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, options: ReadOptions) -> dict[str, Any]:
     """Return the fields of a `Dataset` that all rows of a bag must agree on: labels, groups and split.
 
     `codes` gives each row's position in `ids`, which are in order of first appearance.
@@ -34,7 +37,11 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, t
             here, first = (
                 f"no {what}" if by_row[at] < 0 else f"the {what} {values.item(which[at])!r}" for at in (row, first_row)
             )
-            advice = f" If these label the instances, pass {option('instance_label', name)}." if what == "label" else ""
+            advice = ""
+            if what == "label":
+                advice = f" If it is positive when any of its rows is, pass {option('combine_labels', 'any')}."
+                if "features" in roles:
+                    advice += f" If these label the instances, pass {option('instance_label', name)}."
             raise InputError(
                 f"{cells.place(row)} has {here} in column {name!r}, but {cells.unit.lower()} "
                 f"{cells.rows[first_row]} of the same bag has {first}. A bag has one {what}.{advice}"
@@ -42,20 +49,28 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, t
         return which[first_rows]
 
     fields: dict[str, Any] = {}
-    labels = {name: found for name in roles.get("label", ()) if (found := cells.labels(name, target))}
+    labels = {name: found for name in roles.get("label", ()) if (found := cells.labels(name, options.target))}
     if labels:
         fields["y"], unlabelled = side_by_side(
-            found._replace(codes=per_bag(name, "label", *found)) for name, found in labels.items()
+            _any_positive(found, codes, name, options.positive)
+            if options.combine_labels
+            else found._replace(codes=per_bag(name, "label", *found))
+            for name, found in labels.items()
         )
         fields["unlabelled"] = unlabelled if unlabelled.any() else None
         fields["label_names"] = tuple(labels) if len(labels) > 1 else None
     for name in roles.get("group", ()):
         values, which = cells.optional_ids(name)
         fields["groups"] = own_group_if_empty(values[per_bag(name, "group", values, which, values == "")], ids)
+    splits = {}
     for name in roles.get("split", ()):
-        values, which = cells.ids(name)
+        values, which = cells.ids(name) if len(roles["split"]) == 1 else cells.optional_ids(name)
+        if not splits:
+            report_validation_bags(values)
         values = split_names(values)
-        fields["split"] = values[per_bag(name, "split", values, which)]
+        splits[name] = values[per_bag(name, "split", values, which)]
+    if splits:
+        fields["split"] = joint_split(splits)
     return fields
 
 
@@ -65,10 +80,19 @@ def side_by_side(columns: Iterable[Labels]) -> tuple[np.ndarray, np.ndarray]:
     return (values[0], missing[0]) if len(values) == 1 else (np.column_stack(values), np.column_stack(missing))
 
 
-def split_names(values: np.ndarray) -> np.ndarray:
-    """Return "train" and "test" for any spelling of them, and the names of folds as they are."""
-    spellings = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-    return np.array([spellings.get(value.lower(), value) for value in values.astype(str).tolist()])
+def _any_positive(labels: Labels, codes: np.ndarray, name: str, positive: Any) -> Labels:
+    """Return each bag's label: positive if one of its rows is, else unknown if one is, and else negative."""
+    classes = np.unique(labels.values)
+    if len(classes) > 2:
+        raise InputError(
+            f"{option('combine_labels', 'any')} is for two classes, but column {name!r} has {listing(classes, most=6)}."
+        )
+    chosen = classes[positive_position(classes, positive, option("positive")) if len(classes) == 2 else 0]
+    precedence = np.where(labels.missing, 1, 2 * (labels.values == chosen))
+    order = np.argsort(precedence)
+    strongest = np.zeros(codes.max() + 1, np.int64)
+    np.maximum.at(strongest, codes, np.argsort(order)[labels.codes])
+    return labels._replace(codes=order[strongest])
 
 
 def worth_reading(unused: Iterable[str]) -> list[str]:

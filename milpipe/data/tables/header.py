@@ -49,6 +49,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
         position
         for position, row in enumerate(rows)
         if filled[position] >= usual
+        or (not any(row[:1]) and filled[position] == usual - 1 > 1 and not any(map(is_number, row)))  # a saved index
         or _is_mostly_numbers(row)
         or _names_columns(row, rows[position + 1 :], options, usual)
     )

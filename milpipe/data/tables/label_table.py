@@ -1,7 +1,7 @@
 """Labels, groups and splits kept in a table of their own, keyed by bag or by file."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -34,14 +34,16 @@ class LabelTable:
     bag_columns: dict[str, np.ndarray]
 
     @classmethod
-    def read(cls, table: Table, options: ReadOptions, by_file: bool, labelled: bool) -> Self:
-        """Read the label table of a folder (`by_file`) or of another table. Unless `labelled`, read only its keys."""
+    def read(cls, table: Table, options: ReadOptions, by_file: bool, supervision: Collection[str]) -> Self:
+        """Read the label table of a folder (`by_file`) or of another table. Parse its keys and `supervision`."""
         keys = ["bag", "file"] if by_file else ["bag"]
-        roles = _find_columns(table, options, [*keys, *LABEL_TABLE_ROLES] if labelled else keys, by_file)
-        spare = worth_reading(roles["left_out"]) if labelled else []
+        roles = _find_columns(
+            table, options, [*keys, *(role for role in LABEL_TABLE_ROLES if role in supervision)], by_file
+        )
+        spare = worth_reading(roles["left_out"]) if "label" in supervision else []
         cells = table.read_roles(roles, spare)
         ids, codes = cells.ids(roles["bag"][0])
-        fields = bag_fields(cells, roles, ids, codes, options.target)
+        fields = bag_fields(cells, roles, ids, codes, options)
         return cls(cells, roles, ids.astype(str), codes, fields, bag_columns(cells, spare, codes))
 
     @property
