@@ -1,5 +1,11 @@
 """Every model that commit a6361ae saved opens, and predicts what it did then."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from milpipe import load_model
@@ -26,3 +32,13 @@ def test_stored_model(release, case, saved_again, tmp_path):
         assert_same_columns(model.instance_table(new_bags[:2]), case["instances"])
     assert {metric: estimate.value for metric, estimate in model.estimate.items()} == case["estimate"]
     assert model.account() == case["account"]
+
+
+def test_no_spoilt_model_makes_compiled_code_leave_its_arrays(release):
+    root = Path(__file__).parents[2]
+    # numba's cache does not tell checked code from unchecked.
+    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(root / "build" / "checked-numba")}
+    command = [sys.executable, "-m", "tests.released.spoil_models", release.folder, "1500"]
+    run = subprocess.run(command, cwd=root, env=os.environ | checked, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stderr[-4000:]
+    assert min(json.loads(run.stdout).values()) > 20

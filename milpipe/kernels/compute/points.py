@@ -41,6 +41,10 @@ class Points:
     @classmethod
     def of(cls, instances: Matrix, origin: np.ndarray | None, tolerance: float = 0.0) -> "Points":
         """Return `instances - origin`: sparse if few values are non-zero, or else in float32 if `tolerance` is set."""
+        if origin is not None and origin.shape != instances.shape[1:]:  # Compiled code would read past its end.
+            raise ValueError(
+                f"Points with {instances.shape[1]} features cannot have an origin of shape {origin.shape}."
+            )
         if origin is None and not isinstance(instances, np.ndarray):
             matrix = instances.astype(np.float64, copy=False)
             is_thin = matrix.nnz < _SPARSE_BELOW * max(matrix.shape[0] * matrix.shape[1], 1)

@@ -21,6 +21,7 @@ from milpipe.errors import InputError
 from milpipe.models.file import trees
 from milpipe.models.file.allowed import check_named_classes, class_named, is_record, name_of
 from milpipe.models.file.scikit_learn import check_estimator, newer_attributes
+from milpipe.models.file.shapes import check_arrays
 
 _COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _LOSSES = ("HalfBinomialLoss", "HalfSquaredError")  # scikit-learn's boosting predicts through their links
@@ -138,7 +139,7 @@ class Decoder:
         if is_record(kind):
             if (state := kind._field_defaults | state).keys() != set(kind._fields):
                 raise _changed(name)
-            return _checked(tuple.__new__(kind, map(state.get, kind._fields)))
+            return checked(name, tuple.__new__(kind, map(state.get, kind._fields)))
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         state = state | _defaults([field for field in fields if field.name not in state])
         if any(field.name not in state for field in fields):
@@ -156,9 +157,7 @@ class Decoder:
                 slot.__set__(made, value)
             else:
                 vars(made)[attribute] = value  # `setattr` would run a property's setter
-        if name.startswith("sklearn."):
-            check_estimator(made)
-        return _checked(made)
+        return checked(name, made)
 
 
 def _defaults(fields: list[dataclasses.Field]) -> dict[str, Any]:
@@ -167,7 +166,11 @@ def _defaults(fields: list[dataclasses.Field]) -> dict[str, Any]:
     return made | {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
 
 
-def _checked(made: Any) -> Any:
+def checked(name: str, made: Any) -> Any:
+    """Return an object of the named class, or raise `ValueError` if its arrays do not fit together."""
+    check_arrays(name, made)
+    if name.startswith("sklearn."):
+        check_estimator(made)
     if hasattr(type(made), "check_loaded"):
         type(made).check_loaded(made)
     return made

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from milpipe.models.file import format_2_auto
-from milpipe.models.file.encoding import Decoder
+from milpipe.models.file.encoding import Decoder, checked
 from milpipe.models.file.trees import boosted_tree_columns, rebuilt_boosted_tree, rebuilt_tree, tree_columns
 
 # By a class's name in format 2, the function that turns its attributes into today's object. The attributes have been
@@ -25,7 +25,7 @@ class Format2Decoder(Decoder):
     def _upgraded(self, path: str, state: dict[str, Any]) -> Any:
         name = path.rpartition(".")[2]
         if path.startswith(("milpipe.", "sklearn.ensemble._hist_gradient_boosting.")) and name in UPGRADES:
-            return UPGRADES[name](state)
+            return checked(name, UPGRADES[name](state))
         return self.rebuilt(name if path.startswith("milpipe.") else path, state)
 
 

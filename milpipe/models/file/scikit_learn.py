@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from milpipe.models.file.trees import check_nodes, is_tree
 
@@ -22,11 +23,46 @@ def newer_attributes(kind: type) -> dict[str, Any]:
 def check_estimator(model: Any) -> None:
     """Raise `ValueError` if the estimator's compiled code would read or write outside its arrays."""
     state = vars(model)
-    members = [model, *np.ravel(state["estimators_"])] if isinstance(state.get("estimators_"), np.ndarray) else [model]
-    for member in members:
-        tree: Any = getattr(member, "__dict__", {}).get("tree_")
-        if is_tree(tree) and tree.n_features > state["n_features_in_"]:
-            raise ValueError("a tree reads more features than its model has")
+    if "tree_" in state and not (is_tree(model.tree_) and model.tree_.n_features <= model.n_features_in_):
+        raise ValueError("a tree reads more features than its model has")
+    if "estimators_" in state and type(model).__name__.startswith("GradientBoosting"):
+        _check_boosting(model)
     for predictor in (predictor for stage in state.get("_predictors", ()) for predictor in stage):
         nodes = predictor.nodes
-        check_nodes(nodes["left"], nodes["right"], nodes["feature_idx"], nodes["is_leaf"] != 0, state["_n_features"])
+        check_nodes(nodes["left"], nodes["right"], nodes["feature_idx"], nodes["is_leaf"] != 0, model.n_features_in_)
+    if "support_vectors_" in state:
+        _check_libsvm(model)
+    if "cluster_centers_" in state and model.cluster_centers_.shape != (model.n_clusters or 1, model.n_features_in_):
+        raise ValueError("its cluster centres do not fit its features")
+
+
+def _check_boosting(model: Any) -> None:
+    """Each stage's trees add to the columns of the initial prediction, and read the input without checking it."""
+    trees = [member.tree_ for member in model.estimators_.ravel()]
+    if not all(is_tree(tree) and tree.n_features <= model.n_features_in_ for tree in trees):
+        raise ValueError("a tree reads more features than its model has")
+    initial = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
+    if model.estimators_.ndim != 2 or initial.shape != (1, model.estimators_.shape[1]):
+        raise ValueError("its stages do not fit its classes")
+
+
+def _check_libsvm(model: Any) -> None:
+    counts, n_vectors, is_classifier = model._n_support, len(model.support_), hasattr(model, "classes_")
+    n_pairs = len(counts) * (len(counts) - 1) // 2
+    fits = (
+        model.kernel in ("linear", "poly", "rbf", "sigmoid")
+        and model._sparse == sparse.issparse(model.support_vectors_) == sparse.issparse(model._dual_coef_)
+        and model.support_vectors_.shape == (n_vectors, model.n_features_in_)
+        and model.shape_fit_[1] == model.n_features_in_
+        and model._dual_coef_.shape == (len(counts) - 1, n_vectors)
+        and (not model._sparse or model._dual_coef_.nnz == (len(counts) - 1) * n_vectors)
+        and model._intercept_.shape == (n_pairs,)
+        and model._probA.shape == model._probB.shape
+        and model._probA.shape in ((0,), (n_pairs,))
+        and counts.shape == (len(model.classes_) if is_classifier else 2,)
+        and n_pairs > 0
+        and (not is_classifier or ((counts >= 0).all() and counts.sum() == n_vectors))
+        and "_impl" not in vars(model)
+    )
+    if not fits:
+        raise ValueError("the arrays of its support vector machine do not fit together")

@@ -72,7 +72,7 @@ def rebuilt_tree(n_features: int, n_classes: np.ndarray, max_depth: int, columns
 
 
 def rebuilt_boosted_tree(columns: Columns) -> Any:
-    """Return a boosted tree of the installed scikit-learn. Its owner knows its width, so `checks` checks it."""
+    """Return a boosted tree of the installed scikit-learn. Its owner knows its width, and so checks it."""
     from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
     from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
