@@ -35,7 +35,7 @@ def emd_candidates(bags, y):
     """As numbers. The baseline is not charged for them."""
     learner = make_method("EMD")
     context = Context(Geometry(BagScaler().fit_transform(bags)), np.where(y, 1.0, -1.0), np.arange(2), np.ones(len(y)))
-    return learner.resolve(context, candidates_from(learner.search_space(), learner.rung_parameters(), None, 0))
+    return learner.resolve(context, candidates_from(learner.search_space(), learner._bandwidth_parameters, None, 0))
 
 
 def compare(name):

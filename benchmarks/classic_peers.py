@@ -14,13 +14,13 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from milpipe.learners.classics.base import Labelled
 from milpipe.learners.classics.clusters import ROUNDS
 from milpipe.learners.classics.density.concepts import SETTLED, TOL, Concepts, start_rows
 from milpipe.learners.classics.density.dd_svm import prototypes
 from milpipe.learners.classics.density.loss import CEILING, FLOOR
 from milpipe.learners.classics.neighbours.rbf_mip import medoids
 from milpipe.learners.classics.ppmm import POWERS
-from milpipe.learners.classics.staged import Labelled
 from milpipe.learners.classics.trees.boosting import best_weight
 from milpipe.parameters import bandwidth_for
 

@@ -70,7 +70,7 @@ def one_fold(method, bags, is_positive):
     learner = make_method(method)
     candidates = learner.resolve(context, candidates_from(learner.search_space(), (), None, 0))
     learner.cross_validate(context, candidates, [Split(train[fit], train[score]) for fit, score in inner])
-    learner.configured(candidates[0]).train(context, Split(train, test))
+    learner._configured(candidates[0]).train(context, Split(train, test))
 
 
 def searches(data, arguments):

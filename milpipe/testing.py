@@ -254,5 +254,5 @@ def check_search_matches_single_fits(estimator: Any) -> None:
         candidates, estimator.cross_validate(context, candidates, [split]).scores, strict=True
     ):
         with warnings.catch_warnings(action="ignore"):
-            by_hand = estimator.configured(candidate).fit(bags[split.train], y[split.train])
+            by_hand = estimator._configured(candidate).fit(bags[split.train], y[split.train])
         _assert_same_scores(scores[split.test], by_hand.decision_function(bags[split.test]))

@@ -14,7 +14,7 @@ from milpipe.experiments.nested_cv import require_finite, seed_global_generators
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
 from milpipe.learners.meta.active import Queries
-from milpipe.learners.shuffling.smile import SMILe
+from milpipe.learners.meta.smile import SMILe
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
@@ -60,11 +60,14 @@ def learning_steps(
         seed_global_generators(own_seed)
         if has_auto:
             resolved = learner.resolve(known, [given])[0]
-            configured, has_auto = learner.configured(resolved), not resolved.items() <= (method.params | given).items()
+            configured, has_auto = (
+                learner._configured(resolved),
+                not resolved.items() <= (method.params | given).items(),
+            )
         seeds = dict.fromkeys(seeded, own_seed)
         ranks_pool = goal is not None and settings.strategy == "margin"
         scored = np.union1d(split.test, queries.open) if ranks_pool else np.sort(split.test)
-        model, decisions = configured.configured(seeds).train(known, Split(train, scored))
+        model, decisions = configured._configured(seeds).train(known, Split(train, scored))
         require_finite(decisions)
         on_test = decisions.at(np.searchsorted(scored, split.test))
         instance_scores = None if test_bags is None else model.instance_scores(test_bags)

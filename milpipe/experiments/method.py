@@ -113,7 +113,7 @@ class StudyMethod:
         given = {name.removeprefix(BASE_PREFIX).removeprefix("kernel__") for name in self.params | self.search}
         space = {name: values for name, values in learner.search_space().items() if name not in given} | self.search
         seed = derive_seed(*seed_parts, self.base_name)  # a wrapper draws the candidates of its base
-        return candidates_from(space, learner.rung_parameters(), self.trials, seed)
+        return candidates_from(space, learner._bandwidth_parameters, self.trials, seed)
 
     def check(self) -> None:
         """Refuse unknown parameters and impossible values, without any data."""
@@ -123,14 +123,14 @@ class StudyMethod:
             make_method(self.name, **self.params | candidates[0])
             with_each_value = {repr(setting): candidate for candidate in candidates for setting in candidate.items()}
             for candidate in with_each_value.values():
-                learner.configured(candidate).check_params()
+                learner._configured(candidate).check_params()
         except InputError as error:
             raise InputError(f"Method {self.label}: {error}") from error
 
     def seed_parameters(self, candidate: Candidate) -> list[str]:
         """Return the parameters that the study seeds: those called `random_state`, unless the user gave them."""
         if base := self._base():
-            of_base = method_class(self.name).route(candidate)[1]
+            of_base = method_class(self.name)._route(candidate)[1]
             names = ["random_state", *(BASE_PREFIX + name for name in base.seed_parameters(of_base))]
         else:
             made = make_method(self.name, **self.params | candidate)
@@ -143,5 +143,5 @@ class StudyMethod:
         if self.name == self.base_name:
             return None
         name = self.name.rpartition("+")[0] or canonical_name(self.params.get("base", self.base_name))
-        route = method_class(self.name).route
+        route = method_class(self.name)._route
         return replace(self, name=name, params=route(self.params)[1], search=route(self.search)[1])

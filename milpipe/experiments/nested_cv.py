@@ -72,7 +72,7 @@ def search_with_scores(
     if len(candidates) > 1 or tunes_threshold or always:
         seed_global_generators(seed)
         splits, truth, train = inner_splits(inner_folds), context.truth, outer_split(inner_folds).train
-        searched = learner.configured(dict.fromkeys(seeded, seed)).cross_validate(context, candidates, splits)
+        searched = learner._configured(dict.fromkeys(seeded, seed)).cross_validate(context, candidates, splits)
         require_finite(searched)
         for metric in choices:
             cuts = best_thresholds(metric, truth[..., train], searched.scores[..., train]) if tunes_threshold else None
@@ -90,7 +90,7 @@ def train_choice(
     """The parameters with their seeds, the model, and its decisions before any tuned threshold."""
     seed_global_generators(seed)
     params = choice.params | dict.fromkeys(_seed_parameters(method, choice.params, context.target), seed)
-    model, decisions = method.learner().for_target(context.target).configured(params).train(context, split)
+    model, decisions = method.learner().for_target(context.target)._configured(params).train(context, split)
     require_finite(decisions)
     return params, model, decisions
 

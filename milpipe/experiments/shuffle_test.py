@@ -16,8 +16,8 @@ from milpipe.kernels import SetKernel
 from milpipe.kernels.compute.gaussian import gaussian
 from milpipe.kernels.tables.geometry import Geometry, Tile
 from milpipe.learners.context import Context
+from milpipe.learners.meta.smile import SMILe
 from milpipe.learners.shuffling.extended import extended
-from milpipe.learners.shuffling.smile import SMILe
 from milpipe.learners.shuffling.weight_rows import DrawnRows
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ import numpy as np
 
 from milpipe.data.labels import class_position
 from milpipe.data.targets import Target
-from milpipe.errors import InputError
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.parameters import check_positive
+from milpipe.parameters import CLASS_WEIGHT, check_positive
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Context:
         groups: np.ndarray | None = None,
         sample_weight: np.ndarray | None = None,
     ) -> "Context":
-        """With the labels of the geometry's training bags, and no others."""
+        """Return the context that holds the labels of the geometry's training bags, and no others."""
         known = np.zeros(truth.shape[-1], dtype=bool)
         known[geometry.train] = True
         weights = np.ones(len(known)) if sample_weight is None else sample_weight
@@ -66,7 +65,7 @@ class Context:
         return (self.signs if self.values is None else self.values) > 0
 
     def output(self, position: int) -> "Context":
-        """The binary problem of one class or label, on the same geometry."""
+        """Return the binary problem of one class or label, on the same geometry."""
         if self.values is None:
             return self
         stands_for = (self.classes, position) if self.target == "multiclass" else None
@@ -74,7 +73,7 @@ class Context:
         return replace(alone, stands_for=stands_for).weighted(self.label_weight)
 
     def weighted(self, class_weight: Any) -> "Context":
-        """With class weights folded into the sample weights, so that they reach any learner."""
+        """Return this context with class weights folded into the sample weights, so that they reach any learner."""
         if class_weight is None or self.target == "regression":
             return self
         if self.target == "multilabel":
@@ -84,18 +83,15 @@ class Context:
         return replace(self, sample_weight=weights)
 
     def weights(self, train: np.ndarray, class_weight: Any) -> np.ndarray:
-        """Each training bag's sample weight times the weight of its class."""
+        """Return each training bag's sample weight times the weight of its class."""
         weights = self.sample_weight[train]
         if class_weight is None or self.target in ("multilabel", "regression"):
             return weights
+        CLASS_WEIGHT.check("class_weight", class_weight)
         own = (self.signs[train] > 0).astype(np.intp) if self.values is None else self.values[:, train].argmax(axis=0)
         if class_weight == "balanced":
             totals = np.bincount(own, weights)
             return weights * (weights.sum() / (np.count_nonzero(totals) * totals[own]))
-        if not isinstance(class_weight, dict):
-            raise InputError(
-                f"class_weight must be 'balanced' or a mapping of labels to weights; got {class_weight!r}."
-            )
         classes, position = self.stands_for or (self.classes, None)
         by_class = np.ones(len(classes))
         for label, weight in class_weight.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -39,7 +40,9 @@ METHODS = {
         "learners.embedding.prototypes.YARDS", 1, "SVM on a bag's mean similarity to each training instance"
     ),
     "MInD": Method("learners.embedding.dissimilarity.MInD", 1, "SVM on a bag's distance to each training bag"),
-    "Box": Method("learners.bag.box_counting.BoxSVC", 1, "SVM on the share of axis-parallel boxes that meet both bags"),
+    "Box": Method(
+        "learners.embedding.box_counting.BoxSVC", 1, "SVM on the share of axis-parallel boxes that meet both bags"
+    ),
     "Pooled": Method(
         "learners.embedding.pooled.PooledClassifier", 1, "SVM, or any classifier, on bags' means and extremes"
     ),
@@ -134,7 +137,7 @@ class Suffix(NamedTuple):
 
 WRAPPERS = {
     "SMILe": Suffix(
-        "learners.shuffling.smile.SMILe",
+        "learners.meta.smile.SMILe",
         1,
         "Any method with 25 shuffled bags, or with a share: BASE+SMILe50%",
         "BASE+SMILe25",
@@ -185,7 +188,7 @@ OTHER_CLASSES = (
     "learners.bag.kernel_svc.KernelSVC",
     "learners.embedding.pooled.BagPooler",
     "learners.meta.bagging.Bagging",
-    "learners.shuffling.smile.SMILe",
+    "learners.meta.smile.SMILe",
 )
 
 # Different methods of the literature, told apart by case alone. Neither may stand in for the other, built or not.
@@ -244,35 +247,17 @@ def make_method(name: str, **params: Any) -> Any:
     A kernel is put into a `KernelSVC`, and `params` may name the parameters of either. So they may for a wrapper,
     such as NSK+SMILe25, and its base.
     """
-    from milpipe.kernels import BagKernel
-    from milpipe.learners.bag.kernel_svc import KernelSVC
-    from milpipe.learners.meta.wrapper import Wrapper
-
     found = method_class(name)
-    if issubclass(found, Wrapper):
-        own, of_base = found.route(params)
-        if wrapped := Wrapped.parse(name):
-            if "base" in own:
-                raise InputError(f"The name {name} gives the base. Leave out the parameter `base`.")
-            own = {"base": wrapped.base, WRAPPERS[wrapped.wrapper].parameter: wrapped.number} | own
-        base = own.get("base", DEFAULT_BASE)
-        if isinstance(base, str):
-            return construct(found, own | {"base": make_method(base, **of_base)}, name)
-        return construct(found, own, name).set_params(**{BASE_PREFIX + key: value for key, value in of_base.items()})
-    if issubclass(found, BagKernel):
-        own, of_kernel = KernelSVC.route(params)
-        return KernelSVC(construct(found, of_kernel, name, also=KernelSVC.own_parameters()), **own)
-    if issubclass(found, KernelSVC):  # a user's subclass, whose search names its kernel's parameters too
-        own, of_kernel = found.route({key: value for key, value in params.items() if key != "kernel"})
-        return construct(found, own | {key: params[key] for key in params.keys() & {"kernel"}}, name).configured(
-            of_kernel
-        )
+    if issubclass(found, _own_class("kernels.BagKernel")):
+        return _own_class("learners.bag.kernel_svc.KernelSVC")._from_flat_params(name, params, kernel_class=found)
+    if hasattr(found, "_from_flat_params"):
+        return found._from_flat_params(name, params)
     if not (hasattr(found, "fit") and hasattr(found, "predict")):
         raise InputError(f"{name!r} is neither a BagKernel nor an estimator with fit and predict.")
     return construct(found, params, name)
 
 
-def construct(kind: Any, params: dict[str, Any], name: str, also: tuple[str, ...] = ()) -> Any:
+def construct(kind: Any, params: dict[str, Any], name: str, also: Iterable[str] = ()) -> Any:
     """`kind(**params)`, with a clear error for a wrong name. `step__option` goes to a nested estimator."""
     accepted = inspect.signature(kind).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):

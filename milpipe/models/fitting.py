@@ -111,7 +111,7 @@ def _settled(method: StudyMethod, protocol: Protocol, target: Target) -> tuple[S
     metric, *others = metrics_of_target(protocol.metrics if "metrics" in given else [default], kind)
     if others:
         raise InputError("A model is tuned for one metric. `milpipe score` measures any number.")
-    changes: dict[str, Any] = {"metrics": (metric,)} | ({"scale": "none"} if learner.wants_raw_features else {})
+    changes: dict[str, Any] = {"metrics": (metric,)} | ({"scale": "none"} if learner._wants_raw_features else {})
     if "metric" in learner.get_params(deep=False) and type(learner).__module__.startswith("milpipe."):
         if "metrics" in given and "metric" not in method.params | method.search:
             method = replace(method, params=method.params | {"metric": metric})

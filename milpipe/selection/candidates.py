@@ -103,15 +103,6 @@ def candidates_from(space: Mapping[str, Any], rungs: Collection[str], trials: in
     return list(drawn.values())
 
 
-def chains(candidates: list[Candidate], along: str) -> list[tuple[Candidate, list[int]]]:
-    """Group the candidates that differ in `along` alone: their other parameters, and their positions."""
-    groups: dict[str, tuple[Candidate, list[int]]] = {}
-    for position, candidate in enumerate(candidates):
-        others = {name: value for name, value in candidate.items() if name != along}
-        groups.setdefault(repr(others), (others, []))[1].append(position)
-    return list(groups.values())
-
-
 def _distinct(values: list[Any]) -> list[Any]:
     return list({digest(value): value for value in values}.values())
 

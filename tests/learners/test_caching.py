@@ -56,7 +56,7 @@ def fold_scores(learner, bags, y, first_tested, shared):
         candidates = learner.resolve(context, candidates)
         searched = learner.cross_validate(context, candidates, inner_splits(inner))
         return np.append(
-            searched.scores, learner.configured(candidates[0]).train(context, Split(train, test))[1].scores
+            searched.scores, learner._configured(candidates[0]).train(context, Split(train, test))[1].scores
         )
 
 

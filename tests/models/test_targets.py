@@ -156,7 +156,7 @@ def test_a_search_gives_what_single_fits_give(toy, learner, target):
     name = "alpha" if isinstance(learner, KernelRidge) else "C"
     candidates = learner.resolve(context, [{name: "auto*10"}, {name: "auto"}])
     for candidate, scores in zip(candidates, learner.cross_validate(context, candidates, [split]).scores, strict=True):
-        model, decisions = learner.configured(candidate).train(context, split)
+        model, decisions = learner._configured(candidate).train(context, split)
         assert_allclose(scores[..., split.test], decisions.scores, atol=1e-4)
         assert_allclose(model.bag_scores(toy.bags[split.test]), decisions.scores, atol=1e-8)
 

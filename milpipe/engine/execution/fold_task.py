@@ -58,7 +58,7 @@ class FoldJob:
         return derive_seed(self.protocol.seed, self.dataset, fold.repeat, fold.number, purpose)
 
     def geometry(self, train: np.ndarray) -> Geometry:
-        if self.method.learner().wants_raw_features and not self.tables:
+        if self.method.learner()._wants_raw_features and not self.tables:
             return Geometry(stored_bags(self.prepared.bags_path), train)
         fold = self.prepared.folds[self.position]
         bags, origin = View(self.prepared, fold.view).open()

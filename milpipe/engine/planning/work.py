@@ -30,7 +30,7 @@ from milpipe.kernels.base import OwnTable
 from milpipe.kernels.tables.base import Table, gammas_by_table
 from milpipe.keys import digest
 from milpipe.learners.base import Learner
-from milpipe.learners.meta.one_vs_rest import OneVsRest
+from milpipe.learners.one_vs_rest import OneVsRest
 from milpipe.locations import entries, storage
 from milpipe.memory import FoldMemory
 from milpipe.parameters import bandwidth_for

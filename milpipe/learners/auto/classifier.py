@@ -66,7 +66,7 @@ class AutoMILClassifier(AutoLearner, Learner):
         bags = self._checked(bags)
         return probability_columns(self.model_.probabilities(bags), self.target_.classes)
 
-    def positive_class(self) -> tuple[Any, bool]:
+    def _positive_class(self) -> tuple[Any, bool]:
         return self.pos_label, self.metric == "f1"
 
     def for_target(self, target: str) -> BaseLearner:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -36,7 +36,7 @@ _LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 class AutoLearner(BaseLearner):
     """The base class of `AutoMILClassifier` and `AutoMILRegressor`."""
 
-    wants_raw_features: ClassVar[bool] = True
+    _wants_raw_features = True
     budget: float
     instance_views: str
     model_: Any

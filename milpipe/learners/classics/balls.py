@@ -1,7 +1,7 @@
 """Auer and Ortner's boosting of balls."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from milpipe.compiled import compiled
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import HasSpread
 from milpipe.kernels.tables.per_instance import NearestTable
-from milpipe.learners.classics.staged import Fits, StagedLearner
-from milpipe.learners.context import Context
-from milpipe.parameters import check_whole_number
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import ClassicLearner
+from milpipe.parameters import Count
 from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Split
 
 _TIE = 1e-10
 
@@ -94,7 +93,7 @@ def _best_ball(distances: np.ndarray, order: np.ndarray, signed: np.ndarray) -> 
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class OptimalBall(StagedLearner):
+class OptimalBall(ClassicLearner):
     """Auer and Ortner (2004): AdaBoost whose weak rule is "some instance lies in this ball".
 
     Each round takes the Euclidean ball with the least weighted error among all those centred on an instance of a
@@ -104,42 +103,38 @@ class OptimalBall(StagedLearner):
     Parameters
     ----------
     n_rounds : int, default 100
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
         The weights are those of the first round.
     """
 
-    n_rounds: int = 100
+    n_rounds: Count = 100
 
-    class_weight_moves_threshold: ClassVar[bool] = False  # not on training bags, which boosting fits regardless
-    staged: ClassVar[tuple[str, ...]] = ("n_rounds",)
+    class_weight_moves_threshold = False  # not on training bags, which boosting fits regardless
+    _path_parameters = ("n_rounds",)
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("n_rounds", self.n_rounds, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"n_rounds": [200, 50, 10]}
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
         return [Layer(NearestTable())]
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        geometry, train = context.geometry, split.train
-        positives = train[context.signs[train] > 0]
+    def _fit_path(self, job: Job) -> Fits:
+        geometry, train = job.geometry, job.train
+        positives = train[job.signs > 0]
         rows = geometry.bags.rows_of(positives)
         if len(train) == len(geometry.bags) and 3 * len(rows) < geometry.bags.n_instances:
             # No other split will want the whole table, and these columns cost less than its triangle.
             table = NearestTable().between(geometry.bags, geometry.bags[positives], geometry.origin, [0.0])[0]
         else:
             table = geometry.values(Layer(NearestTable())).take(rows, axis=1)
-        weights, most = context.weights(train, self.class_weight), max(variant.n_rounds for variant in variants)
-        found = boost(np.sqrt(table[train].T, order="C"), context.signs[train], weights, most)
-        for variant in variants:
-            balls = Balls(*(column[: variant.n_rounds] for column in found))
-            yield balls._replace(rows=rows[balls.rows]), balls.scores(table[np.ix_(split.test, balls.rows)])
+        weights, most = job.weights, max(learner.n_rounds for learner in job.path)
+        found = boost(np.sqrt(table[train].T, order="C"), job.signs, weights, most)
+        for learner in job.path:
+            balls = Balls(*(column[: learner.n_rounds] for column in found))
+            yield balls._replace(rows=rows[balls.rows]), balls.scores(table[np.ix_(job.test, balls.rows)])
 
-    def model_of(self, learnt: Balls, context: Context, train: np.ndarray) -> BallModel:
-        return BallModel(context.geometry.bags.singletons()[learnt.rows].copy(), learnt, context.geometry.origin)
+    def _model_of(self, learnt: Balls, job: Job) -> BallModel:
+        return BallModel(job.geometry.bags.singletons()[learnt.rows].copy(), learnt, job.geometry.origin)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 2e-3 + 5e-8 * len(sizes) * float(sizes.sum())

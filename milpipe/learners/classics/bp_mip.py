@@ -1,18 +1,17 @@
 """BP-MIP: a neural network trained through each bag's top instance."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from milpipe.bags import Bags, Matrix
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import BestInstance, ClassicLearner, Labelled
 from milpipe.learners.classics.frame import Affine, Frame
-from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner, check_not_negative, check_seed
 from milpipe.learners.classics.trees.searches import first_least
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, NotNegative, Seed, number
 
 _MOMENTUM, _MEMORY = 0.9, 0.999
 
@@ -59,7 +58,7 @@ def loss_and_gradient(layers: Layers, matrix: Matrix, training: Labelled, margin
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BPMIP(StagedLearner):
+class BPMIP(ClassicLearner):
     """BP-MIP (Zhou and Zhang 2002): a network with one hidden layer scores instances; a bag takes the largest.
 
     A bag's loss is half the squared amount by which that output misses ½ + `margin` if it is positive, or ½ − `margin`
@@ -77,41 +76,31 @@ class BPMIP(StagedLearner):
         The loss gains decay × ‖weights‖² / 2.
     random_state : int or None, default 0
         Seeds the first weights.
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
     """
 
-    n_hidden: int = 16
-    n_epochs: int = 100
-    learning_rate: float = 0.01
-    margin: float = 0.4
-    decay: float = 0.001
-    random_state: int | None = 0
+    n_hidden: Count = 16
+    n_epochs: Count = 100
+    learning_rate: Annotated[float, number(above=0, below=100)] = 0.01
+    margin: Annotated[float, number(least=0, below=0.5)] = 0.4
+    decay: NotNegative = 0.001
+    random_state: Seed = 0
 
-    staged: ClassVar[tuple[str, ...]] = ("n_epochs",)
-    seconds_per_value: ClassVar[float] = 5e-8
+    _path_parameters = ("n_epochs",)
+    _seconds_per_value = 5e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("n_hidden", self.n_hidden, least=1)
-        check_whole_number("n_epochs", self.n_epochs, least=1)
-        check_positive("learning_rate", self.learning_rate, below=100)
-        check_not_negative("margin", self.margin)
-        check_positive("margin", self.margin or 0.1, below=0.5)
-        check_not_negative("decay", self.decay)
-        check_seed(self.random_state)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"n_epochs": [200, 100, 50, 25]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
+    def _fit_path(self, job: Job) -> Fits:
+        training, test = Labelled.of(job), job.test_bags()
         frame, random = Frame.of(training.bags.instances), np.random.default_rng(self.random_state)
         matrix, width = frame.matrix.astype(np.float32), len(frame.features)
         flat, decay, mean, square = np.zeros((4, (width + 2) * self.n_hidden + 1), np.float32)
         layers, decays = Layers.of(flat, self.n_hidden), Layers.of(decay, self.n_hidden)
         for weights, rates in ((layers.inner, decays.inner), (layers.outer, decays.outer)):
             weights[:], rates[:] = random.normal(0, 0.5 / np.sqrt(len(weights)), weights.shape), self.decay
-        wanted, models = {variant.n_epochs for variant in variants}, {}
+        wanted, models = {learner.n_epochs for learner in job.path}, {}
         for epoch in range(1, max(wanted) + 1):
             gradient = loss_and_gradient(layers, matrix, training, self.margin)[1] + decay * flat
             mean += (1 - _MOMENTUM) * (gradient - mean)
@@ -121,4 +110,4 @@ class BPMIP(StagedLearner):
             if epoch in wanted:
                 now = Layers.of(flat.astype(np.float64), self.n_hidden)
                 models[epoch] = Network(frame.affine(now.inner, now.inner_bias), now.outer, float(now.outer_bias[0]))
-        return ((models[variant.n_epochs], models[variant.n_epochs].bag_scores(test)) for variant in variants)
+        return ((models[learner.n_epochs], models[learner.n_epochs].bag_scores(test)) for learner in job.path)

@@ -1,8 +1,9 @@
 """The CCCP SVM: one function scores bags and instances, and a bag should score as its best instance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
-from typing import Any, ClassVar, NamedTuple, Self
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,12 @@ from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable
-from milpipe.learners.bag.kernel_svc import solve_for_bags
-from milpipe.learners.classics.kernel_machine import KernelMachine
-from milpipe.learners.classics.staged import Fits, check_not_negative, runs_of
+from milpipe.learners.base import Fits, Job, Search, SearchSpace
+from milpipe.learners.classics.base import ClassicLearner
 from milpipe.learners.context import Context
 from milpipe.learners.instance.pool import InstanceExpansion, pooled
-from milpipe.learners.svm import SOLVERS
-from milpipe.parameters import auto_window, check_whole_number
-from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Decisions, Split
+from milpipe.learners.svm import SOLVERS, Solver, fit_bag_svms
+from milpipe.parameters import Count, NotNegative, Positive, PositiveOrAuto, auto_window
 from milpipe.solvers.kernel_rows import RowCache, row_cache_bytes
 from milpipe.solvers.problem import NO_GROUP, Problem, Solution, support_of, svm_problem
 from milpipe.solvers.smo.solver import carried_over
@@ -95,7 +93,7 @@ class NormalisedExpansion:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CCCPSVM(KernelMachine):
+class CCCPSVM(ClassicLearner):
     """The regularised MI SVM of Cheung and Kwok (2006), solved by the concave-convex procedure.
 
     It minimises ½‖F‖² + C Σ hinge(y F(B)) + C λ Σ |F(B) − max F({x})| under the RBF set kernel, normalised in feature
@@ -112,45 +110,39 @@ class CCCPSVM(KernelMachine):
     The other parameters are those of `KernelMachine`.
     """
 
-    agreement: float = 0.1
-    max_rounds: int = 10
+    C: PositiveOrAuto = "auto"
+    gamma: PositiveOrAuto = "auto"
+    tol: Positive = 1e-3
+    solver: Solver = "smo"
+    agreement: NotNegative = 0.1
+    max_rounds: Count = 10
 
-    staged: ClassVar[tuple[str, ...]] = ("C", "agreement")
+    _bandwidth_parameters, _cost_parameters = ("gamma",), ("C",)
+    _path_parameters = ("C", "agreement")
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_not_negative("agreement", self.agreement)
-        check_whole_number("max_rounds", self.max_rounds, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"C": [10.0, 100.0], "agreement": [0.01, 0.1], "gamma": auto_window(range(-2, 1, 2))}
 
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        runs = [(self.configured(candidates[run[0]]), run) for run in runs_of(candidates, self.staged)]
-        runs.sort(key=lambda run: run[0].gamma)
-        context.geometry.prefetch(MeanSimilarityTable(), sorted({float(first.gamma) for first, _ in runs}))
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for first, positions in runs:
-            space = Space(context.geometry, float(first.gamma))
-            for (train, test), position in product(splits, positions):
-                scores[position, test] = (
-                    self.configured(candidates[position])._descend(context, space, train).scores[test]
-                )
-            del space  # before the next is made
-        return Decisions.at_zero(scores)
+    def _default_costs(self, context: Context) -> dict[str, float]:
+        return {"C": 10.0}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        space = Space(context.geometry, float(self.gamma))
-        for variant in variants:
-            fit = variant._descend(context, space, split.train)
-            yield fit, fit.scores[split.test]
+    def _prepare(self, search: Search) -> Iterable[Space]:
+        geometry = search.context.geometry
+        if self is search.learners[0]:
+            geometry.prefetch(MeanSimilarityTable(), sorted({float(learner.gamma) for learner in search.learners}))
+        return repeat(Space(geometry, float(self.gamma)))
 
-    def model_of(self, learnt: Fit, context: Context, train: np.ndarray) -> NormalisedExpansion:
+    def _fit_path(self, job: Job) -> Fits:
+        for learner in job.path:
+            fit = learner._descend(job._replace(path=[learner]))
+            yield fit, fit.scores[job.test]
+
+    def _model_of(self, learnt: Fit, job: Job) -> NormalisedExpansion:
         space, n = learnt.space, len(learnt.space.bags)
         of_instances = learnt.coef[n:-1]
         of_bags = learnt.coef[:n] - np.bincount(space.owners, of_instances)
         coef = of_instances + (of_bags / space.norms / space.bags.sizes)[space.owners]
-        used, origin = support_of(coef), context.geometry.origin
+        used, origin = support_of(coef), job.geometry.origin
         function = InstanceExpansion(
             space.kernel, space.points.matrix[used], coef[used], 0.0, origin, True, learnt.objectives, "mean"
         )
@@ -163,15 +155,16 @@ class CCCPSVM(KernelMachine):
         n_points = int(sizes.sum()) + len(sizes)
         return row_cache_bytes(n_points) + 8 * 4 * len(sizes) * n_points  # a table, and what `Space` makes of it
 
-    def _descend(self, context: Context, space: Space, train: np.ndarray) -> Fit:
+    def _descend(self, job: Job) -> Fit:
+        space, train = job.prepared, job.train
         n, cost = len(space.bags), float(self.C)
-        (plain,) = solve_for_bags(self, context, space.gram, train, [cost])
+        ((plain, _),) = fit_bag_svms(job, space.gram)
         if not self.agreement:
             coef = np.bincount(train, plain.coef, space.zero + 1)
             return Fit(space, coef, plain.bias, plain.fitted + plain.bias, plain.converged, ())
 
         # A difference has no bias, so Σβ = 0 must not bind it: a free example at zero takes up that sum.
-        signs, costs = context.signs[train], cost * context.weights(train, self.class_weight)
+        signs, costs = job.signs, cost * job.weights
         members, sizes = n + space.bags.rows_of(train), space.bags.sizes[train]
         starts, groups, caps = sizes.cumsum() - sizes, np.repeat(np.arange(len(train)), sizes), self.agreement * costs
         none_above = svm_problem(

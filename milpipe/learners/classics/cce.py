@@ -9,17 +9,12 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.base import Model
+from milpipe.learners.base import Fits, Job, Model, SearchSpace
 from milpipe.learners.classics.clusters import Clusters, clusters_of
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, as_singletons, embedded
-from milpipe.learners.classics.staged import check_seed
 from milpipe.learners.classics.trees.searches import first_least
-from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import in_batches
-from milpipe.parameters import auto_window, check_whole_number
-from milpipe.selection.candidates import Candidate, chains
-from milpipe.selection.split import Decisions, Split
+from milpipe.parameters import Seed, auto_window, check_whole_number
 
 
 class Touched(NamedTuple):
@@ -47,17 +42,6 @@ class Span(NamedTuple):
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
         return sizes * (self.stop - self.start)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _Member(LearntVectorSVC):
-    """The SVM on one clustering's `bits`."""
-
-    span: Span
-    bits: Bags
-
-    def learn(self, context: Context, train: np.ndarray) -> tuple[Span, np.ndarray]:
-        return self.span, self.span(self.bits)
 
 
 def majority(scores: Sequence[np.ndarray]) -> np.ndarray:
@@ -98,32 +82,32 @@ class CCE(LearntVectorSVC):
     """
 
     n_clusters: Any = tuple(range(3, 24, 2))
-    random_state: int | None = 0
+    random_state: Seed = 0
 
     def check_params(self) -> None:
         super().check_params()
-        check_seed(self.random_state)
         if not self._counts:
             raise InputError("n_clusters needs at least one number.")
         for count in self._counts:
             check_whole_number("Each of n_clusters", count, least=2)
 
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"C": auto_window(range(-1, 2), base=10)}
 
-    def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
-        touched, members = self._members(context.geometry)
-        models, decisions = zip(*(member.train(context, split) for member in members), strict=True)
-        model = Vote(touched, models, all(model.converged for model in models))
-        return model, Decisions.at_zero(majority([found.scores for found in decisions]))
+    def _fit_path(self, job: Job) -> Fits:
+        def cluster() -> tuple[Touched, Bags]:
+            touched = Touched(clusters_of(job.geometry, self._counts, self.random_state))
+            return touched, as_singletons(embedded(touched, job.geometry.bags))
 
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for others, positions in chains(candidates, along="C"):
-            costs = [{"C": candidates[position].get("C", self.C)} for position in positions]
-            _, members = self.configured(others)._members(context.geometry)
-            scores[positions] = majority([member.cross_validate(context, costs, splits).scores for member in members])
-        return Decisions.at_zero(scores)
+        touched, bits = job.geometry.own.get(("CCE", *self._counts, self.random_state), cluster)
+        spans = (Span(*ends) for ends in pairwise(touched.clusters.offsets.tolist()))
+        for members in zip(*(self._fit_on_vectors(job, span, span(bits)) for span in spans), strict=True):
+            yield (touched, members), majority([member.scores for member in members])
+
+    def _model_of(self, learnt: Any, job: Job) -> Vote:
+        touched, members = learnt
+        models = tuple(member.model() for member in members)
+        return Vote(touched, models, all(model.converged for model in models))
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return len(self._counts) * super().seconds_per_fit(sizes, n_features)
@@ -132,12 +116,3 @@ class CCE(LearntVectorSVC):
     def _counts(self) -> list[int]:
         counts = self.n_clusters
         return list(counts) if isinstance(counts, list | tuple | range | np.ndarray) else [counts]
-
-    def _members(self, geometry: Geometry) -> tuple[Touched, list[_Member]]:
-        def make() -> tuple[Touched, Bags]:
-            touched = Touched(clusters_of(geometry, self._counts, self.random_state))
-            return touched, as_singletons(embedded(touched, geometry.bags))
-
-        touched, bits = geometry.own.get(("CCE", *self._counts, self.random_state), make)
-        spans = (Span(*ends) for ends in pairwise(touched.clusters.offsets.tolist()))
-        return touched, [_Member(span=span, bits=bits, **self.svm_parameters()) for span in spans]

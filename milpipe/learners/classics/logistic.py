@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import ClassicLearner, Labelled
 from milpipe.learners.classics.frame import Affine, Frame
-from milpipe.learners.classics.staged import Fits, Labelled, StagedLearner, check_not_negative
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, Positive, number
 from milpipe.solvers.quasi_newton import add_multiple, dot, minimise
 
 _LARGEST_LOGIT = 300.0
@@ -100,7 +99,7 @@ class LogisticModel:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MILogistic(StagedLearner):
+class MILogistic(ClassicLearner):
     """MI logistic regression (Ray and Craven 2005): a bag's probability is Σ p·exp(a·p) / Σ exp(a·p).
 
     An instance's p is logistic in its features. L-BFGS maximises the penalised likelihood of the labels, from zero and
@@ -113,31 +112,24 @@ class MILogistic(StagedLearner):
     ridge : float, default 10
         The penalty is ridge × ‖w‖² / 2, for features divided by the root of their mean variance.
     max_steps : int, default 500
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
     """
 
-    a: float = 3
-    ridge: float = 10
-    max_steps: int = 500
+    a: Annotated[float, number(least=0, below=500)] = 3
+    ridge: Positive = 10
+    max_steps: Count = 500
 
-    staged: ClassVar[tuple[str, ...]] = ("ridge",)
-    seconds_per_value: ClassVar[float] = 5e-8
+    _path_parameters = ("ridge",)
+    _seconds_per_value = 5e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_not_negative("a", self.a)
-        check_positive("a", self.a or 1, below=500)
-        check_positive("ridge", self.ridge)
-        check_whole_number("max_steps", self.max_steps, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"ridge": [100, 10, 1, 0.1]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
-        frame, ridges = Frame.of(training.bags.instances), np.array([float(variant.ridge) for variant in variants])
+    def _fit_path(self, job: Job) -> Fits:
+        training, test = Labelled.of(job), job.test_bags()
+        frame, ridges = Frame.of(training.bags.instances), np.array(job.values("ridge"))
         loss = partial(penalised_loss, frame.matrix, training, self.a, ridges)
-        found = minimise(loss, np.zeros((len(variants), len(frame.features) + 1)), self.max_steps, 1e-6)
+        found = minimise(loss, np.zeros((len(job.path), len(frame.features) + 1)), self.max_steps, 1e-6)
         for point, converged in zip(found.points, found.converged, strict=True):
             model = LogisticModel(frame.affine(point[:-1], point[-1]), float(self.a), bool(converged))
             yield model, model.bag_scores(test)

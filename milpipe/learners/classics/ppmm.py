@@ -1,18 +1,18 @@
 """The p-posterior mixture-model kernel."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from milpipe.bags import Bags
 from milpipe.kernels.compute.gaussian import gaussian
+from milpipe.learners.base import Job, SearchSpace
 from milpipe.learners.classics.clusters import Clusters, clusters_of
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
-from milpipe.learners.classics.staged import check_seed
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
+from milpipe.learners.embedding.base import VectorKernel
+from milpipe.parameters import POSITIVE, Seed, whole
 
 POWERS = np.arange(1, 61) / 20
 
@@ -57,23 +57,16 @@ class PPMM(LearntVectorSVC):
     The other parameters are those of `EmbeddingSVC`.
     """
 
-    kernel: str = "linear"
-    n_components: int = 30
-    p: float | str = "auto"
-    random_state: int | None = 0
+    kernel: VectorKernel = "linear"
+    n_components: Annotated[int, whole(2)] = 30
+    p: Annotated[float | str, POSITIVE.or_value("auto")] = "auto"
+    random_state: Seed = 0
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("n_components", self.n_components, least=2)
-        check_seed(self.random_state)
-        if self.p != "auto":
-            check_positive("p, unless it is 'auto',", self.p)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | {"n_components": [30, 60]}
 
-    def learn(self, context: Context, train: np.ndarray) -> tuple[Posteriors, np.ndarray]:
-        geometry = context.geometry
+    def _learn(self, job: Job) -> tuple[Posteriors, np.ndarray]:
+        geometry = job.geometry
 
         def make() -> tuple[Posteriors, np.ndarray]:
             plain = Posteriors(clusters_of(geometry, [self.n_components], self.random_state))
@@ -81,8 +74,8 @@ class PPMM(LearntVectorSVC):
 
         plain, means = geometry.own.get(("PPMM", self.n_components, self.random_state), make)
         powers = POWERS if self.p == "auto" else np.array([float(self.p)])
-        signs, weights = context.signs[train], context.weights(train, self.class_weight)
+        signs, weights = job.signs, job.weights
         with np.errstate(divide="ignore"):
-            surprises = -np.log(means[train])  # an exponential of these is far faster than a power
+            surprises = -np.log(means[job.train])  # an exponential of these is far faster than a power
         p = float(max(powers, key=lambda power: alignment(gaussian(surprises, power), signs, weights)))
         return plain._replace(p=p), means**p

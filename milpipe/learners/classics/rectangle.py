@@ -1,7 +1,6 @@
 """The iterated-discrim axis-parallel rectangle."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -9,12 +8,11 @@ from scipy.special import ndtr, ndtri
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.errors import InputError
 from milpipe.kernels.compute.points import as_dense
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.backfitting import grow
+from milpipe.learners.classics.base import BestInstance, ClassicLearner, Labelled
 from milpipe.learners.classics.frame import columns_of, varying_features
-from milpipe.learners.classics.staged import BestInstance, Fits, Labelled, StagedLearner
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, Positive, Probability
 
 MAX_VALUES = 200_000_000  # instances × varying features, which are held dense
 
@@ -110,7 +108,7 @@ class _Search:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class APR(StagedLearner):
+class APR(ClassicLearner):
     """Iterated-discrim APR (Dietterich, Lathrop and Lozano-Pérez 1997): a bag is positive if it meets one rectangle.
 
     A rectangle with a small sum of sides is grown over one instance of every positive bag, with
@@ -130,32 +128,25 @@ class APR(StagedLearner):
         Rectangles to grow at first: from the centre of the data, and from instances of the smallest positive bags. The
         one that lets in the fewest negative bags is kept, of those the smallest, and it adds a seed to the next round.
         The paper grows only the central one, which finds the background wherever all positive bags have some.
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
         The odds of `epsilon` are multiplied by the mean weight of a negative bag over that of a positive one.
     """
 
-    margin: float = 1.0
-    tau: float = 0.99
-    epsilon: float = 0.02
-    n_seeds: int = 8
+    margin: Positive = 1.0
+    tau: Probability = 0.99
+    epsilon: Probability = 0.02
+    n_seeds: Count = 8
 
-    staged: ClassVar[tuple[str, ...]] = ("margin", "tau", "epsilon")
-    seconds_per_value: ClassVar[float] = 3e-8
+    _path_parameters = ("margin", "tau", "epsilon")
+    _seconds_per_value = 3e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_positive("margin", self.margin)
-        check_positive("tau", self.tau, below=1)
-        check_positive("epsilon", self.epsilon, below=1)
-        check_whole_number("n_seeds", self.n_seeds, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"margin": [1.0, 0.25, 2.0], "tau": [0.99, 0.999], "epsilon": [0.02, 0.005, 0.06]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        search = _Search(Labelled.of(context, split.train, self.class_weight), self.n_seeds)
-        boxes = {margin: search.discriminate(margin) for margin in {variant.margin for variant in variants}}
-        test = context.geometry.bags[split.test]
-        for variant in variants:
-            model = search.expanded(boxes[variant.margin], variant.tau, variant.epsilon)
+    def _fit_path(self, job: Job) -> Fits:
+        search = _Search(Labelled.of(job), self.n_seeds)
+        boxes = {margin: search.discriminate(margin) for margin in {learner.margin for learner in job.path}}
+        test = job.test_bags()
+        for learner in job.path:
+            model = search.expanded(boxes[learner.margin], learner.tau, learner.epsilon)
             yield model, model.bag_scores(test)

@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.errors import InputError, unknown_name
-from milpipe.kernels.cuda.device import check_device
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
 from milpipe.kernels.tables.per_instance import NearestTable
 from milpipe.kernels.tables.set_distances import SET_DISTANCES, directed_distances
-from milpipe.learners.embedding.base import EmbeddingSVC, Rows
+from milpipe.learners.embedding.base import EmbeddingSVC, Rows, VectorKernel
+from milpipe.parameters import Device, Flag, one_of
 from milpipe.selection.candidates import Candidate
+
+DissimilarityName = Annotated[str, one_of(*SET_DISTANCES)]
 
 
 @dataclass(frozen=True)
@@ -73,27 +75,19 @@ class MInD(EmbeddingSVC):
     The other parameters are those of `EmbeddingSVC`.
     """
 
-    kernel: str = "linear"
-    dissimilarity: str = "meanmin"
-    squared: bool = False
-    device: str = "cpu"
+    kernel: VectorKernel = "linear"
+    dissimilarity: DissimilarityName = "meanmin"
+    squared: Flag = False
+    device: Device = "cpu"
 
-    def embedding_key(self) -> Hashable:
+    def _embedding_key(self) -> Hashable:
         return self._measure
 
-    def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
+    def _vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         return geometry.shared.get(self._measure, lambda: self._measure.among(geometry))[rows].take(train, axis=1)
 
-    def embedding(self, geometry: Geometry, train: np.ndarray) -> Dissimilarities:
+    def _embedding(self, geometry: Geometry, train: np.ndarray) -> Dissimilarities:
         return Dissimilarities(geometry.bags[train].copy(), geometry.origin, self._measure)
-
-    def check_params(self) -> None:
-        super().check_params()
-        check_device(self.device)
-        if self.dissimilarity not in SET_DISTANCES:
-            raise unknown_name("dissimilarity", self.dissimilarity, SET_DISTANCES)
-        if not isinstance(self.squared, bool | np.bool_):
-            raise InputError(f"squared must be true or false; got {self.squared!r}.")
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
         return [Layer(self._measure.table)]

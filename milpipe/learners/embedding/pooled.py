@@ -1,21 +1,21 @@
 """Any classifier of vectors, behind each feature's mean, minimum and maximum over the bag."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from milpipe.bags import Bags, BagsLike, Matrix, as_bags
+from milpipe.bags import Bags, BagsLike, Matrix
+from milpipe.feature_names import checked_bags
 from milpipe.kernels.pooling import pooled, statistic_names
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.base import Model
+from milpipe.learners.base import Fits, Job, Model, Search
 from milpipe.learners.context import Context
 from milpipe.learners.instance.sil import SIL
 from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Decisions, Split
 
 STATISTICS = ("mean", "min", "max")
 
@@ -35,22 +35,17 @@ class BagPooler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
         """Note the number of features. Nothing is learnt."""
         statistic_names(self.statistics)
-        self.n_features_in_ = as_bags(bags).n_features
+        checked_bags(self, bags, reset=True)
         return self
 
     def transform(self, bags: BagsLike) -> Matrix:
         """A matrix of shape (bags, statistics × features)."""
         check_is_fitted(self)
-        return pooled(as_bags(bags, self.n_features_in_), self.statistics)
+        return pooled(checked_bags(self, bags, reset=False), self.statistics)
 
 
 def _pooled_bags(bags: Bags, statistics: Sequence[str]) -> Bags:
     return Bags(pooled(bags, statistics), np.arange(len(bags) + 1), bags.ids)
-
-
-def _pooled_geometry(geometry: Geometry, statistics: Sequence[str]) -> Geometry:
-    vectors = geometry.shared.get(("pooled bags", *statistics), lambda: _pooled_bags(geometry.bags, statistics))
-    return Geometry(vectors, geometry.train)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,30 +80,11 @@ class PooledClassifier(SIL):
 
     statistics: str | Sequence[str] = STATISTICS
 
-    needs_positive: ClassVar[bool] = False
+    needs_positive = False
 
     def check_params(self) -> None:
         super().check_params()
         statistic_names(self.statistics)
-
-    def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        resolved: dict[int, Candidate] = {}
-        for positions, of_vectors in self._by_statistics(context, candidates):
-            found = self._plain().resolve(of_vectors, [candidates[position] for position in positions])
-            resolved.update(zip(positions, found, strict=True))
-        return [resolved[position] for position in range(len(candidates))]
-
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for positions, of_vectors in self._by_statistics(context, candidates):
-            some = [candidates[position] for position in positions]
-            scores[positions] = self._plain().cross_validate(of_vectors, some, splits).scores
-        return Decisions.at_zero(scores)
-
-    def train(self, context: Context, split: Split) -> tuple[PooledModel, Decisions]:
-        ((_, of_vectors),) = self._by_statistics(context, [{}])
-        inner, decisions = self._plain().train(of_vectors, split)
-        return PooledModel(tuple(statistic_names(self.statistics)), inner, inner.converged), decisions
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return super().seconds_per_fit(np.ones_like(sizes), 3 * n_features)
@@ -116,12 +92,27 @@ class PooledClassifier(SIL):
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return super().bytes_per_fit(np.ones_like(sizes), 3 * n_features) + 8 * 3 * len(sizes) * n_features
 
-    def _plain(self) -> SIL:
-        return SIL(**{name: getattr(self, name) for name in SIL._get_param_names()})
+    def _default_bandwidths(self, context: Context) -> Candidate:
+        return super()._default_bandwidths(self._of_vectors(context))
 
-    def _by_statistics(self, context: Context, candidates: list[Candidate]) -> Iterator[tuple[list[int], Context]]:
-        """The positions of the candidates that share their statistics, and a context of those vectors."""
-        wanted = [tuple(statistic_names(candidate.get("statistics", self.statistics))) for candidate in candidates]
-        for statistics in dict.fromkeys(wanted):
-            vectors = _pooled_geometry(context.geometry, statistics)
-            yield [at for at, own in enumerate(wanted) if own == statistics], replace(context, geometry=vectors)
+    def _default_costs(self, context: Context) -> dict[str, float]:
+        return super()._default_costs(self._of_vectors(context))
+
+    def _prepare(self, search: Search) -> Iterable[Any]:
+        return super()._prepare(replace(search, context=self._of_vectors(search.context)))
+
+    def _fit_path(self, job: Job) -> Fits:
+        return super()._fit_path(job._replace(context=self._of_vectors(job.context)))
+
+    def _model_of(self, learnt: Any, job: Job) -> PooledModel:
+        inner = super()._model_of(learnt, job)
+        return PooledModel(tuple(statistic_names(self.statistics)), inner, inner.converged)
+
+    def _pool_kind(self) -> tuple:
+        return *super()._pool_kind(), *statistic_names(self.statistics)
+
+    def _of_vectors(self, context: Context) -> Context:
+        """Return the context in which each bag is replaced by its pooled vector."""
+        geometry, names = context.geometry, statistic_names(self.statistics)
+        vectors = geometry.shared.get(("pooled bags", *names), lambda: _pooled_bags(geometry.bags, names))
+        return replace(context, geometry=Geometry(vectors, geometry.train))

@@ -1,6 +1,6 @@
 """MILES and YARDS: every training instance is a prototype, and a bag's vector is its similarity to each."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +9,14 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.gaussian import NEGLIGIBLE, exponentials, gaussian
-from milpipe.kernels.cuda.device import check_device
 from milpipe.kernels.tables.base import Layer, gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
+from milpipe.learners.base import Search, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import EmbeddingLearner, EmbeddingSVC, Rows
-from milpipe.parameters import auto_multiple, auto_window, bandwidth_for
+from milpipe.parameters import Device, PositiveOrAuto, auto_multiple, auto_window, bandwidth_for
 from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Decisions, Split
 
 
 @compiled
@@ -55,44 +54,33 @@ class PrototypeLearner(EmbeddingLearner):
     gamma: float | str
     device: str
 
-    def layer(self, gamma: float) -> Layer:
+    _bandwidth_parameters = ("gamma",)
+
+    def _layer(self, gamma: float) -> Layer:
         return Layer(NearestTable(device=self.device))
 
-    def gamma_for(self, geometry: HasSpread, candidate: Candidate) -> float:
+    def _gamma_for(self, geometry: HasSpread, candidate: Candidate) -> float:
         gamma = candidate.get("gamma", self.gamma)
         multiple = auto_multiple("gamma", gamma)
         return multiple * bandwidth_for(geometry.spread) if multiple else float(gamma)
 
-    def embedding_key(self) -> Hashable:
+    def _embedding_key(self) -> Hashable:
         return float(self.gamma)
 
-    def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
-        layer = self.layer(float(self.gamma))
+    def _vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
+        layer = self._layer(float(self.gamma))
         values, chosen = geometry.values(layer), np.arange(len(geometry.bags))[rows]
         columns = geometry.bags.rows_of(train)
         vectors = np.empty((len(chosen), len(columns)))
         _gather(values, chosen, columns, 0.0 if layer.gamma else float(self.gamma), vectors)
         return vectors
 
-    def embedding(self, geometry: Geometry, train: np.ndarray) -> Similarities:
+    def _embedding(self, geometry: Geometry, train: np.ndarray) -> Similarities:
         gamma = float(self.gamma)
-        return Similarities(geometry.bags[train].copy(), geometry.origin, self.layer(gamma), gamma)
-
-    def check_params(self) -> None:
-        super().check_params()
-        auto_multiple("gamma", self.gamma)
-        check_device(self.device)
-
-    def rung_parameters(self) -> set[str]:
-        return {"gamma"}
+        return Similarities(geometry.bags[train].copy(), geometry.origin, self._layer(gamma), gamma)
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
-        return [self.layer(self.gamma_for(geometry, candidate)) for candidate in candidates]
-
-    def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        # γ first, since the other defaults are read off the vectors.
-        with_gamma = [candidate | {"gamma": self.gamma_for(context.geometry, candidate)} for candidate in candidates]
-        return super().resolve(context, with_gamma)
+        return [self._layer(self._gamma_for(geometry, candidate)) for candidate in candidates]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -108,10 +96,10 @@ class MILES(PrototypeLearner, EmbeddingSVC):
     The other parameters are those of `EmbeddingSVC`.
     """
 
-    gamma: float | str = "auto"
-    device: str = "cpu"
+    gamma: PositiveOrAuto = "auto"
+    device: Device = "cpu"
 
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | {"gamma": auto_window(range(-4, 5, 2))}
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
@@ -121,16 +109,17 @@ class MILES(PrototypeLearner, EmbeddingSVC):
 class YARDS(MILES):
     """YARDS (Foulds 2008): `MILES` with the mean similarity over a bag in place of the largest."""
 
-    def layer(self, gamma: float) -> Layer:
+    def _layer(self, gamma: float) -> Layer:
         return Layer(MeanSimilarityTable(device=self.device), gamma)
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         self._prefetch(context.geometry, candidates)
         return super().resolve(context, candidates)
 
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        self._prefetch(context.geometry, candidates)
-        return super().cross_validate(context, candidates, splits)
+    def _prepare(self, search: Search) -> Iterable[Any]:
+        if self is search.learners[0]:
+            self._prefetch(search.context.geometry, [{"gamma": learner.gamma} for learner in search.learners])
+        return super()._prepare(search)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         fits_per_layer = 120  # in the default search

@@ -1,19 +1,17 @@
 """MILES as first published: a 1-norm SVM that keeps a few prototypes."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import in_batches
 from milpipe.learners.embedding.prototypes import PrototypeLearner, Similarities
-from milpipe.parameters import auto_window
-from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Decisions, Split
+from milpipe.parameters import ClassWeight, Device, PositiveOrAuto, auto_window
 from milpipe.solvers.one_norm import SparseSolution, one_norm_path
 
 _TIE = 1e-9
@@ -60,50 +58,32 @@ class SparseMILES(PrototypeLearner):
     class_weight, pos_label : as for `KernelSVC`
     """
 
-    C: float | str = "auto"
+    C: PositiveOrAuto = "auto"
     _: KW_ONLY
-    gamma: float | str = "auto"
-    device: str = "cpu"
-    class_weight: Any = None
+    gamma: PositiveOrAuto = "auto"
+    device: Device = "cpu"
+    class_weight: ClassWeight = None
     pos_label: Any = None
 
-    tol, solver = 1e-3, "smo"  # not parameters: only the checks that all SVMs share read them
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"C": auto_window(range(-1, 2), base=4), "gamma": auto_window(range(-2, 5, 2))}
 
-    def resolved_bandwidths(self, context: Context) -> Candidate:
-        return {}
-
-    def default_cost(self, context: Context) -> float:
+    def _default_costs(self, context: Context) -> dict[str, float]:
         geometry = context.geometry
-        variance = self.spread(geometry) / geometry.bags.sizes[geometry.train].sum()
-        return 4 / math.sqrt(len(geometry.train) * variance) if variance > 1e-18 else 1.0
+        variance = self._vector_spread(geometry) / geometry.bags.sizes[geometry.train].sum()
+        return {"C": 4 / math.sqrt(len(geometry.train) * variance) if variance > 1e-18 else 1.0}
 
-    def train(self, context: Context, split: Split) -> tuple[PrototypeSum, Decisions]:
-        ((solution, scores),) = self._path(context, split, [float(self.C)])
-        everyone = self.embedding(context.geometry, split.train)
-        used = np.flatnonzero(solution.weights) if solution.weights.any() else np.arange(1)
+    def _fit_path(self, job: Job) -> Fits:
+        training, tested = (self._vectors(job.geometry, rows, job.train) for rows in (job.train, job.test))
+        for solution in one_norm_path(training, job.signs, job.weights, job.values("C")):
+            yield solution, tested @ solution.weights + solution.bias
+
+    def _model_of(self, learnt: SparseSolution, job: Job) -> PrototypeSum:
+        everyone = self._embedding(job.geometry, job.train)
+        used = np.flatnonzero(learnt.weights) if learnt.weights.any() else np.arange(1)
         bags = everyone.prototypes
         kept = Bags(bags.instances[used], np.arange(len(used) + 1), bags.ids[bags.owners[used]])
-        model = PrototypeSum(replace(everyone, prototypes=kept), solution.weights[used], solution.bias)
-        return model, Decisions.at_zero(scores)
-
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for learner, positions, costs in self.cost_paths(candidates):
-            for split in splits:
-                scores[np.ix_(np.array(positions), split.test)] = [
-                    found for _, found in learner._path(context, split, costs)
-                ]
-        return Decisions.at_zero(scores)
+        return PrototypeSum(replace(everyone, prototypes=kept), learnt.weights[used], learnt.bias)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 0.01 + 1e-7 * len(sizes) ** 2.7
-
-    def _path(self, context: Context, split: Split, costs: list[float]) -> Iterator[tuple[SparseSolution, np.ndarray]]:
-        """For each C, the solution and its scores on the test bags."""
-        training, tested = (self.vectors(context.geometry, rows, split.train) for rows in split)
-        weights = context.weights(split.train, self.class_weight)
-        for solution in one_norm_path(training, context.signs[split.train], weights, costs):
-            yield solution, tested @ solution.weights + solution.bias

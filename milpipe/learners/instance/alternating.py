@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated
 
 import numpy as np
 
 from milpipe.learners.instance.base import InstanceSVM, fit_of
 from milpipe.learners.instance.pool import Fit, Training
-from milpipe.parameters import check_whole_number
+from milpipe.parameters import Count, Seed, whole
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import Problem, Solution
 from milpipe.solvers.smo.solver import carried_over
@@ -31,50 +31,43 @@ class AlternatingSVM(InstanceSVM):
     The other parameters are those of `InstanceSVM`.
     """
 
-    max_rounds: int = 50
-    restarts: int = 0
-    random_state: int | None = 0
+    max_rounds: Count = 50
+    restarts: Annotated[int, whole(0)] = 0
+    random_state: Seed = 0
 
-    solves_per_fit: ClassVar[float] = 3.0
+    _solves_per_fit = 3.0
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         """The positive bags' examples that have the least loss under these scores of the pool's points.
 
         They are as many as `positive_examples`, and each takes over the coefficient of the one in its place.
         """
         raise NotImplementedError
 
-    def first_guess(self, training: Training) -> Problem:
-        return self.positive_examples(training)
+    def _first_guess(self, training: Training) -> Problem:
+        return self._positive_examples(training)
 
-    def improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
+    def _improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
         """A start for a round's `problem` that is no worse than the one carried over."""
         return start
 
-    def tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
+    def _tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
         """Several instances often sit on the positive margin. They tie, whatever the solver's last digits say."""
         return np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
 
-    def has_settled(self, objectives: list[float]) -> bool:
+    def _has_settled(self, objectives: list[float]) -> bool:
         """Whether to stop after rounds with these objectives, though no statement has come up again."""
         return False
-
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("max_rounds", self.max_rounds, least=1)
-        check_whole_number("restarts", self.restarts, least=0)
-        if self.random_state is not None:
-            check_whole_number("random_state", self.random_state, least=0)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return (1 + self.restarts) * super().seconds_per_fit(sizes, n_features)
 
-    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+    def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
         """Only the first solves are warm along C. Every C starts from the same guess, as it would alone."""
-        negatives = self.negative_examples(training)
+        negatives = self._negative_examples(training)
         best: dict[int, Fit] = {}
         for guess in self._first_guesses(training, len(rows.slot)):
-            firsts = self.solve(rows, negatives.followed_by(guess), costs)
+            firsts = self._solve(rows, negatives.followed_by(guess), costs)
             for place, (cost, first) in enumerate(zip(costs, firsts, strict=True)):
                 fit = self._alternate(training, rows, negatives, guess, cost, first)
                 if place not in best or fit.objectives[-1] < best[place].objectives[-1]:
@@ -82,12 +75,12 @@ class AlternatingSVM(InstanceSVM):
         return iter(best.values())
 
     def _first_guesses(self, training: Training, n_points: int) -> Iterator[Problem]:
-        yield self.first_guess(training)
+        yield self._first_guess(training)
         random = np.random.default_rng(self.random_state)
         for _ in range(self.restarts):
             scores, points = np.zeros(n_points), training.positive.instances
             scores[points] = random.uniform(-1, 1, len(points))
-            yield self.relabelled(training, scores)
+            yield self._relabelled(training, scores)
 
     def _alternate(
         self, training: Training, rows: KernelRows, negatives: Problem, guess: Problem, cost: float, solution: Solution
@@ -95,14 +88,14 @@ class AlternatingSVM(InstanceSVM):
         seen, objectives, problem = {_fingerprint(guess)}, [], negatives.followed_by(guess)
         while True:
             fit = fit_of(problem, solution)
-            guess = self.relabelled(training, fit.scores)
+            guess = self._relabelled(training, fit.scores)
             problem, state = negatives.followed_by(guess), _fingerprint(guess)
             objectives.append(float(fit.coef @ solution.fitted[fit.points] / 2 + cost * problem.loss(fit.scores)))
-            if state in seen or len(objectives) == self.max_rounds or self.has_settled(objectives):
+            if state in seen or len(objectives) == self.max_rounds or self._has_settled(objectives):
                 return fit._replace(objectives=tuple(objectives))
             seen.add(state)
             start = carried_over(rows, solution, fit.points, scaled := problem.scaled(cost))
-            (solution,) = self.solve(rows, problem, [cost], self.improved_start(training, scaled, start))
+            (solution,) = self._solve(rows, problem, [cost], self._improved_start(training, scaled, start))
 
 
 def _fingerprint(guess: Problem) -> int:

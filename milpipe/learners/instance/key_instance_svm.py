@@ -13,7 +13,7 @@ from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Fit, Side, Summary, Training
 from milpipe.learners.svm import SOLVERS
-from milpipe.parameters import auto_multiple, check_whole_number
+from milpipe.parameters import Count, PositiveOrAuto, auto_multiple
 from milpipe.solvers.kernel_rows import KernelRows, row_cache_bytes
 from milpipe.solvers.multiple_kernels import SelectionMixer
 
@@ -42,41 +42,36 @@ class KeyInstanceSVM(InstanceSVM):
     The other parameters are those of `InstanceSVM`.
     """
 
-    positive_cost: float | str = "auto"
-    max_rounds: int = 20
+    positive_cost: PositiveOrAuto = "auto"
+    max_rounds: Count = 20
 
-    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def _negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         """The negative examples' points and weights."""
         raise NotImplementedError
 
-    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+    def _examples_per_bag(self, negative_sizes: np.ndarray) -> float:
         raise NotImplementedError
 
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         return "mean"
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("max_rounds", self.max_rounds, least=1)
-        auto_multiple("positive_cost", self.positive_cost)
+    def _instance_kernel(self) -> InstanceKernel:
+        return InstanceKernel("poly", 1.0, 1, 1.0) if self.kernel == "linear" else super()._instance_kernel()
 
-    def instance_kernel(self) -> InstanceKernel:
-        return InstanceKernel("poly", 1.0, 1, 1.0) if self.kernel == "linear" else super().instance_kernel()
-
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
-        return 1 / self.examples_per_bag(negative_sizes)
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+        return 1 / self._examples_per_bag(negative_sizes)
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        n_examples = int(len(sizes) * (1 + self.examples_per_bag(sizes)) / 2)
+        n_examples = int(len(sizes) * (1 + self._examples_per_bag(sizes)) / 2)
         mixing = 1.5 * row_cache_bytes(n_examples, share=0.5)  # the mixture's rows, and those of single selections
         return super().bytes_per_fit(sizes, n_features) + mixing
 
-    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
-        side, (negatives, weights) = training.positive, self.negative_points(training.negative)
+    def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+        side, (negatives, weights) = training.positive, self._negative_points(training.negative)
         proposals = np.array([side.witnesses(line) for line in self._coordinates(side, rows)])
-        diagonal = self.instance_kernel().diagonal(side.pool.points)
+        diagonal = self._instance_kernel().diagonal(side.pool.points)
         multiple = auto_multiple("positive_cost", self.positive_cost)
-        ratio = multiple * self.examples_per_bag(training.negative.sizes) if multiple else float(self.positive_cost)
+        ratio = multiple * self._examples_per_bag(training.negative.sizes) if multiple else float(self.positive_cost)
         ridge = 1 / np.concatenate([ratio * side.weights, weights])
         for cost in costs:
             mixer = SelectionMixer(rows, negatives, ridge / cost, SOLVERS[self.solver], float(self.tol))
@@ -120,12 +115,12 @@ class InstanceKISVM(KeyInstanceSVM):
     Parameters are as for `KeyInstanceSVM`.
     """
 
-    solves_per_fit = 8.0
+    _solves_per_fit = 8.0
 
-    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def _negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         return side.points, side.mass
 
-    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+    def _examples_per_bag(self, negative_sizes: np.ndarray) -> float:
         return float(negative_sizes.mean())
 
 
@@ -135,12 +130,12 @@ class BagKISVM(KeyInstanceSVM):
     Parameters are as for `KeyInstanceSVM`.
     """
 
-    solves_per_fit = 3.5
+    _solves_per_fit = 3.5
 
-    def negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def _negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         return side.summaries, side.weights
 
-    def examples_per_bag(self, negative_sizes: np.ndarray) -> float:
+    def _examples_per_bag(self, negative_sizes: np.ndarray) -> float:
         return 1.0
 
 

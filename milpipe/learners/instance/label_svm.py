@@ -12,15 +12,15 @@ from milpipe.solvers.problem import Problem
 class BagLabelSVM(InstanceSVM):
     """Every instance takes its bag's label, and costs C / instances. "auto" makes that 1."""
 
-    solves_per_fit = 1.5  # most instances become support vectors
+    _solves_per_fit = 1.5  # most instances become support vectors
 
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return negative_sizes.sum() + positive_sizes.sum()
 
-    def negative_examples(self, training: Training) -> Problem:
+    def _negative_examples(self, training: Training) -> Problem:
         return examples.instances(training.negative, -1, 1 / training.n_instances)
 
-    def positive_examples(self, training: Training) -> Problem:
+    def _positive_examples(self, training: Training) -> Problem:
         return examples.instances(training.positive, 1, 1 / training.n_instances)
 
 
@@ -32,10 +32,10 @@ class MiSVM(AlternatingSVM, BagLabelSVM):
     `AlternatingSVM`.
     """
 
-    def positive_examples(self, training: Training) -> Problem:
-        return self.relabelled(training, np.ones(training.positive.pool.n_distinct))
+    def _positive_examples(self, training: Training) -> Problem:
+        return self._relabelled(training, np.ones(training.positive.pool.n_distinct))
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         side, cost = training.positive, 1 / training.n_instances
         # A witness that is forced to be positive is an example apart, since its duplicates are not forced.
         witnesses = side.witnesses(scores)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,10 +29,10 @@ class OneSidedSIL(SIL):
     `class_weight` changes the ranking but never that threshold, so it does not trade one class for the other.
     """
 
-    class_weight_moves_threshold: ClassVar[bool] = False
+    class_weight_moves_threshold = False
 
-    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
-        for fit in super().fits(training, rows, costs):
+    def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+        for fit in super()._fit_costs(training, rows, costs):
             # On a large problem the solver's scores are good only to its tolerance, so the highest are redone.
             scores, negatives, used = fit.scores.copy(), training.negative.points, np.flatnonzero(fit.coef)
             highest = negatives[scores[negatives] >= scores[negatives].max() - self.tol]
@@ -41,7 +41,7 @@ class OneSidedSIL(SIL):
             threshold = _threshold(scores[negatives])
             yield fit._replace(bias=fit.bias - threshold, scores=scores - threshold)
 
-    def wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
+    def _wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
         return InstanceClassifier(estimator, _threshold(InstanceClassifier(estimator).instance_scores(negatives)))
 
 
@@ -62,6 +62,7 @@ class Stump:
         return pooled(self.instance_scores(bags), bags.offsets)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OneSidedStump(Learner):
     """The exact best rule "one feature lies beyond every training negative". Ties go to the lowest feature, upwards.
 
@@ -71,10 +72,9 @@ class OneSidedStump(Learner):
         The positive class. Needed unless the labels make it obvious.
     """
 
-    needs_positive = True
+    pos_label: Any = None
 
-    def __init__(self, *, pos_label: Any = None) -> None:
-        self.pos_label = pos_label
+    needs_positive = True
 
     def train(self, context: Context, split: Split) -> tuple[Stump, Decisions]:
         bags, is_positive = context.geometry.bags, context.signs[split.train] > 0

@@ -13,7 +13,7 @@ from milpipe.compiled import compiled
 from milpipe.kernels.compute.instance_rows import InstanceRows
 from milpipe.kernels.compute.points import Points, evenly_spaced
 from milpipe.kernels.instance_kernel import InstanceKernel
-from milpipe.learners.shuffling.indexed_bags import IndexedBags
+from milpipe.learners.instance.indexed_bags import IndexedBags
 from milpipe.solvers.problem import support_of
 
 Summary = Literal["centroid", "mean"] | None

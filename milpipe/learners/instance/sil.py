@@ -1,7 +1,9 @@
 """Single-instance learning, around our SVM or any scikit-learn classifier."""
 
 import pkgutil
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +13,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from milpipe.bags import Bags, Matrix
 from milpipe.errors import InputError
-from milpipe.learners.base import Learner, Model
+from milpipe.learners.base import Fits, Job, Model, Search, SearchSpace
 from milpipe.learners.context import Context
+from milpipe.learners.external_scores import foreign_scores
 from milpipe.learners.instance.label_svm import BagLabelSVM
 from milpipe.learners.instance.pool import pooled
-from milpipe.learners.meta.external_scores import foreign_scores
+from milpipe.parameters import Seed
 from milpipe.selection.candidates import Candidate
-from milpipe.selection.split import Decisions, Split
 
 _NESTED = "estimator__"
 _SVM_ONLY = ("C", "gamma", "kernel", "degree", "coef0", "tol", "solver")
@@ -55,15 +57,15 @@ class SIL(BagLabelSVM):
     """
 
     estimator: Any = None
-    random_state: int | None = 0
+    random_state: Seed = 0
 
     def set_params(self, **params: Any) -> Self:
         if any(name.startswith(_NESTED) for name in params):
             params["estimator"] = _classifier(params.get("estimator", self.estimator))
         return super().set_params(**params)
 
-    def configured(self, params: Candidate) -> Self:
-        changed = super().configured({name: value for name, value in params.items() if not name.startswith(_NESTED)})
+    def _configured(self, params: Candidate) -> Self:
+        changed = super()._configured({name: value for name, value in params.items() if not name.startswith(_NESTED)})
         try:
             return changed.set_params(**{name: value for name, value in params.items() if name.startswith(_NESTED)})
         except ValueError as error:
@@ -77,40 +79,38 @@ class SIL(BagLabelSVM):
                 if getattr(self, name) != getattr(SIL, name):
                     raise InputError(f"{name} belongs to the built-in SVM. With an estimator, set {_NESTED}{name}.")
 
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() if self.estimator is None else {}
 
-    def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        if not self._wraps(candidates):
-            return super().resolve(context, candidates)
-        for candidate in candidates:
-            self.configured(candidate).check_params()
-        return [
-            candidate if self._wraps([candidate]) else BagLabelSVM.resolve(self, context, [candidate])[0]
-            for candidate in candidates
-        ]
+    @property
+    def _cost_parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("C",) if self.estimator is None else ()
 
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        search = Learner.cross_validate if self._wraps(candidates) else BagLabelSVM.cross_validate
-        return search(self, context, candidates, splits)
+    def _default_bandwidths(self, context: Context) -> Candidate:
+        return super()._default_bandwidths(context) if self.estimator is None else {}
 
-    def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
+    def _prepare(self, search: Search) -> Iterable[Any]:
+        return super()._prepare(search) if self.estimator is None else repeat(None)
+
+    def _fit_path(self, job: Job) -> Fits:
         if self.estimator is None:
-            return super().train(context, split)
-        estimator, bags = _classifier(self.estimator), context.geometry.bags[split.train]
-        unseeded = [
+            return super()._fit_path(job)
+        estimator, bags, weights = _classifier(self.estimator), job.geometry.bags[job.train], job.weights
+        seeds = [
             name for name, seed in estimator.get_params().items() if name.endswith("random_state") and seed is None
         ]
-        estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
-        weights = context.weights(split.train, self.class_weight)
+        estimator.set_params(**dict.fromkeys(seeds, self.random_state))
         extra = {"sample_weight": weights[bags.owners]} if (weights != 1).any() else {}
         if extra and not has_fit_parameter(estimator, "sample_weight"):
             raise InputError(f"{type(estimator).__name__} takes no weights, so a method around it cannot either.")
-        estimator.fit(_own_copy(bags), (context.signs[split.train] > 0).astype(np.int64)[bags.owners], **extra)
-        model = self.wrapped(estimator, bags[context.signs[split.train] < 0])
-        return model, Decisions.at_zero(model.bag_scores(context.geometry.bags[split.test]))
+        estimator.fit(_own_copy(bags), (job.signs > 0).astype(np.int64)[bags.owners], **extra)
+        model = self._wrapped(estimator, bags[job.signs < 0])
+        return [(model, model.bag_scores(job.test_bags()))] * len(job.path)
 
-    def wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
+    def _model_of(self, learnt: Any, job: Job) -> Model:
+        return super()._model_of(learnt, job) if self.estimator is None else learnt
+
+    def _wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
         """The model around a fitted `estimator`, given the negative training bags."""
         return InstanceClassifier(estimator)
 
@@ -123,9 +123,6 @@ class SIL(BagLabelSVM):
         if self.estimator is None:
             return super().bytes_per_fit(sizes, n_features)
         return 8 * 3 * float(sizes.sum()) * n_features  # the training instances, our copy and the estimator's
-
-    def _wraps(self, candidates: list[Candidate]) -> bool:
-        return any(candidate.get("estimator", self.estimator) is not None for candidate in candidates)
 
 
 def _classifier(estimator: Any) -> Any:

@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 
-from milpipe.errors import InputError, unknown_name
+from milpipe.learners.base import SearchSpace
 from milpipe.learners.instance import examples
 from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.base import InstanceSVM, fit_of
 from milpipe.learners.instance.label_svm import BagLabelSVM
 from milpipe.learners.instance.pool import Fit, Summary, Training
-from milpipe.parameters import auto_window
+from milpipe.parameters import PositiveOrAuto, auto_window, number, one_of
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import Problem, Solution
-
-POOLINGS = ("max", "mean")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -37,30 +34,25 @@ class SparseMIL(InstanceSVM):
     The other parameters are those of `InstanceSVM`.
     """
 
-    gamma: float | str = field(default="auto/8", kw_only=False)
-    pooling: str = "max"
+    gamma: PositiveOrAuto = field(default="auto/8", kw_only=False)
+    pooling: Annotated[str, one_of("max", "mean")] = "max"
 
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         return "mean"
 
-    def check_params(self) -> None:
-        super().check_params()
-        if self.pooling not in POOLINGS:
-            raise unknown_name("pooling", self.pooling, POOLINGS)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | ({} if self.kernel == "linear" else {"gamma": auto_window(range(-6, 1))})
 
-    def bag_pooling(self) -> str:
+    def _bag_pooling(self) -> str:
         return self.pooling
 
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return 100 * positive_sizes.sum()
 
-    def negative_examples(self, training: Training) -> Problem:
+    def _negative_examples(self, training: Training) -> Problem:
         return examples.instances(training.negative, -1, 1 / training.negative.n_instances)
 
-    def positive_examples(self, training: Training) -> Problem:
+    def _positive_examples(self, training: Training) -> Problem:
         side = training.positive
         return examples.one_per_bag(side, side.summaries, 1 / side.n_bags, margins=(2 - side.sizes) / side.sizes)
 
@@ -72,17 +64,17 @@ class SparseTransductiveMIL(SparseMIL, AlternatingSVM):
     It starts from the sMIL model. Parameters are those of `SparseMIL` and `AlternatingSVM`.
     """
 
-    solves_per_fit = 5.0
+    _solves_per_fit = 5.0
 
-    def positive_examples(self, training: Training) -> Problem:
-        return super().positive_examples(training).followed_by(examples.instances(training.positive, 1, 0.0))
+    def _positive_examples(self, training: Training) -> Problem:
+        return super()._positive_examples(training).followed_by(examples.instances(training.positive, 1, 0.0))
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         side = training.positive
         unlabelled = examples.instances(side, examples.own_signs(side, scores), 1 / side.n_instances)
-        return super().positive_examples(training).followed_by(unlabelled)
+        return super()._positive_examples(training).followed_by(unlabelled)
 
-    def improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
+    def _improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
         """Raise each bag's mean and lower its instances by as much, if all of them are labelled negative.
 
         That leaves the scores as they are and lowers the objective. Pair steps would creep along such a flat valley.
@@ -111,28 +103,23 @@ class SparseBalancedMIL(BagLabelSVM):
     The other parameters are those of `InstanceSVM`.
     """
 
-    eta: float = 0.5
+    eta: Annotated[float, number(least=0, most=1)] = 0.5
 
-    solves_per_fit: ClassVar[float] = 2.0
+    _solves_per_fit = 2.0
 
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         return "mean"
 
-    def check_params(self) -> None:
-        super().check_params()
-        if isinstance(self.eta, bool) or not (isinstance(self.eta, Real) and 0 <= self.eta <= 1):
-            raise InputError(f"eta must be a number from 0 to 1; got {self.eta!r}.")
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | {"eta": [0.0, 0.25, 0.5, 0.75]}
 
-    def fits(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
-        side, negatives = training.positive, self.negative_examples(training)
+    def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
+        side, negatives = training.positive, self._negative_examples(training)
         n_top = max(side.n_bags, round(self.eta * side.n_instances))
         for cost, ranking in zip(
-            costs, SparseMIL(tol=self.tol, solver=self.solver).fits(training, rows, costs), strict=True
+            costs, SparseMIL(tol=self.tol, solver=self.solver)._fit_costs(training, rows, costs), strict=True
         ):
             threshold = np.partition(ranking.scores[side.instances], -n_top)[-n_top]
             signs = examples.own_signs(side, ranking.scores - threshold)
             problem = negatives.followed_by(examples.instances(side, signs, 1 / training.n_instances))
-            yield fit_of(problem, *self.solve(rows, problem, [cost]))
+            yield fit_of(problem, *self._solve(rows, problem, [cost]))

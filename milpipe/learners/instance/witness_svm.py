@@ -1,19 +1,18 @@
 """Instance SVMs that let one witness stand for each positive bag."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated
 
 import numpy as np
 
-from milpipe.errors import unknown_name
 from milpipe.kernels.compute.points import Points
 from milpipe.learners.instance import examples
 from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Summary, Training
+from milpipe.parameters import one_of
 from milpipe.solvers.problem import Problem
 
-STARTS = ("mean", "centroid")
 _MOST_FOR_MEANS = 8000  # distinct instances; about as many as the row cache holds whole
 
 
@@ -32,42 +31,37 @@ class WitnessSVM(AlternatingSVM):
     The other parameters are those of `AlternatingSVM`.
     """
 
-    start: str = "mean"
+    start: Annotated[str, one_of("mean", "centroid")] = "mean"
 
-    solves_per_fit: ClassVar[float] = 1.0  # few examples ever become support vectors
-    starts_from_summaries: ClassVar[bool] = True
+    _solves_per_fit = 1.0  # few examples ever become support vectors
+    _starts_from_summaries = True
 
-    def check_params(self) -> None:
-        super().check_params()
-        if self.start not in STARTS:
-            raise unknown_name("start", self.start, STARTS)
-
-    def summary(self) -> Summary:
+    def _summary(self) -> Summary:
         return "centroid" if self.start == "centroid" or self.kernel == "linear" else "mean"
 
-    def witness_cost(self, training: Training) -> float:
+    def _witness_cost(self, training: Training) -> float:
         return 1 / training.n_bags
 
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return len(negative_sizes) + len(positive_sizes)
 
-    def positive_examples(self, training: Training) -> Problem:
-        return examples.one_per_bag(training.positive, training.positive.summaries, self.witness_cost(training))
+    def _positive_examples(self, training: Training) -> Problem:
+        return examples.one_per_bag(training.positive, training.positive.summaries, self._witness_cost(training))
 
-    def first_guess(self, training: Training) -> Problem:
+    def _first_guess(self, training: Training) -> Problem:
         """A mean's kernel row costs a row for each of its instances, which is too dear to compute again and again."""
-        if self.summary() == "centroid" or sum(len(side.points) for side in training) <= _MOST_FOR_MEANS:
-            return self.positive_examples(training)
-        kernel, sample = self.instance_kernel(), training.sampled(_MOST_FOR_MEANS / 2 / training.n_instances)
-        pool, cost = sample.positive.pool, self.suitable_cost(sample.negative.sizes, sample.positive.sizes)
-        (fit,) = InstanceSVM.fits(self, sample, pool.rows.of(kernel), [cost])
+        if self._summary() == "centroid" or sum(len(side.points) for side in training) <= _MOST_FOR_MEANS:
+            return self._positive_examples(training)
+        kernel, sample = self._instance_kernel(), training.sampled(_MOST_FOR_MEANS / 2 / training.n_instances)
+        pool, cost = sample.positive.pool, self._suitable_cost(sample.negative.sizes, sample.positive.sizes)
+        (fit,) = InstanceSVM._fit_costs(self, sample, pool.rows.of(kernel), [cost])
         model = pool.model(kernel, fit, "max")
         scores = kernel.expansion(training.positive.pool.points, Points(model.support), model.coef)
-        return self.relabelled(training, scores + model.bias)
+        return self._relabelled(training, scores + model.bias)
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
-        witnesses = training.positive.witnesses(self.tied_on_margin(scores))
-        return examples.one_per_bag(training.positive, witnesses, self.witness_cost(training))
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+        witnesses = training.positive.witnesses(self._tied_on_margin(scores))
+        return examples.one_per_bag(training.positive, witnesses, self._witness_cost(training))
 
 
 class MISVM(WitnessSVM):
@@ -77,14 +71,14 @@ class MISVM(WitnessSVM):
     c = 1. Parameters are as for `WitnessSVM`.
     """
 
-    def witness_cost(self, training: Training) -> float:
+    def _witness_cost(self, training: Training) -> float:
         return 1 / (training.negative.n_instances + training.positive.n_bags)
 
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return negative_sizes.sum() + len(positive_sizes)
 
-    def negative_examples(self, training: Training) -> Problem:
-        return examples.negatives_sharing_slack(training.negative, self.witness_cost(training))
+    def _negative_examples(self, training: Training) -> Problem:
+        return examples.negatives_sharing_slack(training.negative, self._witness_cost(training))
 
 
 class MISVMI(WitnessSVM):
@@ -94,7 +88,7 @@ class MISVMI(WitnessSVM):
     `WitnessSVM`.
     """
 
-    def negative_examples(self, training: Training) -> Problem:
+    def _negative_examples(self, training: Training) -> Problem:
         return examples.instances_at_bag_cost(training, training.negative, -1)
 
 
@@ -106,11 +100,11 @@ class MICA(WitnessSVM):
     for `WitnessSVM`.
     """
 
-    def negative_examples(self, training: Training) -> Problem:
+    def _negative_examples(self, training: Training) -> Problem:
         return examples.instances(training.negative, -1, 1 / training.n_bags)
 
 
-class MissSVM(MICA):
+class MissSVM(WitnessSVM):
     """MissSVM (Zhou and Xu 2007): witnesses, with the instances of positive bags as unlabelled data.
 
     It minimises ½‖w‖² + λ Σ h(−f) over negative instances + γ Σ h(max f) over positive bags + δ Σ h(|f|) over their
@@ -118,17 +112,20 @@ class MissSVM(MICA):
     `WitnessSVM`.
     """
 
-    solves_per_fit = 3.0
+    _solves_per_fit = 3.0
 
-    def witness_cost(self, training: Training) -> float:
+    def _negative_examples(self, training: Training) -> Problem:
+        return examples.instances(training.negative, -1, 1 / training.n_bags)
+
+    def _witness_cost(self, training: Training) -> float:
         return training.negative.n_instances / (training.n_bags * training.positive.n_bags)
 
-    def positive_examples(self, training: Training) -> Problem:
-        return super().positive_examples(training).followed_by(self._unlabelled(training, np.zeros(1)))
+    def _positive_examples(self, training: Training) -> Problem:
+        return super()._positive_examples(training).followed_by(self._unlabelled(training, np.zeros(1)))
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         signs = np.sign(scores[training.positive.points])
-        return super().relabelled(training, scores).followed_by(self._unlabelled(training, signs))
+        return super()._relabelled(training, scores).followed_by(self._unlabelled(training, signs))
 
     def _unlabelled(self, training: Training, signs: np.ndarray) -> Problem:
         """Each instance once per label. Its cost goes to the label `signs`, or half to each where that is zero."""

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from milpipe.bags import BagsLike, as_bags
 from milpipe.errors import InputError, unknown_name
 from milpipe.learners.base import Learner
-from milpipe.learners.meta.external_scores import foreign_scores
+from milpipe.learners.external_scores import foreign_scores
 from milpipe.learners.meta.wrapper import as_estimator
 from milpipe.parameters import check_whole_number
 

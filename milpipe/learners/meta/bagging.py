@@ -2,25 +2,26 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.errors import InputError
 from milpipe.kernels.tables.base import Layer
-from milpipe.learners.bag.kernel_svc import BagExpansion, KernelSVC, solve_for_bags
-from milpipe.learners.base import Model
+from milpipe.learners.bag.base import BagExpansion
+from milpipe.learners.bag.kernel_svc import KernelSVC
+from milpipe.learners.base import Job, Model
 from milpipe.learners.context import Context
 from milpipe.learners.meta.wrapper import MOST_ADDED, Wrapper
 from milpipe.learners.shuffling.draws import AddedBags
 from milpipe.learners.shuffling.extended import cross_validate_with, extended, with_added
-from milpipe.parameters import check_whole_number
+from milpipe.learners.svm import fit_bag_svms
+from milpipe.parameters import whole
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
 
-def _say(scores: np.ndarray, votes: bool) -> np.ndarray:
+def _member_contribution(scores: np.ndarray, votes: bool) -> np.ndarray:
     """What a member adds to the mean."""
     return (scores > 0) - 0.5 if votes else scores
 
@@ -44,7 +45,7 @@ class Committee:
         return None if scores[0] is None else self.combined(scores)
 
     def combined(self, scores: list[Any]) -> np.ndarray:
-        return _say(np.vstack(scores), self.votes).mean(axis=0)
+        return _member_contribution(np.vstack(scores), self.votes).mean(axis=0)
 
 
 @dataclass(eq=False, repr=False)
@@ -63,7 +64,7 @@ class Bagging(Wrapper):
     random_state : int or None, default 0
     """
 
-    n_members: int = 25
+    n_members: Annotated[int, whole(1, MOST_ADDED)] = 25
 
     _votes = False
 
@@ -77,14 +78,8 @@ class Bagging(Wrapper):
                 samples.append(sample)
         return samples
 
-    def check_own_params(self) -> None:
-        super().check_own_params()
-        check_whole_number("n_members", self.n_members, least=1)
-        if self.n_members > MOST_ADDED:
-            raise InputError(f"n_members is {self.n_members:,}; the limit is {MOST_ADDED:,}.")
-
     def train(self, context: Context, split: Split) -> tuple[Committee, Decisions]:
-        base, samples = self.learner, self.samples(context, split.train)
+        base, samples = self._learner, self.samples(context, split.train)
         if type(base) is KernelSVC:
             members, scores = _kernel_members(base, context, samples, split.test)
         else:
@@ -101,8 +96,8 @@ class Bagging(Wrapper):
         model = Committee(tuple(members), self._votes, all(member.converged for member in members))
         return model, Decisions.at_zero(model.combined(scores))
 
-    def search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        base, total = self.learner, np.zeros((len(candidates), len(context.signs)))
+    def _search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        base, total = self._learner, np.zeros((len(candidates), len(context.signs)))
         tests = [split.test for split in splits]
         for samples in zip(*(self.samples(context, split.train) for split in splits), strict=True):
             if type(base) is KernelSVC:  # which takes a bag any number of times
@@ -111,11 +106,11 @@ class Bagging(Wrapper):
                 distinct, repeats = zip(*map(_distinct_and_repeats, samples), strict=True)
                 copies, rows = [_copies(context, some) for some in repeats], partial(_copied_rows, context, repeats)
                 found = cross_validate_with(base, context, candidates, list(map(Split, distinct, tests)), copies, rows)
-            total += _say(found.scores, self._votes)
+            total += _member_contribution(found.scores, self._votes)
         return Decisions.at_zero(total / self.n_members)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        return self.n_members * self.learner.seconds_per_fit(sizes, n_features)
+        return self.n_members * self._learner.seconds_per_fit(sizes, n_features)
 
 
 class MIEnsemble(Bagging):
@@ -133,7 +128,7 @@ def _kernel_members(
     """All members as one expansion with a row for each, so that a new bag meets each support bag once."""
     geometry, kernel = context.geometry, base._kernel
     gram = kernel.gram(geometry)
-    solutions = [solve_for_bags(base, context, gram, sample, [float(base.C)])[0] for sample in samples]
+    solutions = [fit_bag_svms(Job(context, sample, test, [base], None), gram)[0][0] for sample in samples]
     coef, bias, fitted, *_, converged = map(np.array, zip(*solutions, strict=True))
     coef = np.array([np.bincount(sample, own, len(gram)) for sample, own in zip(samples, coef, strict=True)])
     train = np.unique(samples)

@@ -146,10 +146,10 @@ class CalibratedClassifier(Learner):
         assert isinstance(self.model_, CalibratedModel)
         return probability_columns(self.model_.probabilities(bags), self.target_.classes)
 
-    def positive_class(self) -> tuple[Any, bool]:
+    def _positive_class(self) -> tuple[Any, bool]:
         parts = [self._inner] if isinstance(self.estimator, str) else [self.estimator]
         parts += parts[0].get_params().values() if hasattr(parts[0], "get_params") else ()
-        theirs, matters = next((part.positive_class() for part in parts if isinstance(part, Learner)), (None, False))
+        theirs, matters = next((part._positive_class() for part in parts if isinstance(part, Learner)), (None, False))
         return theirs if self.pos_label is None else self.pos_label, matters
 
     def for_target(self, target: str) -> BaseLearner:
@@ -172,7 +172,7 @@ class CalibratedClassifier(Learner):
         cut = np.array(0.0)
         if self.metric is not None and target != "multiclass":
             cut = best_thresholds(self.metric, truth, calibration.log_odds(scores))[..., None]
-        inner, decisions = learner.configured(candidates[0]).train(context, split)
+        inner, decisions = learner._configured(candidates[0]).train(context, split)
         model = CalibratedModel(inner, calibration, cut, inner.converged)
         return model, Decisions.of(target, model.rescaled(decisions.scores))
 

@@ -13,7 +13,7 @@ from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.learners.base import BaseLearner, Learner
 from milpipe.learners.context import Context
-from milpipe.learners.meta.external_scores import foreign_scores
+from milpipe.learners.external_scores import foreign_scores
 from milpipe.learners.registry import make_method
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
@@ -57,7 +57,7 @@ class ExternalLearner(Learner):
         self.path = path
         self.params = params
 
-    def configured(self, params: Candidate) -> Self:
+    def _configured(self, params: Candidate) -> Self:
         return type(self)(self.path, self.params | params)
 
     def check_params(self) -> None:

@@ -1,7 +1,7 @@
 """What SMILe and bagging share: a base method of any kind, which flat parameters and searches reach."""
 
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +12,11 @@ from milpipe.kernels import BagKernel
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import HasSpread
 from milpipe.learners.bag.kernel_svc import KernelSVC
-from milpipe.learners.base import Learner, Regressor
+from milpipe.learners.base import Learner, Regressor, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.meta.external import ExternalLearner
-from milpipe.learners.registry import BASE_PREFIX, DEFAULT_BASE, make_method
-from milpipe.parameters import check_whole_number
+from milpipe.learners.registry import BASE_PREFIX, DEFAULT_BASE, WRAPPERS, Wrapped, construct, make_method
+from milpipe.parameters import Seed, check_constraints
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
@@ -26,101 +26,112 @@ MOST_ADDED = 10_000
 
 @dataclass(eq=False, repr=False)
 class Wrapper(Learner):
-    """A subclass defines `train` and `search`."""
+    """A subclass defines `train` and `_search`."""
 
     base: Any = DEFAULT_BASE
     _: KW_ONLY
     pos_label: Any = None
-    random_state: int | None = 0
+    random_state: Seed = 0
 
-    def search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+    def _search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         """`cross_validate` for candidates that hold the base's parameters alone."""
         raise NotImplementedError
 
     @property
-    def learner(self) -> Learner:
+    def _learner(self) -> Learner:
         """The base, behind the method interface."""
         base = as_estimator(self.base)
         return base if isinstance(base, Learner) else ExternalLearner(base, {})
 
     @property
-    def wants_raw_features(self) -> bool:  # type: ignore[override]
-        return self.learner.wants_raw_features
+    def _wants_raw_features(self) -> bool:  # type: ignore[override]
+        return self._learner._wants_raw_features
 
     @classmethod
-    @cache
-    def own_parameters(cls) -> tuple[str, ...]:
-        return tuple(cls._get_param_names())
-
-    @classmethod
-    def route(cls, params: Candidate) -> tuple[Candidate, Candidate]:
+    def _route(cls, params: Candidate) -> tuple[Candidate, Candidate]:
         """Split flat parameters into the wrapper's and the base's. A `base__` prefix settles a clash of names."""
-        own = cls.own_parameters()
+        own = cls._get_param_names()
         of_base = {name.removeprefix(BASE_PREFIX): value for name, value in params.items() if name not in own}
         return {name: value for name, value in params.items() if name in own}, of_base
 
     def set_params(self, **params: Any) -> Self:
-        own, of_base = self.route(params)
+        own, of_base = self._route(params)
         super().set_params(**own)
         if of_base:
             self.base = _changed(as_estimator(self.base), of_base)
         return self
 
-    def positive_class(self) -> tuple[Any, bool]:
+    def _positive_class(self) -> tuple[Any, bool]:
         """The base's, unless it is named here."""
-        named, matters = self.learner.positive_class()
+        named, matters = self._learner._positive_class()
         named = getattr(self.base, "pos_label", named) if self.pos_label is None else self.pos_label
         return named, matters or self.needs_positive
 
-    def configured(self, params: Candidate) -> Self:
-        own, of_base = self.route(params)
-        changed = super().configured(own)
-        changed.base = changed.learner.configured(of_base) if of_base else changed.learner
+    def _configured(self, params: Candidate) -> Self:
+        own, of_base = self._route(params)
+        changed = self._copy(own)
+        changed.base = changed._learner._configured(of_base) if of_base else changed._learner
         return changed
 
     def check_params(self) -> None:
-        self.learner.check_params()
-        self.check_own_params()
+        self._learner.check_params()
+        self._check_own_params()
 
-    def check_own_params(self) -> None:
-        if self.random_state is not None:
-            check_whole_number("random_state", self.random_state, least=0)
+    def _check_own_params(self) -> None:
+        check_constraints(self)
 
-    def search_space(self) -> dict[str, list[Any]]:
-        return self._flat(self.learner.search_space())
+    def search_space(self) -> SearchSpace:
+        return self._flat(self._learner.search_space())
 
-    def rung_parameters(self) -> set[str]:
-        names = self.learner.rung_parameters()
-        return names | {BASE_PREFIX + name for name in names}
+    @property
+    def _bandwidth_parameters(self) -> Collection[str]:  # type: ignore[override]
+        return {prefix + name for name in self._learner._bandwidth_parameters for prefix in ("", BASE_PREFIX)}
+
+    @property
+    def _tunes_threshold(self) -> bool:  # type: ignore[override]
+        return self._learner._tunes_threshold
+
+    @classmethod
+    def _from_flat_params(cls, name: str, params: Candidate) -> Self:
+        """Return an estimator for `make_method`, whose `params` may also name those of the base."""
+        own, of_base = cls._route(params)
+        if wrapped := Wrapped.parse(name):
+            if "base" in own:
+                raise InputError(f"The name {name} gives the base. Leave out the parameter `base`.")
+            own = {"base": wrapped.base, WRAPPERS[wrapped.wrapper].parameter: wrapped.number} | own
+        base = own.get("base", DEFAULT_BASE)
+        if isinstance(base, str):
+            return construct(cls, own | {"base": make_method(base, **of_base)}, name)
+        return construct(cls, own, name).set_params(**{BASE_PREFIX + key: value for key, value in of_base.items()})
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
-        return self.learner.layers(geometry, [self.route(candidate)[1] for candidate in candidates])
+        return self._learner.layers(geometry, [self._route(candidate)[1] for candidate in candidates])
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         """Defaults come from the real training bags, and so are those of the base alone."""
-        routed = [self.route(candidate) for candidate in candidates]
+        routed = [self._route(candidate) for candidate in candidates]
         for own in {repr(own): own for own, _ in routed}.values():
-            Learner.configured(self, own).check_own_params()
-        resolved = self.learner.resolve(context, [of_base for _, of_base in routed])
+            self._copy(own)._check_own_params()
+        resolved = self._learner.resolve(context, [of_base for _, of_base in routed])
         return [own | self._flat(of_base) for (own, _), of_base in zip(routed, resolved, strict=True)]
 
     def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
         shape = (len(candidates), len(context.signs))
         found = Decisions(np.zeros(shape), np.zeros(shape, dtype=bool))
-        routed = [self.route(candidate) for candidate in candidates]
+        routed = [self._route(candidate) for candidate in candidates]
         for own in {repr(own): own for own, _ in routed}.values():
             sharing = [place for place, (other, _) in enumerate(routed) if repr(other) == repr(own)]
             of_base = [routed[place][1] for place in sharing]
-            found.scores[sharing], found.predicted[sharing] = self.configured(own).search(context, of_base, splits)
+            found.scores[sharing], found.predicted[sharing] = self._configured(own)._search(context, of_base, splits)
         return found
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
-        return self.learner.bytes_per_fit(sizes, n_features)
+        return self._learner.bytes_per_fit(sizes, n_features)
 
     def _flat(self, of_base: dict[str, Any]) -> dict[str, Any]:
         """The base's parameters under the names that reach it."""
-        own = self.own_parameters()
-        return {BASE_PREFIX * (name.split("__")[0] in own) + name: value for name, value in of_base.items()}
+        own = self._get_param_names()
+        return {BASE_PREFIX + name if name.split("__")[0] in own else name: value for name, value in of_base.items()}
 
 
 def as_estimator(base: Any) -> Any:
@@ -137,7 +148,7 @@ def as_estimator(base: Any) -> Any:
 def _changed(estimator: Any, params: Candidate) -> Any:
     """A copy with other parameters, which for a `KernelSVC` may be its kernel's."""
     if isinstance(estimator, KernelSVC) and "kernel" not in params:
-        own, of_kernel = estimator.route(params)
-        estimator = estimator.configured({})
+        own, of_kernel = estimator._route(params)
+        estimator = estimator._configured({})
         params = own | {f"kernel__{name}": value for name, value in of_kernel.items()}
     return clone(estimator).set_params(**params)

@@ -8,12 +8,12 @@ import numpy as np
 from milpipe.kernels import SetKernel
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import HasSpread
-from milpipe.learners.bag.kernel_svc import BagExpansion
+from milpipe.learners.bag.base import BagExpansion
+from milpipe.learners.base import Fits, Job, Learner, SearchSpace
 from milpipe.learners.context import Context
-from milpipe.learners.svm import SVMLearner
-from milpipe.parameters import auto_multiple
-from milpipe.selection.candidates import Candidate, chains
-from milpipe.selection.split import Decisions, Split
+from milpipe.learners.paths import group_candidates
+from milpipe.parameters import ClassWeight, Device, PositiveOrAuto
+from milpipe.selection.candidates import Candidate
 
 
 class _Means(NamedTuple):
@@ -51,7 +51,7 @@ class _Means(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class CCNSK(SVMLearner):
+class CCNSK(Learner):
     """The class-conditional NSK (Doran 2015, section 8.6.3): an SVM on two points, each class's mean instance.
 
     It has a closed form, and needs only the table of NSK. An instance is scored as a bag of one.
@@ -64,15 +64,18 @@ class CCNSK(SVMLearner):
     class_weight, pos_label : as for `KernelSVC`
     """
 
-    C: float | str = "auto"
-    gamma: float | str = "auto"
+    C: PositiveOrAuto = "auto"
+    gamma: PositiveOrAuto = "auto"
     _: KW_ONLY
     instance_kernel: str = "rbf"
     degree: int = 3
     coef0: float = 1.0
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     pos_label: Any = None
-    device: str = "cpu"
+    device: Device = "cpu"
+
+    _bandwidth_parameters = ("gamma",)
+    _cost_parameters = _path_parameters = ("C",)
 
     @property
     def _kernel(self) -> SetKernel:
@@ -81,40 +84,31 @@ class CCNSK(SVMLearner):
         )
 
     def check_params(self) -> None:
-        auto_multiple("C", self.C)
+        super().check_params()
         self._kernel.check_params()
 
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return self._kernel.search_space()  # a larger C changes nothing, and a smaller one only moves the threshold
 
-    def rung_parameters(self) -> set[str]:
-        return {"gamma"}
-
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
-        kernels = (self.configured(others)._kernel for others, _ in chains(candidates, along="C"))
+        kernels = (self._configured(others)._kernel for others, _ in group_candidates(candidates, along=["C"]))
         return [kernel.with_instance_bandwidth(geometry).layer() for kernel in kernels]
 
-    def resolved_bandwidths(self, context: Context) -> Candidate:
+    def _default_bandwidths(self, context: Context) -> Candidate:
         return {"gamma": self._kernel.resolved(context.geometry).gamma} if isinstance(self.gamma, str) else {}
 
-    def default_cost(self, context: Context) -> float:
-        means = self.configured({"class_weight": None})._means(context, context.geometry.train)
-        return 20 / (means.distance * means.costs.min()) if means.distance else 1.0
+    def _default_costs(self, context: Context) -> dict[str, float]:
+        means = self._configured({"class_weight": None})._means(context, context.geometry.train)
+        return {"C": 20 / (means.distance * means.costs.min()) if means.distance else 1.0}
 
-    def train(self, context: Context, split: Split) -> tuple[BagExpansion, Decisions]:
-        geometry, means = context.geometry, self._means(context, split.train)
-        alpha, bias = means.solved(float(self.C))
-        coef = alpha * (means.shares[0] - means.shares[1])[split.train]
-        model = BagExpansion.of(self._kernel, geometry, split.train, coef, bias, converged=True)
-        return model, Decisions.at_zero(means.scores(float(self.C), split.test))
+    def _fit_path(self, job: Job) -> Fits:
+        means = self._means(job.context, job.train)
+        return [(means, means.scores(cost, job.test)) for cost in job.values("C")]
 
-    def cross_validate(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        scores = np.zeros((len(candidates), len(context.signs)))
-        for learner, positions, costs in self.cost_paths(candidates):
-            for train, test in splits:
-                means = learner._means(context, train)
-                scores[np.ix_(np.array(positions), test)] = [means.scores(cost, test) for cost in costs]
-        return Decisions.at_zero(scores)
+    def _model_of(self, learnt: _Means, job: Job) -> BagExpansion:
+        alpha, bias = learnt.solved(float(self.C))
+        coef = alpha * (learnt.shares[0] - learnt.shares[1])[job.train]
+        return BagExpansion.of(self._kernel, job.geometry, job.train, coef, bias, converged=True)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 1e-4 + 1e-9 * len(sizes) ** 2

@@ -1,15 +1,15 @@
 """How large shuffled bags must be, and drawing them."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import offsets_from_sizes
 from milpipe.compiled import compiled
-from milpipe.errors import InputError
 from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
+from milpipe.parameters import Probability, check_constraints, number, whole
 
 
 class AddedBags(NamedTuple):
@@ -48,7 +48,7 @@ def shuffled_size(
         The share of the positive bags that are mislabelled. It lowers q, and also ε if that is larger, so that
         shuffled bags are never noisier than real ones.
     """
-    check_rates(noise, positive_share, label_noise)
+    check_constraints(ShuffledSize(noise=noise, positive_share=positive_share, label_noise=label_noise))
     share = (positive_share or n_bags / n_instances) * (1 - label_noise)
     if share >= 1:
         return 1
@@ -56,30 +56,16 @@ def shuffled_size(
     return max(1, math.ceil(min(size, n_instances) - 1e-9))
 
 
-def check_rates(noise: Any, positive_share: Any, label_noise: Any) -> None:
-    check_positive("noise", noise, below=1)
-    if positive_share is not None:
-        check_positive("positive_share", positive_share)
-        if positive_share > 1:
-            raise InputError(f"positive_share is a share of the instances, so at most 1; got {positive_share!r}.")
-    if label_noise != 0:
-        check_positive("label_noise, unless it is 0,", label_noise, below=1)
+@dataclass(eq=False, repr=False, kw_only=True)
+class ShuffledSize:
+    """The parameters that set the size of shuffled bags: those of `shuffled_size`, or `size` outright."""
 
+    noise: Probability = 0.1
+    positive_share: Annotated[float | None, number(above=0, most=1).or_value(None)] = None
+    label_noise: Annotated[float, number(least=0, below=1)] = 0.0
+    size: Annotated[int | None, whole(1).or_value(None)] = None
 
-class Sized:
-    """For learners whose parameters set the size of shuffled bags: as for `shuffled_size`, or `size` outright."""
-
-    noise: float
-    positive_share: float | None
-    label_noise: float
-    size: int | None
-
-    def check_size(self) -> None:
-        check_rates(self.noise, self.positive_share, self.label_noise)
-        if self.size is not None:
-            check_whole_number("size", self.size, least=1)
-
-    def size_for(self, positive_sizes: np.ndarray) -> int:
+    def _size_for(self, positive_sizes: np.ndarray) -> int:
         rates = self.noise, self.positive_share, self.label_noise
         return self.size or shuffled_size(int(positive_sizes.sum()), len(positive_sizes), *rates)
 

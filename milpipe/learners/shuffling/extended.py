@@ -11,8 +11,8 @@ from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
 from milpipe.learners.instance.base import InstanceSVM
+from milpipe.learners.instance.indexed_bags import IndexedBags
 from milpipe.learners.shuffling.draws import AddedBags
-from milpipe.learners.shuffling.indexed_bags import IndexedBags
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 

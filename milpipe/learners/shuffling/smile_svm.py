@@ -7,7 +7,7 @@ import numpy as np
 from milpipe.learners.instance import examples
 from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.pool import Training
-from milpipe.learners.shuffling.draws import Sized
+from milpipe.learners.shuffling.draws import ShuffledSize
 from milpipe.solvers.problem import Problem
 
 _NEGLIGIBLE = 1e-9  # of the largest weight. The solver skips examples that cost nothing
@@ -25,7 +25,7 @@ def rank_weights(masses: np.ndarray, size: int) -> np.ndarray:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SMILeSVM(Sized, AlternatingSVM):
+class SMILeSVM(ShuffledSize, AlternatingSVM):
     """SMILeSVM (Doran 2015, section 8.5.3): the expected loss of MI-SVM_I on shuffled bags, none of which is drawn.
 
     Every instance keeps its bag's label. Those of positive bags first share their class's cost evenly, and then by
@@ -41,32 +41,23 @@ class SMILeSVM(Sized, AlternatingSVM):
     The other parameters are those of `AlternatingSVM`.
     """
 
-    noise: float = 0.1
-    positive_share: float | None = None
-    label_noise: float = 0.0
-    size: int | None = None
-
-    def check_params(self) -> None:
-        super().check_params()
-        self.check_size()
-
-    def suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
+    def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
         return len(negative_sizes) + len(positive_sizes)
 
-    def negative_examples(self, training: Training) -> Problem:
+    def _negative_examples(self, training: Training) -> Problem:
         return examples.instances_at_bag_cost(training, training.negative, -1)
 
-    def positive_examples(self, training: Training) -> Problem:
+    def _positive_examples(self, training: Training) -> Problem:
         return examples.instances_at_bag_cost(training, training.positive, 1)
 
-    def relabelled(self, training: Training, scores: np.ndarray) -> Problem:
+    def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
         side = training.positive
-        order = np.argsort(self.tied_on_margin(scores)[side.instances], kind="stable")
-        weights = rank_weights(np.repeat(side.weights, side.sizes)[order], self.size_for(side.sizes))
+        order = np.argsort(self._tied_on_margin(scores)[side.instances], kind="stable")
+        weights = rank_weights(np.repeat(side.weights, side.sizes)[order], self._size_for(side.sizes))
         shares = np.bincount(side.instances[order], weights)[side.points]
-        even = self.positive_examples(training)
+        even = self._positive_examples(training)
         return even._replace(upper=shares * even.upper.sum())
 
-    def has_settled(self, objectives: list[float]) -> bool:
+    def _has_settled(self, objectives: list[float]) -> bool:
         """Instances of next to no weight keep changing places, so that an order seldom comes up again."""
         return len(objectives) > 1 and objectives[-2] - objectives[-1] <= self.tol / 10 * objectives[-1]

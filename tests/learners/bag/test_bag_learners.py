@@ -130,7 +130,7 @@ def test_held_out_bags_never_influence_the_model(random_bags, name):
     alone = learner.fit([bags[at] for at in train], y[train])
     for context in (context_of(bags, y, train), context_of(spoiled, y, train)):
         (params,) = learner.resolve(context, [{}])
-        model, _ = learner.configured(params).train(context, Split(train, np.flatnonzero(context.signs == 0)))
+        model, _ = learner._configured(params).train(context, Split(train, np.flatnonzero(context.signs == 0)))
         assert params == alone.params_
         assert_allclose(model.bag_scores(Bags.from_list(new)), alone.decision_function(new), atol=1e-6)
 
@@ -144,7 +144,7 @@ def test_each_inner_split_sees_its_own_training_bags_alone(random_bags, name):
     candidates = learner.resolve(context, candidates_from(space, (), None, 0))
     for params, scores in zip(candidates, learner.cross_validate(context, candidates, splits).scores, strict=True):
         for train, test in splits:
-            model, _ = learner.configured(params).train(*everything(context.geometry.bags[train], y[train]))
+            model, _ = learner._configured(params).train(*everything(context.geometry.bags[train], y[train]))
             assert_allclose(scores[test], model.bag_scores(context.geometry.bags[test]), atol=1e-5)
 
 
@@ -172,7 +172,7 @@ def test_defaults_clearly_beat_chance(name, dataset):
         ("Box", {}, [1] * 5002, "5,000 bags.*Level-2"),
         ("Box", {}, [3, 5001], "5,000 instances.*bag '1'.*Level-2"),
         ("Box", {"step": 1e-9}, [3, 3], "32,766 steps"),
-        ("Box", {"epsilon": 1e-9}, [3, 3], "epsilon must be at least"),
+        ("Box", {"epsilon": 1e-9}, [3, 3], "epsilon must be a number that is at least"),
         ("Box", {"delta": 1}, [3, 3], "delta must be"),
         ("NSK", {"p": 0.5}, [3, 3], "p must be a whole number"),
         ("MIGraph", {"edge_gamma": "auto"}, [3, 3], "edge_gamma must be"),

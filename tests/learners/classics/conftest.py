@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from milpipe import Bags
-from milpipe.learners.classics.staged import Labelled
+from milpipe.learners.classics.base import Labelled
 
 
 def _noise(seed=0, n_bags=20, width=3, zeros=0.0):

@@ -74,7 +74,7 @@ def test_a_shared_search_equals_separate_fits_and_never_sees_the_labels_that_it_
     split = splits[0]
     blind = Context(Geometry(bags), signs * np.isin(np.arange(30), split.train), context.classes, np.ones(30))
     for candidate, scores in zip(candidates, learner.cross_validate(context, candidates, splits).scores, strict=True):
-        model, decisions = learner.configured(candidate).train(blind, split)
+        model, decisions = learner._configured(candidate).train(blind, split)
         assert_allclose(scores[split.test], decisions.scores, atol=0.02 * np.ptp(decisions.scores) + 1e-9)
         assert_allclose(model.bag_scores(bags[split.test]), decisions.scores, atol=1e-6)
 

@@ -62,7 +62,7 @@ def test_held_out_bags_do_not_touch_the_model(task, name):
     scores = []
     for some in (bags, Bags.from_list([*bags[:20], *(100 + bag for bag in bags[20:])])):
         context, learner = context_of(some, y, train), make_method(name, n_components=32)
-        learner = learner.configured(learner.resolve(context, [{}])[0])
+        learner = learner._configured(learner.resolve(context, [{}])[0])
         scores.append(learner.train(context, Split(train, np.arange(20, 30)))[0].bag_scores(bags))
     assert_allclose(*scores, atol=1e-9)
 
@@ -73,7 +73,7 @@ def test_inner_splits_use_no_landmarks_of_their_validation_bags(task):
     learner, params = make_method("NSK-Nystroem", tol=1e-7), {"C": 10.0, "gamma": 0.5}
     found = learner.cross_validate(context_of(bags, y, np.arange(30)), [params], splits).scores[0]
     for train, test in splits:
-        alone = learner.configured(params).fit(bags[train], y[train])
+        alone = learner._configured(params).fit(bags[train], y[train])
         assert_allclose(found[test], alone.decision_function(bags[test]), atol=1e-4)
 
 
@@ -107,7 +107,7 @@ def test_very_many_bags_give_the_same_model_without_a_gram_matrix(task, monkeypa
     (bags, y), learner = task([3] * 300), make_method(name, n_components=40, tol=1e-5, class_weight={1: 2})
     expected = learner.fit(bags, y).decision_function(bags)
     monkeypatch.setattr(mean_embeddings, "_GRAM_BAGS", 10)
-    monkeypatch.delattr(mean_embeddings, "solve_for_bags")
+    monkeypatch.delattr(mean_embeddings, "fit_bag_svms")
     assert_allclose(learner.fit(bags, y).decision_function(bags), expected, atol=2e-3)
 
 

@@ -54,7 +54,7 @@ def test_held_out_bags_change_nothing(name, noisy_bags):
     for other in (bags, [bag if place % 5 else np.vstack([bags[-1], 9 * bag]) for place, bag in enumerate(bags)]):
         context, learner = context_of(other, y, train), make_method(name)
         (candidate,) = learner.resolve(context, [{"restarts": 2} if hasattr(learner, "restarts") else {}])
-        model, _ = learner.configured(candidate).train(context, Split(train, np.arange(0, 30, 5)))
+        model, _ = learner._configured(candidate).train(context, Split(train, np.arange(0, 30, 5)))
         searched = learner.cross_validate(context, [candidate], [Split(train[:16], train[16:])])
         results.append(np.concatenate([model.bag_scores(Bags.from_list(bags)), searched.scores[0]]))
     assert_array_equal(*results)
@@ -82,7 +82,7 @@ def test_sil_around_a_classifier_is_that_classifier_on_instances(noisy_bags):
     for model in (
         make_method("SIL", estimator=LOGISTIC, estimator__C=0.2),
         SIL(estimator=LogisticRegression(C=0.2)),
-        SIL().configured({"estimator": LOGISTIC, "estimator__C": 0.2}),
+        SIL()._configured({"estimator": LOGISTIC, "estimator__C": 0.2}),
         GridSearchCV(SIL(estimator=LOGISTIC), {"estimator__C": [0.2]}, cv=2).fit(bags, y).best_estimator_,
     ):
         assert_allclose(np.concatenate(model.fit(bags, y).instance_scores(bags)), expected)

@@ -93,9 +93,9 @@ def test_a_cycle_ends_the_rounds(noisy_bags):
     class Undecided(type(make_method("MICA"))):
         calls = 0
 
-        def relabelled(self, training, scores):
+        def _relabelled(self, training, scores):
             self.calls += 1
-            return super().relabelled(training, np.arange(len(scores)) * (-1.0) ** self.calls)
+            return super()._relabelled(training, np.arange(len(scores)) * (-1.0) ** self.calls)
 
     assert len(Undecided().fit(*noisy_bags(0)).model_.objectives) == 3
 

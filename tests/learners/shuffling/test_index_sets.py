@@ -15,7 +15,7 @@ from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import refit_fold, search_fold
 from milpipe.kernels.compute.points import Points
 from milpipe.learners import SMILe
-from milpipe.learners.shuffling.indexed_bags import _Lookup
+from milpipe.learners.instance.indexed_bags import _Lookup
 from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import HELD_OUT, Split, inner_splits, outer_split
@@ -64,9 +64,9 @@ def test_smile_equals_its_base_on_copied_bags(base, task, context_of):
     if name == "NSK":
         candidates += [{"C": 5.0, "gamma": 2.0}, {"C": 5.0, "n_positive": 2}]
     for candidate, found in zip(candidates, smile.cross_validate(context, candidates, splits).scores, strict=True):
-        own, of_base = smile.route(candidate)
+        own, of_base = smile._route(candidate)
         for train, test in splits:
-            explicit = on_copied_bags(smile.configured(own), name, params | of_base, context, train)
+            explicit = on_copied_bags(smile._configured(own), name, params | of_base, context, train)
             assert_allclose(found[test], explicit.decision_function(bags[test]), atol=1e-6)
 
 

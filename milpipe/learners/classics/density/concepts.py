@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags
 from milpipe.kernels.compute.points import as_dense
+from milpipe.learners.classics.base import Labelled
 from milpipe.learners.classics.density.loss import DensityLoss
 from milpipe.learners.classics.frame import Frame, columns_of
-from milpipe.learners.classics.staged import Labelled
 from milpipe.memory import BLOCK_VALUES
-from milpipe.parameters import check_positive, check_whole_number
+from milpipe.parameters import Count, number, whole
 from milpipe.solvers.quasi_newton import Minima, minimise
 
 TOL = 1e-4  # of the loss, per step: above the noise of single precision
@@ -93,20 +93,14 @@ class ConceptSearch:
         Of L-BFGS, from each start. A concept has two parameters per feature, so stopping early guards against overfit.
     """
 
-    n_starts: int | None = 32
-    scale: float = 1.0
-    max_steps: int = 30
+    n_starts: Annotated[int | None, whole(1).or_value(None)] = 32
+    scale: Annotated[float, number(above=0, below=1e6)] = 1.0
+    max_steps: Count = 30
 
-    def check_search(self) -> None:
-        if self.n_starts is not None:
-            check_whole_number("n_starts", self.n_starts, least=1)
-        check_positive("scale", self.scale, below=1e6)
-        check_whole_number("max_steps", self.max_steps, least=1)
-
-    def ascend(self, loss: DensityLoss, starts: np.ndarray) -> Minima:
+    def _ascend(self, loss: DensityLoss, starts: np.ndarray) -> Minima:
         return minimise(lambda concepts, _: loss.of_bags(concepts), starts, self.max_steps, TOL)
 
-    def concepts(self, training: Labelled, frame: Frame | None = None) -> Concepts:
+    def _concepts(self, training: Labelled, frame: Frame | None = None) -> Concepts:
         frame = frame or Frame.of(training.bags.instances)
         n_instances, width = frame.matrix.shape
         loss = DensityLoss(frame.matrix, training.bags.offsets, training.is_positive, training.weights)
@@ -115,7 +109,7 @@ class ConceptSearch:
         for first in range(0, len(rows), batch):
             targets = as_dense(frame.matrix[rows[first : first + batch]])
             scales = np.full_like(targets, self.scale / np.sqrt(width))
-            found.append(self.ascend(loss, np.hstack([targets, scales])))
+            found.append(self._ascend(loss, np.hstack([targets, scales])))
         points, losses, _ = map(np.concatenate, zip(*found, strict=True))
         order, unit = np.argsort(losses, kind="stable"), frame.unit
         targets, scales = np.hsplit(points[order], 2)

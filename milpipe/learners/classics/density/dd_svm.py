@@ -1,19 +1,19 @@
 """DD-SVM: a bag's vector is its distance to each of Diverse Density's optima."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.learners.base import Job
+from milpipe.learners.classics.base import Labelled
 from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch
 from milpipe.learners.classics.density.diverse_density import DensityModel
 from milpipe.learners.classics.frame import Frame
 from milpipe.learners.classics.learnt_vectors import LearntVectorSVC, embedded
-from milpipe.learners.classics.staged import Labelled
-from milpipe.learners.context import Context
 from milpipe.learners.embedding.base import VectorExpansion
-from milpipe.selection.split import Decisions, Split
+from milpipe.parameters import Count
 
 _SAME = 0.05  # optima whose scaled targets differ by less than this share of their size are one
 
@@ -64,22 +64,18 @@ class DDSVM(ConceptSearch, LearntVectorSVC):
     negative ones whatever its class. Parameters are those of `ConceptSearch` and `EmbeddingSVC`.
     """
 
-    max_steps: int = 10
+    max_steps: Count = 10
 
-    seconds_per_value: ClassVar[float] = 3e-8
+    _seconds_per_value = 3e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        self.check_search()
-
-    def train(self, context: Context, split: Split) -> tuple[Any, Decisions]:
-        svm, decisions = super().train(context, split)
+    def _model_of(self, learnt: Any, job: Job) -> PrototypeModel:
+        svm = super()._model_of(learnt, job)
         positive = DensityModel(svm.embedding.positive, noisy_or=True, threshold=np.log(0.5))
-        return PrototypeModel(svm, positive, svm.converged), decisions
+        return PrototypeModel(svm, positive, svm.converged)
 
-    def learn(self, context: Context, train: np.ndarray) -> tuple[PrototypeDistances, np.ndarray]:
-        training = Labelled.of(context, train, self.class_weight)
+    def _learn(self, job: Job) -> tuple[PrototypeDistances, np.ndarray]:
+        training = Labelled.of(job)
         frame = Frame.of(training.bags.instances)
         sides = (training, training._replace(is_positive=~training.is_positive))
-        embedding = PrototypeDistances(*(prototypes(self.concepts(side, frame), frame.centre) for side in sides))
-        return embedding, embedded(embedding, context.geometry.bags)
+        embedding = PrototypeDistances(*(prototypes(self._concepts(side, frame), frame.centre) for side in sides))
+        return embedding, embedded(embedding, job.geometry.bags)

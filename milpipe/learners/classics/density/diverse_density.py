@@ -1,18 +1,16 @@
 """Diverse Density and EM-DD."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import logsumexp
 
 from milpipe.bags import Bags
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import ClassicLearner, Labelled
 from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch, alternate
 from milpipe.learners.classics.density.loss import CEILING, FLOOR, DensityLoss
-from milpipe.learners.classics.staged import Fits, Labelled, StagedLearner
-from milpipe.learners.context import Context
-from milpipe.parameters import check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count
 from milpipe.solvers.quasi_newton import Minima
 
 
@@ -57,7 +55,7 @@ def best_threshold(logs: np.ndarray, is_positive: np.ndarray, weights: np.ndarra
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DiverseDensity(ConceptSearch, StagedLearner):
+class DiverseDensity(ConceptSearch, ClassicLearner):
     """Diverse Density (Maron and Lozano-Pérez 1998): a target point and feature scales, under the noisy-or model.
 
     An instance is positive with probability p = exp(−Σ s²(x − t)²), and a bag with 1 − Π(1 − p). L-BFGS maximises the
@@ -70,30 +68,25 @@ class DiverseDensity(ConceptSearch, StagedLearner):
     n_concepts : int, default 8
         Probabilities are averaged over this many of the best optima.
 
-    The other parameters are those of `ConceptSearch` and `StagedLearner`.
+    The other parameters are those of `ConceptSearch` and `ClassicLearner`.
     """
 
-    n_concepts: int = 8
+    n_concepts: Count = 8
 
-    noisy_or: ClassVar[bool] = True
-    staged: ClassVar[tuple[str, ...]] = ("n_concepts",)
-    seconds_per_value: ClassVar[float] = 1e-7
+    _noisy_or = True
+    _path_parameters = ("n_concepts",)
+    _seconds_per_value = 1e-7
 
-    def check_params(self) -> None:
-        super().check_params()
-        self.check_search()
-        check_whole_number("n_concepts", self.n_concepts, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"n_concepts": [32, 8, 1], "scale": [1.0, 2.0]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        training, test = Labelled.of(context, split.train, self.class_weight), context.geometry.bags[split.test]
-        most = max(variant.n_concepts for variant in variants)
-        whole = DensityModel(self.concepts(training).subset(slice(most)), self.noisy_or)
+    def _fit_path(self, job: Job) -> Fits:
+        training, test = Labelled.of(job), job.test_bags()
+        most = max(learner.n_concepts for learner in job.path)
+        whole = DensityModel(self._concepts(training).subset(slice(most)), self._noisy_or)
         known, tested = whole.log_probabilities(training.bags), whole.log_probabilities(test)
-        for variant in variants:
-            best = slice(variant.n_concepts)
+        for learner in job.path:
+            best = slice(learner.n_concepts)
             threshold = best_threshold(_log_mean(known[:, best]), training.is_positive, training.weights)
             model = replace(whole, concepts=whole.concepts.subset(best), threshold=threshold)
             yield model, _log_mean(tested[:, best]) - threshold
@@ -114,18 +107,14 @@ class EMDD(DiverseDensity):
     The other parameters are those of `DiverseDensity`.
     """
 
-    max_steps: int = 5
-    max_rounds: int = 10
+    max_steps: Count = 5
+    max_rounds: Count = 10
 
-    noisy_or: ClassVar[bool] = False
-    seconds_per_value: ClassVar[float] = 3e-8
+    _noisy_or = False
+    _seconds_per_value = 3e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("max_rounds", self.max_rounds, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | {"scale": [1.0, 0.5, 2.0]}
 
-    def ascend(self, loss: DensityLoss, starts: np.ndarray) -> Minima:
+    def _ascend(self, loss: DensityLoss, starts: np.ndarray) -> Minima:
         return alternate(loss, starts, self.max_steps, self.max_rounds)

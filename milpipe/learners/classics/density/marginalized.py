@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -11,14 +11,13 @@ from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels.compute.points import Cloud, bag_runs
 from milpipe.kernels.tables.geometry import Tile
 from milpipe.kernels.tables.means import MeanTable, Weighted
-from milpipe.learners.bag.kernel_svc import solve_for_bags
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import ClassicLearner, Labelled
 from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch
-from milpipe.learners.classics.kernel_machine import KernelMachine
-from milpipe.learners.classics.staged import Fits, Labelled
 from milpipe.learners.context import Context
+from milpipe.learners.svm import Solver, fit_bag_svms
 from milpipe.memory import BLOCK_VALUES
-from milpipe.parameters import auto_window
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, Positive, PositiveOrAuto, auto_window
 from milpipe.solvers.problem import support_of
 
 
@@ -72,7 +71,7 @@ class AgreementExpansion:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Marginalized(ConceptSearch, KernelMachine):
+class Marginalized(ConceptSearch, ClassicLearner):
     """The marginalized kernel (Kwok and Cheung 2007) in an SVM: Σₐ Σ_b k(a, b) [π(a) π(b) + (1 − π(a)) (1 − π(b))].
 
     π(x) is the probability that x is positive, averaged over Diverse Density's optima on the training bags, each
@@ -80,35 +79,37 @@ class Marginalized(ConceptSearch, KernelMachine):
     `KernelMachine`.
     """
 
-    max_steps: int = 10
+    C: PositiveOrAuto = "auto"
+    gamma: PositiveOrAuto = "auto"
+    tol: Positive = 1e-3
+    solver: Solver = "smo"
+    max_steps: Count = 10
 
-    staged: ClassVar[tuple[str, ...]] = ("C", "gamma")
+    _bandwidth_parameters, _cost_parameters = ("gamma",), ("C",)
+    _path_parameters = ("C", "gamma")
 
-    def check_params(self) -> None:
-        super().check_params()
-        self.check_search()
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"C": [1.0, 10.0, 100.0, 1000.0], "gamma": auto_window(range(-3, 3))}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        geometry = context.geometry
-        kernel = Agreement(self.concepts(Labelled.of(context, split.train, self.class_weight)), geometry.origin)
-        used = np.union1d(split.train, split.test)
-        bags, gammas = geometry.bags[used], sorted({float(variant.gamma) for variant in variants})
-        fits = {}
+    def _default_costs(self, context: Context) -> dict[str, float]:
+        return {"C": 10.0}
+
+    def _fit_path(self, job: Job) -> Fits:
+        geometry, used = job.geometry, np.union1d(job.train, job.test)
+        kernel = Agreement(self._concepts(Labelled.of(job)), geometry.origin)
+        bags, gammas, fits = geometry.bags[used], sorted(set(job.values("gamma"))), {}
         for gamma, table in zip(gammas, kernel.between(bags, bags, gammas), strict=True):
             gram, norms = np.eye(len(geometry.bags)), np.ones(len(geometry.bags))
             gram[np.ix_(used, used)], norms[used] = Tile.square(table, bags.sizes).cosines(), np.sqrt(table.diagonal())
-            costs = sorted({float(variant.C) for variant in variants if variant.gamma == gamma})
-            for cost, solution in zip(costs, solve_for_bags(self, context, gram, split.train, costs), strict=True):
-                fits[gamma, cost] = (kernel, solution, norms), solution.fitted[split.test] + solution.bias
-        return (fits[float(variant.gamma), float(variant.C)] for variant in variants)
+            path = [learner for learner in job.path if learner.gamma == gamma]
+            for learner, (solution, scores) in zip(path, fit_bag_svms(job._replace(path=path), gram), strict=True):
+                fits[learner] = (kernel, solution, norms), scores
+        return [fits[learner] for learner in job.path]
 
-    def model_of(self, learnt: Any, context: Context, train: np.ndarray) -> AgreementExpansion:
+    def _model_of(self, learnt: Any, job: Job) -> AgreementExpansion:
         kernel, solution, norms = learnt
         used = support_of(solution.coef)
-        support, coef = context.geometry.bags[train[used]].copy(), solution.coef[used] / norms[train[used]]
+        support, coef = job.geometry.bags[job.train[used]].copy(), solution.coef[used] / norms[job.train[used]]
         return AgreementExpansion(kernel, float(self.gamma), support, coef, solution.bias, solution.converged)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:

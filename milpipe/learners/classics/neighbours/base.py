@@ -1,17 +1,17 @@
 """What Citation-kNN and RBF-MIP share: a rule on a bag's distances to some training bags."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
-from milpipe.learners.classics.staged import StagedLearner
-from milpipe.learners.context import Context
+from milpipe.learners.base import Job
+from milpipe.learners.classics.base import ClassicLearner
 from milpipe.learners.embedding.base import ALL, in_batches
-from milpipe.learners.embedding.dissimilarity import Dissimilarities, MInD
+from milpipe.learners.embedding.dissimilarity import Dissimilarities, DissimilarityName, MInD
 from milpipe.selection.candidates import Candidate
 
 
@@ -43,24 +43,20 @@ class DistanceModel:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DistanceLearner(StagedLearner):
-    dissimilarity: str = "meanmin"
+class DistanceLearner(ClassicLearner):
+    dissimilarity: DissimilarityName = "meanmin"
 
-    needs_positive: ClassVar[bool] = False
-
-    def check_params(self) -> None:
-        super().check_params()
-        self._mind.check_params()
+    needs_positive = False
 
     def layers(self, geometry: HasSpread, candidates: list[Candidate]) -> list[Layer]:
         return self._mind.layers(geometry, candidates)
 
-    def distances_to(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
+    def _distances_to(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
         """From all bags, read from the table that MInD and MILES use too."""
-        return self._mind.vectors(geometry, ALL, train)
+        return self._mind._vectors(geometry, ALL, train)
 
-    def model_of(self, learnt: Rule, context: Context, train: np.ndarray) -> DistanceModel:
-        return DistanceModel(self._mind.embedding(context.geometry, train[learnt.used]), learnt, learnt)
+    def _model_of(self, learnt: Rule, job: Job) -> DistanceModel:
+        return DistanceModel(self._mind._embedding(job.geometry, job.train[learnt.used]), learnt, learnt)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return 2e-4 + 1e-8 * len(sizes) ** 2

@@ -1,16 +1,14 @@
 """Citation-kNN, and CkNN-ROI for key instances."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from milpipe.bags import BagsLike, as_bags
+from milpipe.bags import BagsLike
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.neighbours.base import DistanceLearner, DistanceModel
-from milpipe.learners.classics.staged import Fits
-from milpipe.learners.context import Context
-from milpipe.parameters import check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, whole
 
 _TIED = 1 + 1e-8  # a distance moves in its last digits with the bags that it is computed alongside
 
@@ -60,32 +58,27 @@ class CitationKNN(DistanceLearner):
         A training bag also votes if the query would be among its own this many nearest.
     dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
         As for `MInD`. The paper uses "minmin", which fails where bags of both classes share a background.
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
     """
 
-    references: int = 2
-    citers: int = 4
+    references: Count = 2
+    citers: Annotated[int, whole(0)] = 4
 
-    staged: ClassVar[tuple[str, ...]] = ("references", "citers")
+    _path_parameters = ("references", "citers")
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("references", self.references, least=1)
-        check_whole_number("citers", self.citers, least=0)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"references": [2, 3, 5, 9], "citers": [2, 4, 6, 10], "dissimilarity": ["minmin", "meanmin"]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        train, distances = split.train, self.distances_to(context.geometry, split.train)
+    def _fit_path(self, job: Job) -> Fits:
+        train, distances = job.train, self._distances_to(job.geometry, job.train)
         among = distances[train]
         np.fill_diagonal(among, -1.0)  # takes rank 0, and is the reach of a bag that cites nothing
         among.sort(axis=1)
-        signs, weights = context.signs[train], context.weights(train, self.class_weight)
-        for variant in variants:
-            reach = among[:, variant.citers].copy() if variant.citers < len(train) else np.full(len(train), np.inf)
-            voters = Voters(variant.references, reach, signs, weights)
-            yield voters, voters(distances[split.test])
+        signs, weights = job.signs, job.weights
+        for learner in job.path:
+            reach = among[:, learner.citers].copy() if learner.citers < len(train) else np.full(len(train), np.inf)
+            voters = Voters(learner.references, reach, signs, weights)
+            yield voters, voters(distances[job.test])
 
 
 class CkNNROI(CitationKNN):
@@ -95,12 +88,11 @@ class CkNNROI(CitationKNN):
     its negative votes. Equal counts are ordered by the distances to the nearest bag of either class.
     """
 
-    needs_positive: ClassVar[bool] = True
+    needs_positive = True
 
-    def model_of(self, learnt: Any, context: Context, train: np.ndarray) -> DistanceModel:
-        return replace(super().model_of(learnt, context, train), instance_rule=RegionVoters(**vars(learnt)))
+    def _model_of(self, learnt: Any, job: Job) -> DistanceModel:
+        return replace(super()._model_of(learnt, job), instance_rule=RegionVoters(**vars(learnt)))
 
     def regions(self, bags: BagsLike) -> np.ndarray:
         """For each bag predicted positive, the position within it of its key instance; for the others, −1."""
-        bags = as_bags(bags)
         return np.where(self.predict(bags) == self.pos_label_, self.key_instances(bags), -1)

@@ -2,18 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from milpipe.errors import InputError
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.neighbours.base import DistanceLearner
-from milpipe.learners.classics.staged import Fits
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive
-from milpipe.selection.split import Split
+from milpipe.parameters import Positive, number
+from milpipe.solvers.ridge import linear_ridge
 
 
 class RadialUnits(NamedTuple):
@@ -57,39 +55,28 @@ class RBFMIP(DistanceLearner):
     ridge : float, default 0.01
     dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
         The average, minimal or maximal Hausdorff distance, as for `MInD`.
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
     """
 
-    share: float = 0.4
-    width: float = 0.6
-    ridge: float = 0.01
+    share: Annotated[float, number(above=0, most=1)] = 0.4
+    width: Positive = 0.6
+    ridge: Positive = 0.01
 
-    staged: ClassVar[tuple[str, ...]] = ("width", "ridge")
+    _path_parameters = ("width", "ridge")
 
-    def check_params(self) -> None:
-        super().check_params()
-        for name in ("share", "width", "ridge"):
-            check_positive(name, getattr(self, name))
-        if self.share > 1:
-            raise InputError(f"share must be at most 1; got {self.share!r}.")
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"share": [0.2, 0.4, 0.8], "width": [0.6, 1.2, 0.3], "dissimilarity": ["meanmin", "minmin"]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        train, distances = split.train, self.distances_to(context.geometry, split.train)
-        signs, weights, among = context.signs[train], context.weights(train, self.class_weight), distances[train]
+    def _fit_path(self, job: Job) -> Fits:
+        train, distances = job.train, self._distances_to(job.geometry, job.train)
+        signs, weights, among = job.signs, job.weights, distances[train]
         classes = (np.flatnonzero(signs == sign) for sign in (-1, 1))
         used = np.concatenate(
             [own[medoids(among[np.ix_(own, own)], math.ceil(self.share * len(own)))] for own in classes]
         )
         typical = among[np.ix_(used, used)].sum() / (len(used) * (len(used) - 1)) or 1.0
-        for variant in variants:
-            units = RadialUnits(used, float(variant.width * typical), np.empty(0), 0.0)
-            hidden = units.activations(among[:, used])
-            mean = np.average(hidden, axis=0, weights=weights)
-            hidden -= mean
-            weighted = hidden.T * weights
-            coef = np.linalg.solve(weighted @ hidden + variant.ridge * np.eye(len(used)), weighted @ signs)
-            units = units._replace(coef=coef, bias=float(np.average(signs, weights=weights) - mean @ coef))
-            yield units, units(distances[np.ix_(split.test, used)])
+        for learner in job.path:
+            units = RadialUnits(used, float(learner.width * typical), np.empty(0), 0.0)
+            coef, bias = linear_ridge(units.activations(among[:, used]), signs, weights, learner.ridge)
+            units = units._replace(coef=coef, bias=float(bias))
+            yield units, units(distances[np.ix_(job.test, used)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -12,11 +12,11 @@ from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.kernels.compute.points import as_dense
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.classics.staged import StagedLearner
+from milpipe.learners.base import Job
+from milpipe.learners.classics.base import ClassicLearner
 from milpipe.learners.classics.trees.bins import Binned
-from milpipe.learners.context import Context
-from milpipe.learners.meta.one_vs_rest import StackedModels, Unanimous
-from milpipe.parameters import check_whole_number
+from milpipe.learners.one_vs_rest import StackedModels, Unanimous
+from milpipe.parameters import whole
 
 LEAF = -1
 
@@ -74,25 +74,21 @@ class Wording(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BinnedLearner(StagedLearner):
+class BinnedLearner(ClassicLearner):
     """A learner of thresholds on single features, which need no scaling.
 
     Parameters
     ----------
     max_bins : int, default 128
         A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
-    class_weight, pos_label : as for `StagedLearner`
+    class_weight, pos_label : as for `ClassicLearner`
     """
 
-    max_bins: int = 128
+    max_bins: Annotated[int, whole(2)] = 128
 
-    wants_raw_features: ClassVar[bool] = True
+    _wants_raw_features = True
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("max_bins", self.max_bins, least=2)
-
-    def binned(self, geometry: Geometry) -> Binned:
+    def _binned(self, geometry: Geometry) -> Binned:
         """All instances. Bins use no labels, so the inner splits share those of the fold's training bags."""
         bags = geometry.bags
         return geometry.own.get(
@@ -100,11 +96,11 @@ class BinnedLearner(StagedLearner):
             lambda: Binned.of(bags.load().instances, bags.rows_of(geometry.train), self.max_bins),
         )
 
-    def bag_weights(self, context: Context, train: np.ndarray) -> np.ndarray:
-        """The training bags' weights, scaled to a mean of 1, in an array over all bags."""
-        weights, spread = context.weights(train, self.class_weight), np.zeros(len(context.signs))
-        spread[train] = weights / weights.mean()
-        return spread
+    def _bag_weights(self, job: Job) -> np.ndarray:
+        """Return the training bags' weights, scaled to a mean of 1, in an array over all bags."""
+        of_training, weights = job.weights, np.zeros(len(job.context.signs))
+        weights[job.train] = of_training / of_training.mean()
+        return weights
 
 
 class ReadableLearner(BinnedLearner):

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import brentq
 
 from milpipe.bags import Bags
-from milpipe.learners.classics.staged import Fits
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.trees.base import LEAF, BinnedLearner, Tree
 from milpipe.learners.classics.trees.bins import ROUNDING
 from milpipe.learners.classics.trees.growth import GINI, Growth
-from milpipe.learners.context import Context
 from milpipe.learners.instance.pool import pooled
-from milpipe.parameters import check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count
 
 
 def _votes(tree: Tree) -> np.ndarray:
@@ -73,34 +70,29 @@ class MIBoosting(BinnedLearner):
     The other parameters are those of `BinnedLearner`.
     """
 
-    n_rounds: int = 50
-    max_depth: int = 2
+    n_rounds: Count = 50
+    max_depth: Count = 2
 
-    needs_positive: ClassVar[bool] = False
-    class_weight_moves_threshold: ClassVar[bool] = False  # not on training bags, which boosting fits regardless
-    staged: ClassVar[tuple[str, ...]] = ("n_rounds",)
-    seconds_per_value: ClassVar[float] = 1e-7
+    needs_positive = False
+    class_weight_moves_threshold = False  # not on training bags, which boosting fits regardless
+    _path_parameters = ("n_rounds",)
+    _seconds_per_value = 1e-7
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("n_rounds", self.n_rounds, least=1)
-        check_whole_number("max_depth", self.max_depth, least=1)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"n_rounds": [100, 50, 25, 10]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        bags, train, binned = context.geometry.bags, np.unique(split.train), self.binned(context.geometry)
-        weights = self.bag_weights(context, split.train)
+    def _fit_path(self, job: Job) -> Fits:
+        bags, train, binned = job.geometry.bags, np.unique(job.train), self._binned(job.geometry)
+        weights = self._bag_weights(job)
         owners, rows, votes = bags.owners, bags.rows_of(train), np.zeros(bags.n_instances)
-        is_positive, strengths = context.signs[owners] > 0, []
+        is_positive, strengths = job.context.signs[owners] > 0, []
         trees: list[Tree] = []
-        for _ in range(max(variant.n_rounds for variant in variants)):
+        for _ in range(max(learner.n_rounds for learner in job.path)):
             growth = Growth(binned, rows, is_positive, (weights / bags.sizes)[owners], GINI)
             tree = growth.greedily(self.max_depth)
             for leaf, vote in zip(np.flatnonzero(tree.lower == LEAF), _votes(tree)[tree.lower == LEAF], strict=True):
                 votes[growth.rows[leaf]] = vote
-            margins = (pooled(votes, bags.offsets, "mean") * context.signs)[train]
+            margins = (pooled(votes, bags.offsets, "mean") * job.context.signs)[train]
             strength = best_weight(margins, weights[train])
             if strength or not trees:
                 trees.append(tree)
@@ -109,9 +101,9 @@ class MIBoosting(BinnedLearner):
                 break
             weights[train] *= np.exp(-strength * (margins - margins.min()))
             weights /= weights[train].mean()
-        test = bags[split.test]
+        test = bags[job.test]
         terms = BoostedTrees(tuple(trees), tuple(strengths)).terms(test)
         by_round = np.cumsum([pooled(term, test.offsets, "mean") for term in terms], axis=0)
-        for variant in variants:
-            kept = slice(variant.n_rounds)
+        for learner in job.path:
+            kept = slice(learner.n_rounds)
             yield BoostedTrees(tuple(trees[kept]), tuple(strengths[kept])), by_round[kept][-1]

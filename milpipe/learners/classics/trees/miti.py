@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.learners.classics.staged import BestInstance, Fits, check_not_negative
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import BestInstance
 from milpipe.learners.classics.trees.base import ReadableLearner, Tree, Wording
 from milpipe.learners.classics.trees.growth import PROMISE, Growth
-from milpipe.learners.context import Context
-from milpipe.selection.split import Split
+from milpipe.parameters import NotNegative
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,26 +45,22 @@ class MITI(ReadableLearner):
     The other parameters are those of `BinnedLearner`.
     """
 
-    k: float = 5
+    k: NotNegative = 5
 
-    seconds_per_value: ClassVar[float] = 5e-8
+    _seconds_per_value = 5e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_not_negative("k", self.k)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"k": [20, 5, 80]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        bags, train, signs = context.geometry.bags, split.train, context.signs
-        owners, weights, binned = bags.owners, self.bag_weights(context, train), self.binned(context.geometry)
+    def _fit_path(self, job: Job) -> Fits:
+        bags, train, signs = job.geometry.bags, job.train, job.context.signs
+        owners, weights, binned = bags.owners, self._bag_weights(job), self._binned(job.geometry)
         growth = Growth(binned, bags.rows_of(train), signs[owners] > 0, weights[owners], PROMISE, self.k)
         negligible = [weights[train[signs[train] == sign]].mean() / 2 for sign in (1, -1)]
         positive_leaves = _best_first(growth, bags, negligible)
         nodes = range(len(growth.lower))
         model = InstanceTree(growth.tree(), np.array([*map(growth.worth, nodes)]) - ~np.isin(nodes, positive_leaves))
-        return ((model, model.bag_scores(bags[split.test])) for _ in variants)
+        return ((model, model.bag_scores(bags[job.test])) for _ in job.path)
 
 
 def _best_first(growth: Growth, bags: Bags, negligible: list[float]) -> list[int]:

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels.pooling import pooled
-from milpipe.learners.classics.staged import Fits
+from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.trees.base import ReadableLearner, Tree, Wording
 from milpipe.learners.classics.trees.bins import Binned
 from milpipe.learners.classics.trees.growth import ENTROPY, Growth
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, Positive
 
 _EXTREMES = ("max", "min")
 
@@ -70,29 +67,24 @@ class RELIC(ReadableLearner):
     The other parameters are those of `BinnedLearner`.
     """
 
-    max_depth: int = 4
-    min_leaf: float = 2
+    max_depth: Count = 4
+    min_leaf: Positive = 2
 
-    needs_positive: ClassVar[bool] = False
-    staged: ClassVar[tuple[str, ...]] = ("max_depth",)
+    needs_positive = False
+    _path_parameters = ("max_depth",)
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_whole_number("max_depth", self.max_depth, least=1)
-        check_positive("min_leaf", self.min_leaf)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"max_depth": [1, 2, 3, 4, 8], "min_leaf": [2, 8]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        geometry, train = context.geometry, split.train
+    def _fit_path(self, job: Job) -> Fits:
+        geometry, train = job.geometry, job.train
         extremes = geometry.shared.get("extremes", lambda: pooled(geometry.bags, _EXTREMES))
         binned = geometry.own.get(
             ("bins of extremes", self.max_bins), lambda: Binned.of(extremes, geometry.train, self.max_bins)
         )
-        weights = self.bag_weights(context, train)
-        deepest = max(variant.max_depth for variant in variants)
-        tree = Growth(binned, train, context.signs > 0, weights, ENTROPY).greedily(deepest, self.min_leaf)
-        for variant in variants:
-            model = BagTree(tree.cut_at(variant.max_depth), geometry.bags.n_features)
-            yield model, model.of_extremes(extremes[split.test])
+        weights = self._bag_weights(job)
+        deepest = max(learner.max_depth for learner in job.path)
+        tree = Growth(binned, train, job.context.signs > 0, weights, ENTROPY).greedily(deepest, self.min_leaf)
+        for learner in job.path:
+            model = BagTree(tree.cut_at(learner.max_depth), geometry.bags.n_features)
+            yield model, model.of_extremes(extremes[job.test])

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.kernels.compute.points import as_dense
-from milpipe.learners.classics.staged import BestInstance, Fits, check_not_negative, check_seed
+from milpipe.learners.base import Fits, Job, SearchSpace
+from milpipe.learners.classics.base import BestInstance
 from milpipe.learners.classics.trees.base import ReadableLearner, Wording
 from milpipe.learners.classics.trees.bins import ROUNDING, Binned, bag_extremes, weight_below
-from milpipe.learners.context import Context
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Split
+from milpipe.parameters import Count, Seed, number
 
 Condition = tuple[int, bool]
 """A cut, and whether an instance must lie above it."""
@@ -129,31 +128,24 @@ class RipperMI(ReadableLearner):
     The other parameters are those of `BinnedLearner`.
     """
 
-    holdout: float = 1 / 3
-    max_rules: int = 16
-    random_state: int | None = 0
+    holdout: Annotated[float, number(least=0, below=1)] = 1 / 3
+    max_rules: Count = 16
+    random_state: Seed = 0
 
-    staged: ClassVar[tuple[str, ...]] = ("max_rules",)
-    seconds_per_value: ClassVar[float] = 3e-8
+    _path_parameters = ("max_rules",)
+    _seconds_per_value = 3e-8
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_not_negative("holdout", self.holdout)
-        check_positive("holdout", self.holdout or 0.5, below=1)
-        check_whole_number("max_rules", self.max_rules, least=1)
-        check_seed(self.random_state)
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return {"max_rules": [1, 2, 4, 16], "holdout": [1 / 3, 0]}
 
-    def fits(self, context: Context, split: Split, variants: list[Self]) -> Fits:
-        bags, train, binned = context.geometry.bags, split.train, self.binned(context.geometry)
-        weights = self.bag_weights(context, train)
+    def _fit_path(self, job: Job) -> Fits:
+        bags, train, binned = job.geometry.bags, job.train, self._binned(job.geometry)
+        weights = self._bag_weights(job)
         cover, random = (
-            _Cover(binned, bags.owners, context.signs > 0, weights),
+            _Cover(binned, bags.owners, job.context.signs > 0, weights),
             np.random.default_rng(self.random_state),
         )
-        left, most, failures = np.unique(train), max(variant.max_rules for variant in variants), 0
+        left, most, failures = np.unique(train), max(learner.max_rules for learner in job.path), 0
         rules: list[Rule] = []
         while len(rules) < most and failures < _FAILURES + (not rules) and cover.is_positive[left].any():
             holdout = self.holdout if failures < _FAILURES else 0  # rather one unpruned rule than none
@@ -168,7 +160,7 @@ class RipperMI(ReadableLearner):
                 cuts, is_above = map(np.array, zip(*conditions, strict=True))
                 rules.append(Rule(binned.features[cuts], binned.thresholds[cuts], is_above, total))
                 left, failures = np.setdiff1d(left, cover.owners[covered]), 0
-        test = bags[split.test]
-        for variant in variants:
-            model = RuleSet(tuple(rules[: variant.max_rules]))
+        test = bags[job.test]
+        for learner in job.path:
+            model = RuleSet(tuple(rules[: learner.max_rules]))
             yield model, model.bag_scores(test)

@@ -1,34 +1,33 @@
 """SMILe: any method, trained with further bags that are drawn from each class's instances."""
 
-import copy
 import math
 import re
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
-from milpipe.errors import InputError, unknown_name
-from milpipe.learners.bag.kernel_svc import KernelSVC, solve_for_bags
-from milpipe.learners.base import Model
+from milpipe.errors import InputError
+from milpipe.learners.bag.kernel_svc import KernelSVC
+from milpipe.learners.base import Job, Model
 from milpipe.learners.context import Context
 from milpipe.learners.meta.external import ExternalLearner
 from milpipe.learners.meta.wrapper import MOST_ADDED, Wrapper
 from milpipe.learners.registry import method_class
-from milpipe.learners.shuffling.draws import AddedBags, Sized, draw_bags
+from milpipe.learners.shuffling.draws import AddedBags, ShuffledSize, draw_bags
 from milpipe.learners.shuffling.extended import cross_validate_with, extended, with_added
 from milpipe.learners.shuffling.weight_rows import DrawnRows, is_weighted_sum
-from milpipe.parameters import check_whole_number
+from milpipe.learners.svm import fit_bag_svms
+from milpipe.parameters import one_of, whole
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.split import Decisions, Split
 
-NEGATIVE_SIZES = ("same", "average")
 _SHARE = re.compile(r"(\d{1,4}(?:\.\d+)?)\s*%")
 
 
 @dataclass(eq=False, repr=False)
-class SMILe(Sized, Wrapper):
+class SMILe(ShuffledSize, Wrapper):
     """Shuffled multiple-instance learning (Doran and Ray 2013; Doran 2015, chapter 8).
 
     The instances of the positive training bags are pooled, and new positive bags are drawn from that pool, large enough
@@ -63,43 +62,32 @@ class SMILe(Sized, Wrapper):
     n_positive: int | str = 25
     n_negative: int | str = "auto"
     _: KW_ONLY
-    share_cap: int | None = 40
-    noise: float = 0.1
-    positive_share: float | None = None
-    label_noise: float = 0.0
-    size: int | None = None
-    negative_size: str = "same"
+    share_cap: Annotated[int | None, whole(0).or_value(None)] = 40
+    negative_size: Annotated[str, one_of("same", "average")] = "same"
 
-    needs_positive: ClassVar[bool] = True
+    needs_positive = True
     _many_fits = False
 
     def for_many_fits(self) -> Self:
         """A copy for fit after fit on few bags of one context, as in active learning. It keeps a table to that end."""
-        changed = copy.copy(self)
-        changed._many_fits = True
-        return changed
+        return self._copy({"_many_fits": True})
 
     def draw(self, context: Context, train: np.ndarray) -> AddedBags:
         """The shuffled bags of a split. They depend on the seed and on the bags at `train` alone."""
         positive, negative = train[context.signs[train] > 0], train[context.signs[train] < 0]
         sizes, random = context.geometry.bags.sizes, np.random.default_rng(self.random_state)
-        size = self.size_for(sizes[positive])
+        size = self._size_for(sizes[positive])
         negative_size = size if self.negative_size == "same" else int(sizes[negative].mean())
         n_positive, n_negative = self._counts(len(positive), len(negative))
         positives = draw_bags(context, positive, n_positive, size, random)
         return AddedBags.joined([positives, draw_bags(context, negative, n_negative, negative_size, random)])
 
-    def check_own_params(self) -> None:
-        super().check_own_params()
-        self.check_size()
-        if self.share_cap is not None:
-            check_whole_number("share_cap", self.share_cap, least=0)
-        if self.negative_size not in NEGATIVE_SIZES:
-            raise unknown_name("negative_size", self.negative_size, NEGATIVE_SIZES)
+    def _check_own_params(self) -> None:
+        super()._check_own_params()
         self._counts(1, 1)
 
     def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
-        base, added = self.learner, self.draw(context, split.train)
+        base, added = self._learner, self.draw(context, split.train)
         if not len(added.sizes):
             return base.train(context, split)
         rows = DrawnRows(context.geometry, [added], [], self._many_fits)
@@ -107,26 +95,26 @@ class SMILe(Sized, Wrapper):
         if type(base) is not KernelSVC or not is_weighted_sum((kernel := base._kernel).layer()):
             return base.train(larger, Split(train, test))
         # Its own model would hold a copy of each support bag.
-        (solution,) = solve_for_bags(base, larger, kernel.gram(larger.geometry), train, [float(base.C)])
+        ((solution, scores),) = fit_bag_svms(Job(larger, train, test, [base], None), kernel.gram(larger.geometry))
         model = rows.expansion(kernel, larger.geometry, train, solution.coef, solution.bias, solution.converged)
-        return model, Decisions.at_zero(solution.fitted[test] + solution.bias)
+        return model, Decisions.at_zero(scores)
 
-    def search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        base, draws = self.learner, [self.draw(context, split.train) for split in splits]
+    def _search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
+        base, draws = self._learner, [self.draw(context, split.train) for split in splits]
         rows = DrawnRows(context.geometry, draws, base.layers(context.geometry, candidates), many_fits=False)
         return cross_validate_with(base, context, candidates, splits, draws, rows)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         half = max(1, len(sizes) // 2)
-        added = np.full(sum(self._counts(half, half)), self.size_for(sizes))
+        added = np.full(sum(self._counts(half, half)), self._size_for(sizes))
         summing = 5e-11 * float(added.sum()) * float(sizes.sum())
-        return 1.5 * self.learner.seconds_per_fit(sizes, n_features) + 2e-4 + summing
+        return 1.5 * self._learner.seconds_per_fit(sizes, n_features) + 2e-4 + summing
 
     def _counts(self, n_positive: int, n_negative: int) -> tuple[int, int]:
         """How many bags to draw, for training sets with this many of each class."""
         negatives = self.n_negative
         if negatives == "auto":
-            negatives = 0 if _learns_from_instances(self.learner) else self.n_positive
+            negatives = 0 if _learns_from_instances(self._learner) else self.n_positive
         return self._count("n_positive", self.n_positive, n_positive), self._count("n_negative", negatives, n_negative)
 
     def _count(self, name: str, wanted: Any, n_bags: int) -> int:
@@ -143,7 +131,7 @@ class SMILe(Sized, Wrapper):
 def _learns_from_instances(base: Any) -> bool:
     """Those of ours treat the two classes differently. Someone else's is taken to, if it scores instances."""
     if isinstance(base, Wrapper):
-        return _learns_from_instances(base.learner)
+        return _learns_from_instances(base._learner)
     if isinstance(base, ExternalLearner):
         return hasattr(method_class(base.path) if isinstance(base.path, str) else base.path, "instance_scores")
     return bool(base.needs_positive)

@@ -2,21 +2,25 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.cache import Section
-from milpipe.errors import InputError, unknown_name
 from milpipe.kernels.boxes import BoxCounter, GridBag
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.context import Context
-from milpipe.learners.embedding.base import EmbeddingSVC, Rows, VectorExpansion
-from milpipe.parameters import check_positive, check_whole_number
-from milpipe.selection.split import Decisions, Split
-
-GRIDS = ("train", "all")
+from milpipe.learners.base import Job, Search, SearchSpace
+from milpipe.learners.embedding.base import EmbeddingSVC, Rows, VectorExpansion, VectorKernel
+from milpipe.parameters import (
+    POSITIVE,
+    Flag,
+    Positive,
+    Probability,
+    number,
+    one_of,
+    whole,
+)
 
 
 class Counted(NamedTuple):
@@ -73,62 +77,48 @@ class BoxSVC(EmbeddingSVC):
     The other parameters are those of `EmbeddingSVC`.
     """
 
-    kernel: str = "linear"
-    root: float = 50
-    step: float | None = None
-    grid: str = "train"
-    epsilon: float = 0.1
-    delta: float = 0.01
-    seed: int = 0
-    score_instances: bool = True
+    kernel: VectorKernel = "linear"
+    root: Positive = 50
+    step: Annotated[float | None, POSITIVE.or_value(None)] = None
+    grid: Annotated[str, one_of("train", "all")] = "train"
+    epsilon: Annotated[float, number(least=1e-3, below=1)] = 0.1
+    delta: Probability = 0.01
+    seed: Annotated[int, whole(0)] = 0
+    score_instances: Flag = True
 
-    def train(self, context: Context, split: Split) -> tuple[VectorExpansion, Decisions]:
-        model, decisions = super().train(context, split)
-        return replace(model, scores_instances=self.score_instances), decisions
+    def _model_of(self, learnt: Any, job: Job) -> VectorExpansion:
+        return replace(super()._model_of(learnt, job), scores_instances=self.score_instances)
 
-    def embedding_key(self) -> Hashable:
+    def _embedding_key(self) -> Hashable:
         return self._counting, self.grid, self.root
 
-    def vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
+    def _vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
         counter, prototypes, log_ratios, is_known = self._counted(geometry, train)
         missing = np.setdiff1d(np.arange(len(is_known))[rows], np.flatnonzero(is_known))
         if len(missing):
             log_ratios[missing] = counter.log_ratios(counter.place(geometry.bags[missing]), prototypes)
             is_known[missing] = True
-        return self.embedding(geometry, train).of_logs(log_ratios[rows])
+        return self._embedding(geometry, train).of_logs(log_ratios[rows])
 
-    def embedding(self, geometry: Geometry, train: np.ndarray) -> BoxRatios:
+    def _embedding(self, geometry: Geometry, train: np.ndarray) -> BoxRatios:
         counter, prototypes, log_ratios, _ = self._counted(geometry, train)
         unscaled = BoxRatios(counter, prototypes, self.root, 1.0).of_logs(log_ratios[train])
         return BoxRatios(counter, prototypes, self.root, 1 / np.linalg.norm(unscaled, axis=1).max())
 
-    def parts(self, geometry: Geometry, train: np.ndarray) -> list[np.ndarray]:
+    def _parts(self, geometry: Geometry, train: np.ndarray) -> list[np.ndarray]:
         return [train]  # the grid depends on all of them
 
-    def centre(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
-        return np.median(self.vectors(geometry, train, train), axis=0)
+    def _centre(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
+        return np.median(self._vectors(geometry, train, train), axis=0)
 
-    def products_by_split(self, geometry: Geometry, splits: list[Split]) -> Iterator[np.ndarray]:
-        for split in splits:
+    def _products_by_split(self, search: Search) -> Iterator[np.ndarray]:
+        geometry = search.context.geometry
+        for split in search.splits:
             rows, vectors = np.concatenate(split), np.zeros((len(geometry.bags), len(split.train)))
-            vectors[rows] = self.centred(geometry, rows, split.train)  # counting for other bags would be wasted
+            vectors[rows] = self._centred(geometry, rows, split.train)  # counting for other bags would be wasted
             yield vectors @ vectors.T
 
-    def check_params(self) -> None:
-        super().check_params()
-        check_positive("root", self.root)
-        check_positive("step", 1 if self.step is None else self.step)
-        if self.grid not in GRIDS:
-            raise unknown_name("grid", self.grid, GRIDS)
-        if not isinstance(self.score_instances, bool):
-            raise InputError(f"score_instances must be true or false; got {self.score_instances!r}.")
-        check_positive("epsilon", self.epsilon, below=1)
-        check_positive("delta", self.delta, below=1)
-        check_whole_number("seed", self.seed, least=0)
-        if self.epsilon < 1e-3:
-            raise InputError(f"epsilon must be at least 0.001, as time grows with 1/epsilon²; got {self.epsilon!r}.")
-
-    def search_space(self) -> dict[str, list[Any]]:
+    def search_space(self) -> SearchSpace:
         return super().search_space() | {"root": [50, 10, 250, 1250]}
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
