@@ -42,6 +42,7 @@ FORMATS = {
     "zarr": Format("zarr_dataset:open_dataset"),
     "folder": Format("readers.folder:read_folder", (), ("key", "coordinates")),  # also takes the label table
 }
+TEXT_FORMATS = ("csv", "c45", "arff", "sparse")
 FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 TABLE_SUFFIXES = tuple(suffix for suffix, name in FORMAT_OF_SUFFIX.items() if FORMATS[name].plain_table)
 ARRAY_SUFFIXES = (".npy", ".h5", ".hdf5")

@@ -13,6 +13,7 @@ from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
 from milpipe.data.roles import ROLES, Roles
 from milpipe.data.stacked import with_columns
+from milpipe.data.tables.categories import Categories, categories_among
 from milpipe.data.tables.cell_values import Table
 from milpipe.data.tables.columns import same_columns
 from milpipe.errors import InputError, listing, option
@@ -55,15 +56,20 @@ class Layout:
                 found[role] = tuple(same) if ROLES[role].several else same[0]
         return options.model_copy(update=found)
 
-    def options_for(self, table: Table, options: ReadOptions, in_label_table: Collection[str]) -> ReadOptions:
-        """Return the options that read a table with a row per instance as the training data was read."""
+    def options_for(
+        self, table: Table, options: ReadOptions, in_label_table: Collection[str]
+    ) -> tuple[ReadOptions, Categories | None]:
+        """Return the options and categories that read a table with a row per instance as the training data was read."""
         options = self.filled(options, table.names, but={"file", *in_label_table})
         if table.matrix is not None or self.features is None:
-            return options
-        features = tuple(self._features_among(table.names))
+            return options, None
+        categories = categories_among(self.features, set(table.names))
+        sources = {f"{name}={value}": name for name, values in categories.items() for value in values}
+        columns = tuple(dict.fromkeys(sources.get(name, name) for name in self.features))
+        features = tuple(replace(self, features=columns)._features_among(table.names))
         if needed := [name for name in options.ignore if name in features]:
             raise InputError(f"{listing(needed)} cannot be ignored, since the model was trained on it.")
-        return options.model_copy(update={"features": features, "ignore": ()})
+        return options.model_copy(update={"features": features, "ignore": ()}), categories
 
     def needs_joined_files(self, options: ReadOptions) -> bool:
         """Return whether the model's bags were made by joining a folder's files, and `options` name no other bags."""

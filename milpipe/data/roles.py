@@ -5,7 +5,7 @@ import unicodedata
 from typing import Literal, NamedTuple, TypeAlias
 
 Roles: TypeAlias = dict[str, tuple[str, ...]]
-"""Column names by role: a key of `ROLES`, or "features", "ignored", "left_out" or "not_selected"."""
+"""Column names by role: a key of `ROLES`, or "features", "categories", "ignored", "left_out" or "not_selected"."""
 
 
 class Role(NamedTuple):

@@ -18,7 +18,7 @@ from pydantic import Field, model_validator
 from milpipe.data.named import registry
 from milpipe.data.named.generators import GENERATORS, configure
 from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import files_of, naming, tables_in, tables_of
+from milpipe.data.readers.files import files_of, naming, tables_in, tables_of, unzipped_name
 from milpipe.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class DataSource(ReadOptions):
     @property
     def title(self) -> str:
         """The name that results and messages use."""
-        return self.name or (self.path.stem if self.path else "")
+        return self.name or (unzipped_name(self.path).stem if self.path else "")
 
     def files(self) -> list[Path]:
         """Return every file whose bytes decide what `load` returns. A registry dataset is downloaded if need be."""
@@ -114,7 +114,7 @@ class DataSource(ReadOptions):
         reader = Reader(self.without(), layout=layout, grouped=grouped)
         dataset = reader.read(self.path or load_dataset(self.generator or self.title, **self.params), beside=self.test)
         if self.test is not None:
-            test = reader.read(self.test, beside=self.path)
+            test = replace(reader, training_set=dataset).read(self.test, beside=self.path)
             with naming(self.test):
                 dataset = append_test(dataset, test)
         return replace(dataset, name=self.title)

@@ -81,8 +81,7 @@ def test_a_column_without_numbers_is_left_out_with_a_notice(first, write, caplog
         table(ACTIVE, Remarks=[first, *(f"see {at}" if at % 5 else "" for at in range(79))]).to_csv(index=False)
     )
     assert read_bags(path).feature_names == ("noise",) and "left out: 'Remarks'" in caplog.text
-    with pytest.raises(InputError, match="not a number"):
-        read_bags(path, features="noise,Remarks")
+    assert "Remarks=see 1" in read_bags(path, features="noise,Remarks").feature_names
 
 
 @pytest.mark.parametrize("cells", [["12 mg", "3 mg"], ["<0.1", "<0.2"], ["5%", "7%"], ["$1", "$2"], ["low", "2"]])

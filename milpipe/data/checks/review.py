@@ -25,6 +25,8 @@ def reviewed(dataset: Dataset, options: ReadOptions) -> Dataset:
     cannot be trained on, so nothing is asked about it.
     """
     confirmed = named_exactly(options.features, dataset.feature_names or ())
+    encoded = tuple(f"{name}=" for name in named_exactly(options.features, dataset.columns.get("categories", ())))
+    confirmed.update(name for name in dataset.feature_names or () if name.startswith(encoded))
     if not dataset.reviewed:
         features = constant_features(dataset)
         if dataset.y is not None:

@@ -1,9 +1,12 @@
-"""WEKA's ARFF: relational (one bag a line, with one label or several), or flat with the bag in the first column."""
+"""WEKA's ARFF: relational (one bag a line, with one label or several), or flat with the bag in the first column.
+
+KEEL's .dat files are flat ARFF with ranges after the types, and with lists of the inputs and outputs.
+"""
 
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,6 +19,7 @@ from milpipe.data.readers.files import naming, open_text, parsing, side_file
 from milpipe.data.roles import Roles
 from milpipe.data.tables.cell_values import Cells, Table
 from milpipe.data.tables.columns import find_roles
+from milpipe.data.tables.header import is_number
 from milpipe.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
@@ -32,7 +36,7 @@ Lines = Iterator[tuple[int, list[str]]]
 class _Attribute:
     name: str
     kind: str
-    values: frozenset[str] | None = None
+    values: dict[str, None] | None = None  # in the order of their declaration
     omitted: str = "0"  # what a sparse row means by leaving it out: of declared values, the first
 
 
@@ -40,17 +44,46 @@ def open_arff(path: Path, options: ReadOptions) -> Table:
     """Read an ARFF file as a table with a row per instance."""
     with open_text(path, options.encoding) as file:
         lines = ((number, tokens) for number, line in enumerate(file, start=1) if (tokens := _tokens(line, number)))
-        outer, inner = _header(lines)
+        outer, inner, listed = _header(lines)
         cells = _body(lines, outer, inner)
     names = [attribute.name for attribute in outer if attribute.kind != "relational"]
-    if not inner:
-        by_place: Roles = {"bag": (names[0],), "label": (names[-1],)}
-        by_name = find_roles(names, options, ("bag", "label"), {})
-        return Table.of(cells, {role: column for role, column in by_place.items() if role not in by_name})
-    bags_at = [attribute.kind for attribute in outer].index("relational")
-    labels = _listed_labels(path, names) or tuple(names[bags_at:])
-    defaults: Roles = {"bag": (cells.table.column_names[0],), "label": labels, "left_out": tuple(names)}
-    return Table.of(cells, defaults)
+    if inner:
+        bags_at = [attribute.kind for attribute in outer].index("relational")
+        labels = _listed_labels(path, names) or tuple(names[bags_at:])
+        defaults: Roles = {"bag": (cells.table.column_names[0],), "label": labels, "left_out": tuple(names)}
+    else:
+        defaults = _flat_roles(names, listed, options)
+    defaults["left_out"] += tuple(attribute.name for attribute in outer + inner if attribute.kind == "date")
+    # Two numbers, such as {0, 1}, say as much as they stand.
+    declared = {
+        attribute.name: tuple(value.strip() for value in attribute.values)
+        for attribute in outer + inner
+        if attribute.values and (len(attribute.values) > 2 or not all(map(_is_plain_value, attribute.values)))
+    }
+    for name in (attribute.name for attribute in inner if attribute.name in declared):
+        known = {"?", *declared[name]}
+        found, which = cells.distinct(name)
+        for code, value in enumerate(found.to_pylist()):
+            if value not in known:
+                place = cells.place(int(np.argmax(which == code)))
+                raise InputError(f"{place} has {value[:80]!r}, which is not declared for {name!r}.")
+    return replace(Table.of(cells, defaults), declared=declared)
+
+
+def _is_plain_value(value: str) -> bool:
+    return is_number(value) or value.lower() in ("true", "false")
+
+
+def _flat_roles(names: list[str], listed: Roles, options: ReadOptions) -> Roles:
+    """The bag comes first and the label last, unless usual names, or KEEL's inputs and outputs, say otherwise."""
+    if unknown := [name for some in listed.values() for name in some if name not in names]:
+        raise InputError(f"@inputs or @outputs lists {listing(unknown)}, which no attribute is named.")
+    outputs = listed.get("@output", ())
+    inputs = listed.get("@input") or [name for name in names if name not in outputs] or names
+    by_name = find_roles(names, options, ("bag", "label"), {})
+    by_place: Roles = {"bag": (inputs[0],), "label": (names[-1],)}
+    roles = {role: column for role, column in by_place.items() if role not in by_name}
+    return roles | ({"label": outputs} if outputs else {}) | {"left_out": tuple(set(names) - set(inputs))}
 
 
 def _tokens(text: str, number: int) -> list[str]:
@@ -68,8 +101,9 @@ def _unquote(token: str) -> str:
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
 
 
-def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
-    """Return the attributes of a line, and those of the instances inside its relational attribute."""
+def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute], Roles]:
+    """Return the attributes of a line, those inside its relational attribute, and KEEL's inputs and outputs."""
+    listed: Roles = {}
     outer: list[_Attribute] = []
     inner: list[_Attribute] = []
     current = outer
@@ -86,7 +120,9 @@ def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
             current = outer
         elif keyword == "@data" and current is outer and outer:
             limits.check_columns(len(outer) + len(inner))
-            return outer, inner
+            return outer, inner, listed
+        elif keyword in ("@input", "@inputs", "@output", "@outputs"):
+            listed[keyword.removesuffix("s")] = tuple(map(_unquote, tokens[1:]))
         elif keyword != "@relation":
             expected = "@attribute or @end" if current is inner else "@attribute or @data" if outer else "@attribute"
             raise InputError(f"Line {number} starts with {tokens[0][:30]!r}, where {expected} is expected.")
@@ -96,10 +132,11 @@ def _header(lines: Lines) -> tuple[list[_Attribute], list[_Attribute]]:
 def _attribute(tokens: list[str], number: int) -> _Attribute:
     if len(tokens) > 3 and tokens[2] == "{" and tokens[-1] == "}":
         values = list(map(_unquote, tokens[3:-1]))
-        return _Attribute(_unquote(tokens[1]), "nominal", frozenset(values), *values[:1])
-    if len(tokens) < 3 or tokens[2].lower() not in _TYPES:
+        return _Attribute(_unquote(tokens[1]), "nominal", dict.fromkeys(values), *values[:1])
+    kind = "".join(tokens[2:3]).lower().partition("[")[0]
+    if kind not in _TYPES:
         raise InputError(f"Line {number} needs a name and a type: {', '.join(_TYPES)} or {{values}}.")
-    return _Attribute(_unquote(tokens[1]), tokens[2].lower())
+    return _Attribute(_unquote(tokens[1]), kind)
 
 
 def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cells:
@@ -114,8 +151,8 @@ def _body(lines: Lines, outer: list[_Attribute], inner: list[_Attribute]) -> Cel
         for attribute, value in zip(outer, _values(tokens, outer, f"Line {number}"), strict=True):
             if attribute.kind == "relational":
                 instances = value
-            elif attribute.values is None or value in attribute.values or value == "?":
-                row.append(value)
+            elif attribute.values is None or value in attribute.values or value in ("?", "<null>"):
+                row.append("?" if value == "<null>" else value)
             else:
                 raise InputError(f"Line {number} has {value[:80]!r}, which is not declared for {attribute.name!r}.")
         if inner:

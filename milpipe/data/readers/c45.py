@@ -19,6 +19,8 @@ def open_c45(path: Path, options: ReadOptions) -> Table:
     sample = Sample.of(path, options)
     widths = [max((column for column, cell in enumerate(row, 1) if cell), default=0) for row in sample.rows]
     width = commonest(filter(None, widths))
+    if width == 0:
+        raise InputError("The file is empty.")
     if width < 4:
         raise InputError(f"A C4.5 row is bag, instance, features and label, but these have {width} cells.")
     body = next(at for at, row in enumerate(sample.rows) if widths[at] == width or any(map(is_number, row)))

@@ -1,6 +1,7 @@
 """CSV, TSV and their kin. The first rows settle the dialect; pyarrow parses the rest."""
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from milpipe.data.options import ReadOptions
-from milpipe.data.readers.files import open_text, wrong_encoding
+from milpipe.data.readers.files import is_gzipped, not_text, open_text
+from milpipe.data.roles import plain
 from milpipe.data.tables.cell_values import Cells, Table, as_text, is_text
 from milpipe.data.tables.header import SAMPLE_ROWS, Header, commonest, decimal_mark, find_header, is_number
 from milpipe.errors import InputError
@@ -46,7 +48,11 @@ class Sample:
     def of(cls, path: Path, options: ReadOptions) -> "Sample":
         """Read the first rows of a file."""
         lines = first_lines(path, options.encoding)
-        separator = options.separator or _find_separator(lines[:50])
+        n_comments = next((at for at, line in enumerate(lines) if line.lstrip()[:1] not in ("", "%", "#")), 0)
+        separator = options.separator or _find_separator(lines[n_comments:][:50])
+        if n_comments:
+            width = commonest(len(row) for row, _ in _records(lines[n_comments:], separator) if any(row))
+            lines[:n_comments] = [_row_in_comment(line, separator, width) for line in lines[:n_comments]]
         records = list(_records(lines, separator))
         return cls(path, options, separator, [row for row, _ in records], [end for _, end in records])
 
@@ -65,7 +71,7 @@ class Sample:
         try:
             table = self._parse(header, skipped, types, decimal or ".")
             rows = range(skipped + 1, skipped + 1 + table.num_rows)
-        except (pa.ArrowInvalid, UnicodeError):
+        except (pa.ArrowInvalid, UnicodeError, OSError):  # the last is for a damaged gzip file
             table, rows = self._parse_as_text(header, skipped, text + numeric)
         if decimal is None:
             unparsed = (table[name] for name in numeric if is_text(table[name]))
@@ -135,7 +141,7 @@ class Sample:
         converting = arrow_csv.ConvertOptions(
             column_types=types, include_columns=list(types), null_values=[""], decimal_point=decimal
         )
-        with pa.OSFile(str(self.path)) as file:
+        with pa.input_stream(str(self.path), compression="gzip" if is_gzipped(self.path) else None) as file:
             return arrow_csv.read_csv(file, read_options=reading, parse_options=splitting, convert_options=converting)
 
 
@@ -146,7 +152,7 @@ def first_lines(path: Path, encoding: str) -> list[str]:
     with open_text(path, encoding) as file:
         for line in islice(iter(lambda: file.readline(_LONGEST_LINE), ""), SAMPLE_ROWS):
             if "\0" in line:
-                raise wrong_encoding(encoding)
+                raise not_text(path, encoding)
             if len(line) == _LONGEST_LINE:
                 raise InputError(f"Line {len(lines) + 1} passes the limit of {_LONGEST_LINE:,} characters.")
             lines.append(line)
@@ -154,6 +160,15 @@ def first_lines(path: Path, encoding: str) -> list[str]:
             if size > _SAMPLE_CHARACTERS and len(lines) >= 12:
                 break
     return lines
+
+
+def _row_in_comment(line: str, separator: str, width: int) -> str:
+    """Return a blank line for a comment above the table, unless it is a header or a row that merely starts like one."""
+    if separator == " " and re.match(r"\s*[%#]+\s", line):  # any sentence has cells: a header must name the bags
+        words = line.split()[1:]
+        is_header = width - 1 <= len(words) <= width and "bag" in map(plain, words) and "," not in line
+        return " ".join(words) + "\n" if is_header else "\n"
+    return line if len(next(_records([line], separator))[0]) == width else "\n"
 
 
 def _records(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:
@@ -177,4 +192,5 @@ def _find_separator(lines: list[str]) -> str:
             scores[separator] = (numbers, sum(len(row) > 1 for row in rows))
     if scores:
         return max(scores, key=scores.__getitem__)
-    return next((mark for mark in _SEPARATORS + " " if any(mark in line.strip() for line in lines[-1:])), ",")
+    last = next(filter(None, map(str.strip, lines[::-1])), "")
+    return next((mark for mark in _SEPARATORS + " " if mark in last), ",")

@@ -1,24 +1,38 @@
 """Which files make up a dataset and which format they are in, found without parsing them."""
 
+import codecs
 import csv
+import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from milpipe.data.formats import ARRAY_SUFFIXES, BAG_SUFFIXES, FORMAT_OF_SUFFIX, TABLE_SUFFIXES, TENSOR_SUFFIXES
+from milpipe.data.formats import (
+    ARRAY_SUFFIXES,
+    BAG_SUFFIXES,
+    FORMAT_OF_SUFFIX,
+    FORMATS,
+    TABLE_SUFFIXES,
+    TENSOR_SUFFIXES,
+    TEXT_FORMATS,
+)
 from milpipe.data.options import ReadOptions
 from milpipe.errors import InputError, Question, listing, option
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 PARQUET_METADATA_KEY = b"milpipe"
+_CONTROL_BYTES = rb"[\x01-\x08\x0e-\x19]"  # in no text of single bytes
 _SIDE_FILES = {".data": ".names", ".arff": ".xml"}
 _ADVICE = {
     **dict.fromkeys(PICKLE_SUFFIXES, "is a pickle, which can run code when read. Save it as .npz, .npy or Parquet"),
     **dict.fromkeys(BAG_SUFFIXES, "holds one bag at most. Give the folder that has one such file per bag"),
     **dict.fromkeys((".xls", ".ods", ".numbers"), "is in a spreadsheet format that is not read. Save it as .xlsx"),
-    **dict.fromkeys((".gz", ".bz2", ".xz", ".zip", ".zst"), "is compressed. Unpack it first"),
+    **dict.fromkeys(
+        (".gz", ".bz2", ".xz", ".zip", ".zst"), "is compressed. Unpack it first: only text is read from .gz"
+    ),
     **dict.fromkeys((".json", ".jsonl"), "is JSON. Save it as CSV or Parquet, one row per instance"),
     ".names": "only describes a C4.5 dataset. Give the .data file",
 }
@@ -31,9 +45,23 @@ def format_of(path: Path, options: ReadOptions) -> str | None:
         if options.format not in (None, found):
             raise InputError(f"{path} is a folder, not a {options.format} file.")
         return found
-    if options.format is None and path.suffix.lower() in _ADVICE:
-        raise InputError(f"{path} {_ADVICE[path.suffix.lower()]}.")
-    return options.format or FORMAT_OF_SUFFIX.get(path.suffix.lower())
+    suffix = unzipped_name(path).suffix.lower()
+    if options.format is None and suffix in _ADVICE:
+        raise InputError(f"{path} {_ADVICE[suffix]}.")
+    kind = options.format or FORMAT_OF_SUFFIX.get(suffix)
+    if is_gzipped(path) and kind is not None and kind not in TEXT_FORMATS:
+        raise InputError(f"{path} {_ADVICE['.gz']}.")
+    return kind
+
+
+def is_gzipped(path: Path) -> bool:
+    """Return whether a file is named as one that gzip has compressed."""
+    return path.suffix.lower() == ".gz"
+
+
+def unzipped_name(path: Path) -> Path:
+    """Return the path without any `.gz`, so that its suffix tells the format."""
+    return path.with_suffix("") if is_gzipped(path) else path
 
 
 def files_of(path: Path, options: ReadOptions) -> list[Path]:
@@ -84,6 +112,7 @@ def require(path: Path) -> Path:
 
 def side_file(path: Path) -> Path | None:
     """Return the .names of a C4.5 file, or the .xml of a multi-label ARFF file, if it is there."""
+    path = unzipped_name(path)
     suffix = _SIDE_FILES.get(path.suffix.lower())
     candidates = [path.with_suffix(suffix), path.with_suffix(suffix.upper())] if suffix else []
     return next((file for file in candidates if file.is_file()), None)
@@ -139,16 +168,31 @@ def _is_output(table: Path) -> bool:
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """Open a text file, with a clear error if it is in another encoding."""
+    """Open a text file, plain or gzipped, with a clear error if it is in another encoding."""
     try:
-        with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
+        with _opener(path)(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
             yield file
     except UnicodeError:
-        raise wrong_encoding(encoding) from None
+        raise not_text(path, encoding) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"The file is damaged, cut short or not gzip ({error}).") from None
 
 
-def wrong_encoding(encoding: str) -> InputError:
-    """Return the error for a file that is not text in `encoding`."""
+def _opener(path: Path) -> Any:
+    return gzip.open if is_gzipped(path) else open
+
+
+def not_text(path: Path, encoding: str) -> InputError:
+    """Return the error for a file that is not text in `encoding`: it is binary, or text in another one."""
+    with parsing("gzip"), _opener(path)(path, "rb") as file:
+        head = file.read(2**16)
+    if re.search(_CONTROL_BYTES, head) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        suffixes = ", ".join(format.suffixes[0] for format in FORMATS.values() if format.suffixes)
+        return InputError(
+            f"The file is binary, and not named as one of the formats that are read: {suffixes}, C4.5 (.data) and "
+            f"KEEL (.dat), text files also as .gz; or a folder with a .npy, .h5 or .pt file for each bag. If it is "
+            f"one of those, rename it or pass {option('format')}."
+        )
     return InputError(
         f"The file is not {encoding.upper()} text. Save it as UTF-8, or pass {option('encoding')} "
         "(Windows programs write cp1252 or utf-16)."

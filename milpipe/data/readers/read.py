@@ -16,13 +16,14 @@ from milpipe.data.formats import FORMATS, GENERAL_OPTIONS
 from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.delimited import first_lines
-from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in
+from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in, unzipped_name
 from milpipe.data.readers.frames import open_frame, open_label_frame
 from milpipe.data.readers.sparse_text import looks_sparse
 from milpipe.data.readers.split_files import with_split_files
 from milpipe.data.roles import LABEL_TABLE_ROLES, SUPERVISION, TABLE_ROLES
 from milpipe.data.select import grouped_by, mark_unlabelled, select_features, select_labels
 from milpipe.data.tables.assemble import dataset_from_table
+from milpipe.data.tables.categories import categories_among
 from milpipe.data.tables.cell_values import Table
 from milpipe.data.tables.columns import lookup
 from milpipe.data.tables.joining import TextTable, joined
@@ -66,7 +67,8 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     coordinates : str or list, optional
         The columns, or the HDF5 array, of instance positions.
     features, ignore : str or list of str, optional
-        Names or globs of the columns that are, or are not, features. A feature named in full is never questioned.
+        Names or globs of the columns that are, or are not, features. A feature named in full is never questioned,
+        and if it holds text, it gives a 0/1 feature for each of its values.
     labels : path, data frame, Series, dict or list of them, optional
         A separate table of labels, keyed by bag. Two tables are joined on the column that they share.
     combine_labels : {"any"}, optional
@@ -134,12 +136,15 @@ class Reader:
         The columns of the model that the data is read for.
     grouped : bool
         Whether `options.group` is read even for prediction.
+    training_set : Dataset, optional
+        The dataset that this one is the test set of, whose categories it shares.
     """
 
     options: ReadOptions
     label_frames: tuple[Any, ...] = ()
     layout: Layout | None = None
     grouped: bool = False
+    training_set: Dataset | None = None
 
     @classmethod
     def of(cls, keywords: dict[str, Any], layout: Layout | None = None) -> Self:
@@ -189,7 +194,7 @@ class Reader:
             return self._finish(open_frame(source), options, labels)
         with naming(path):
             dataset = self._finish(_open(path, _format_of_file(path, options), options), options, labels)
-        return replace(dataset, name=dataset.name or path.stem)
+        return replace(dataset, name=dataset.name or unzipped_name(path).stem)
 
     def _read_folder(self, folder: Path, other_folder: Path | None) -> Dataset:
         options, tables = self.options, self.options.labels
@@ -262,8 +267,11 @@ class Reader:
 
     def _from_table(self, table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
         in_label_table = [role for role in LABEL_TABLE_ROLES if labels and role in labels.roles]
+        categories = None
         if self.layout is not None:
-            options = self.layout.options_for(table, options, in_label_table)
+            options, categories = self.layout.options_for(table, options, in_label_table)
+        elif self.training_set is not None:
+            categories = categories_among(self.training_set.feature_names or (), table.names)
         own_labels = table.defaults.get("label", ())
         if len(own_labels) > 1:  # in a multi-label file, a number counts among the labels
             if beyond := [name for name in options.label if name.isdigit() and not lookup(name, own_labels)]:
@@ -274,16 +282,19 @@ class Reader:
             theirs = {name.casefold() for role in in_label_table for name in labels.roles[role]}
             copies = tuple(name for name in table.names if name.casefold() in theirs)
             options = options.model_copy(update={"ignore": options.ignore + copies})
-        return dataset_from_table(table, options, self.supervision)
+        return dataset_from_table(table, options, self.supervision, categories)
 
 
 def _format_of_file(path: Path, options: ReadOptions) -> str:
     """Return the format that the option or the suffix gives, or else the text format that the first lines show."""
     if known := format_of(path, options):
         return known
-    if looks_sparse(first_lines(path, options.encoding)):
+    lines = first_lines(path, options.encoding)
+    if any(line.lstrip().lower().startswith(("@relation", "@attribute")) for line in lines):  # as KEEL's .dat files
+        return "arff"
+    if looks_sparse(lines):
         return "sparse"
-    return "c45" if path.suffix.lower() == ".data" else "csv"
+    return "c45" if unzipped_name(path).suffix.lower() == ".data" else "csv"
 
 
 def _reader(kind: str) -> Any:

@@ -1,4 +1,7 @@
-"""Sparse text, one instance a line: `instance:bag:label feature:value …`, with features numbered from 1."""
+"""Sparse text, one instance a line: `instance:bag:label feature:value …`, with features numbered from 1.
+
+Commas may stand for the head's colons and for the spaces: `instance,bag,label,feature:value,…`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,6 +21,8 @@ from milpipe.data.tables.cell_values import NUMBER, Cells, Table
 from milpipe.errors import InputError
 
 _HEAD = re.compile(r"([^\s:,;]+):([^\s:,;]+):([^\s:,;]+)(?=\s|$)")
+_HEAD_WITH_COMMAS = re.compile(r"([^,:]*[^,:\s])\s*,\s*([^,:]*[^,:\s])\s*,\s*([^,:]*[^,:\s])\s*(?:,|$)")
+_ENTRIES_WITH_COMMAS = re.compile(rf"(?:\s*[0-9]+:{NUMBER}\s*(?:,|$))*+")
 _COUNTS = re.compile(r"([0-9]{1,30})(?:\s+([0-9]{1,30}))?")
 _LINES_PER_BLOCK = 2048
 
@@ -25,7 +30,11 @@ _LINES_PER_BLOCK = 2048
 def looks_sparse(lines: list[str]) -> bool:
     """Return whether a file's first lines are in this format."""
     content = [line for _, line in _content(iter(lines))][:3]
-    return any((head := _HEAD.match(line)) and re.match(r"\s+\d+:|$", line[head.end() :]) for line in content)
+    if any((head := _HEAD.match(line)) and re.match(r"\s+\d+:|$", line[head.end() :]) for line in content):
+        return True
+    heads = [_HEAD_WITH_COMMAS.match(line) for _, line in _content(iter(lines)) if not _COUNTS.fullmatch(line)]
+    whole = all(head and _ENTRIES_WITH_COMMAS.fullmatch(head.string, head.end()) for head in heads[:3])
+    return whole and any(head and ":" in head.string for head in heads)
 
 
 def open_sparse_text(path: Path, options: ReadOptions) -> Table:
@@ -61,14 +70,18 @@ def _content(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
 
 
 def _head(number: int, line: str) -> re.Match[str]:
-    if head := _HEAD.match(line):
+    if head := _HEAD.match(line) or _HEAD_WITH_COMMAS.match(line):
         return head
     raise InputError(f"Line {number} starts with {line[:30]!r}, where instance:bag:label is expected.")
 
 
 def _entries(heads: list[re.Match[str]], numbers: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the number of entries in each line of a block, and their columns (from 0) and values."""
-    tokens = pc.utf8_split_whitespace(pa.array([head.string for head in heads], pa.large_string()))
+    lines = [
+        head.string if head.re is _HEAD else f"head {head.string[head.end() :].replace(',', ' ')}".rstrip()
+        for head in heads
+    ]
+    tokens = pc.utf8_split_whitespace(pa.array(lines, pa.large_string()))
     pairs = pc.list_slice(tokens, 1)
     sizes, flat = pc.list_value_length(pairs).to_numpy(), pairs.flatten()
     owners = np.repeat(np.arange(len(heads)), sizes)

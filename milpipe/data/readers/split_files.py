@@ -62,6 +62,8 @@ def _sides_by_name(table: Table) -> dict[str, str]:
                 raise InputError(f"{name!r} is listed under both {other} and {side}.")
             if side == "test":  # some files repeat the validation bags as the test bags
                 sides[name] = side
+    if not sides:
+        raise InputError("The split file lists nothing.")
     return sides
 
 

@@ -25,6 +25,7 @@ from milpipe.data.roles import (
     named_like,
 )
 from milpipe.data.tables.bag_values import bag_columns, bag_fields, side_by_side, worth_reading
+from milpipe.data.tables.categories import Categories, one_hot, values_in
 from milpipe.data.tables.cell_values import NUMBER, Cells, Table, whole_if_possible
 from milpipe.data.tables.columns import assign_roles, named_exactly
 from milpipe.errors import InputError, listing, option
@@ -32,11 +33,17 @@ from milpipe.errors import InputError, listing, option
 logger = logging.getLogger(__name__)
 
 _CELLS_IN_CACHE = 2**18  # a block that is transposed should fit a processor's cache
+_MOST_DECLARED = 100
 _MOST_CODES = 20  # whole numbers with more distinct values than this are not class or fold codes
 
 
-def dataset_from_table(table: Table, options: ReadOptions, supervision: Collection[str] = SUPERVISION) -> Dataset:
-    """Gather a table's rows into bags. Of the roles in `SUPERVISION`, only those in `supervision` are parsed."""
+def dataset_from_table(
+    table: Table, options: ReadOptions, supervision: Collection[str] = SUPERVISION, categories: Categories | None = None
+) -> Dataset:
+    """Gather a table's rows into bags. Of the roles in `SUPERVISION`, only those in `supervision` are parsed.
+
+    `categories` are those of the training data. Without them, they are found from this table.
+    """
     labelled = "label" in supervision
     for_bags = [name for name in ROLES if name not in SUPERVISION or name in supervision]
     # Without a list of features, the label columns must be found even for prediction, or they would be features.
@@ -49,20 +56,34 @@ def dataset_from_table(table: Table, options: ReadOptions, supervision: Collecti
     insisted = named_exactly(options.features, roles["features"]).union(table.defaults.get("features", ()))
     doubtful = [name for name in roles["features"] if name not in insisted and named_like(name, NOT_A_FEATURE)]
     spare = worth_reading(roles["left_out"] + roles.get("ignored", ()) + roles["not_selected"]) if labelled else []
-    cells = table.read_roles(roles, spare + doubtful)
+    nominal = [name for name in roles["features"] if name in (table.declared if categories is None else categories)]
+    cells = table.read_roles(roles, spare + doubtful + nominal)
     ids, codes = cells.ids(roles["bag"][0])
     order, offsets = gather(codes)
 
-    others = bag_columns(cells, spare + doubtful, codes)
+    others = bag_columns(cells, spare + doubtful + nominal, codes)
     not_measured = [name for name in doubtful if not _is_measurement(cells, name, codes, name in others)]
     unsure = set(roles["features"]).difference(insisted, doubtful)
-    text = cells.columns_without_numbers(unsure)
+    text = cells.columns_without_numbers(unsure.difference(nominal))
+    if categories is None:  # a declared category that describes whole bags, or has very many values, may be an id
+        text += [
+            name
+            for name in nominal
+            if name in unsure and (name in others or len(table.declared[name]) > _MOST_DECLARED)
+        ]
     others |= bag_columns(cells, worth_reading(text), codes)
     _leave_out(roles, {*not_measured, *text})
     if not roles["features"] and table.matrix is None:
         raise InputError(f"No column is left to be a feature. The columns are {listing(table.names)}.")
     if text:
-        logger.warning("Columns without numbers are not features, and are left out: %s.", listing(text))
+        advice = f"To use one as categories, pass {option('features', ['*', text[0]])}."
+        logger.warning("Columns without numbers are not features, and are left out: %s. %s", listing(text), advice)
+    if categories is None:
+        categories = {name: values_in(cells, name) for name in cells.columns_without_numbers(insisted)}
+        categories |= {name: table.declared[name] for name in nominal}
+    if categories := {name: categories[name] for name in roles["features"] if categories.get(name)}:
+        cells, roles["features"] = one_hot(cells, roles["features"], categories)
+        roles["categories"] = tuple(categories)
 
     options = options.model_copy(update={"target": options.target or stored.get("target")})
     fields = (_checked_guess if table.guessed else bag_fields)(cells, roles, ids, codes, options)
@@ -81,7 +102,9 @@ def dataset_from_table(table: Table, options: ReadOptions, supervision: Collecti
         Bags(instances, offsets, ids.astype(str)),
         feature_names=features or None,
         columns={role: names for role, names in roles.items() if names},
-        bag_columns={name: values for name, values in others.items() if name not in features},
+        bag_columns={
+            name: values for name, values in others.items() if name not in features and name not in categories
+        },
         **fields | stored,
     )
 

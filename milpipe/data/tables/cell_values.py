@@ -50,6 +50,7 @@ class Table:
     `read(text, numeric)` gives those columns. `defaults` holds the roles that the format itself fixes, and `matrix`
     the features of a format that keeps them apart from its columns. `guessed` says that `defaults` are only the usual
     layout of a file without a header. `stored` holds the fields of `Dataset` that a converted file records.
+    `declared` holds the values of the columns that the format declares to be categories.
     """
 
     names: Sequence[str]
@@ -58,6 +59,7 @@ class Table:
     matrix: Any = None
     guessed: bool = False
     stored: dict[str, Any] = field(default_factory=dict)
+    declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: Cells, defaults: Roles | None = None, matrix: Any = None) -> Table:
@@ -148,7 +150,7 @@ class Cells:
         lower = pc.utf8_lower(values)
         if pc.all(_among(lower, ("true", "false"))).as_py():
             return Labels(pc.equal(lower, "true").to_numpy(zero_copy_only=False), codes, missing)
-        written = pc.replace_substring(self._with_points(values), "−", "-")
+        written = pc.replace_substring(self._with_points(pc.utf8_normalize(values, "NFKC")), "−", "-")
         is_number = _matches(written, f"^{NUMBER}$")
         numbers = whole_if_possible(pc.cast(written.filter(is_number), pa.float64()).to_numpy())
         if is_number.all():
