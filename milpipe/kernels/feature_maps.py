@@ -145,7 +145,7 @@ class NystroemMap(FeatureMap):
 
     def features(self, means: np.ndarray, gamma: float, train: np.ndarray | None = None) -> np.ndarray:
         kept = np.arange(self.width) if train is None else np.flatnonzero(np.isin(self.owners, train))
-        return solve_triangular(self._factor(gamma, kept), means[:, kept].T, lower=True, check_finite=False).T
+        return solve_triangular(self._factor(gamma, kept), means.take(kept, axis=1).T, lower=True, check_finite=False).T
 
     def coefficients(self, gamma: float, weights: np.ndarray) -> np.ndarray:
         return solve_triangular(

@@ -6,18 +6,19 @@ import json
 import logging
 from collections.abc import Collection
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 from milpipe.catalog.sheets import printable
 from milpipe.errors import InputError
-from milpipe.models.file.encoding import Decoder, Encoder
-from milpipe.models.file.format_2 import Format2Decoder
+from milpipe.models.file.encoding import Encoder
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 3
-_DECODERS = {2: Format2Decoder, FORMAT_VERSION: Decoder}
+# An older format's decoder is imported on demand, since it imports every class that it upgrades.
+_DECODERS = {2: "milpipe.models.file.format_2:Format2Decoder", FORMAT_VERSION: "milpipe.models.file.encoding:Decoder"}
 DOCUMENT = "milpipe-model.json"
 HEAD_BYTES = 30 + len(DOCUMENT)  # the first member's header, which ends in its name
 _CHECKSUM_BYTES = 64
@@ -65,8 +66,8 @@ def from_bytes(content: bytes, trust: Collection[str] = ()) -> Any:
             if document["format"] not in _DECODERS:
                 raise InputError(f"It has format {document['format']!r}; this milpipe reads formats 2 and 3.")
             saved_with = _other_versions(document["versions"])
-            decode = _DECODERS[document["format"]](lambda name: archive.read(f"arrays/{name}.npy"), trust)
-            found = decode(document["model"])
+            decoder = resolve_name(_DECODERS[document["format"]])
+            found = decoder(lambda name: archive.read(f"arrays/{name}.npy"), trust)(document["model"])
     except InputError:
         raise
     except Exception as error:  # contents that pass the checksum, but that we did not write, can raise anything
