@@ -13,5 +13,5 @@ TABLES_VERSION = 1
 SOLVERS_VERSION = 1
 """The version of `milpipe.solvers`. Raising it computes all results again, from the stored tables."""
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 """The version of what a fold does around its method: scaling, searching, refitting and scoring."""

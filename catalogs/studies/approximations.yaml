@@ -4,4 +4,5 @@ datasets: [musk, animals, newsgroups, ohsumed, birdsong, trx]
 methods: [NSK, NSK-Nystroem, NSK-RFF]
 folds: {outer: 5, inner: 3}
 scale: dataset
+standardise: always  # text too, as in the thesis
 metrics: [accuracy, auc]

@@ -2,4 +2,5 @@
 datasets: [musk, animals, newsgroups, ohsumed, birdsong, trx]
 methods: [MInD]
 scale: dataset
+standardise: always  # text too, as in the thesis
 aggregate: pooled

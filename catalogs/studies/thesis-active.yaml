@@ -3,6 +3,8 @@
 datasets: [musk, animals, scenes, ohsumed, sival, newsgroups]
 skip_unavailable: true
 scale: dataset
+standardise: always  # text too, as in the thesis
+threshold: zero
 aggregate: pooled
 metrics: [accuracy, balanced_accuracy]  # the thesis gives the first for bags, and the second for instances
 repetitions: 20

@@ -3,6 +3,8 @@
 datasets: [musk, animals, scenes, sival, newsgroups, ohsumed, birdsong]
 skip_unavailable: true
 scale: dataset
+standardise: always  # text too, as in the thesis
+threshold: zero
 aggregate: pooled
 metrics: [accuracy, auc]
 trials: 25  # 5 to the power of the number of parameters

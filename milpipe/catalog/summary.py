@@ -13,6 +13,7 @@ from milpipe.catalog.pooling import pooled_values
 from milpipe.catalog.storage.files import CatalogFiles, utc
 from milpipe.catalog.storage.schema import CELLS, planned
 from milpipe.catalog.studies import StudyCells
+from milpipe.experiments.aggregation import means_and_deviations
 from milpipe.experiments.measures import P_VALUE, Row
 from milpipe.selection.metrics import RANKING_METRICS
 
@@ -129,13 +130,8 @@ def _moments(catalog: CatalogFiles, folds: pa.Table, group: np.ndarray, wanted: 
     if pooled.any():
         firsts, of_passes = pooled_values(catalog, folds if pooled.all() else folds.filter(pooled))
         values, owners = np.concatenate([values, of_passes]), np.concatenate([owners, group[pooled][firsts]])
-    counts, moments = np.bincount(owners, minlength=n_groups), {}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for level, own in zip(("bag", "instance"), values.T, strict=True):
-            means = np.bincount(owners, own, n_groups) / counts
-            variances = np.bincount(owners, (own - means[owners]) ** 2, n_groups) / (counts - 1)
-            moments[level] = np.column_stack([means, np.where(counts > 1, np.sqrt(variances), np.nan)]).tolist()
-    return moments
+    by_level = zip(("bag", "instance"), values.T, strict=True)
+    return {level: means_and_deviations(own, owners, n_groups).tolist() for level, own in by_level}
 
 
 def _is_stale(folds: pa.Table) -> np.ndarray:

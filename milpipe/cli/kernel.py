@@ -1,6 +1,7 @@
 """`milpipe kernel`."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,6 +26,9 @@ def kernel(
     gamma: Annotated[str | None, typer.Option(help="Short for --param gamma=VALUE.")] = None,
     param: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter of the kernel.")] = None,
     scale: Annotated[Literal["none", "dataset"], typer.Option(help="`dataset` standardises the features.")] = "none",
+    standardise: Annotated[
+        Literal["auto", "always"], typer.Option(help="`always` standardises each feature of mostly-zero data too.")
+    ] = "auto",
     overwrite: Annotated[bool, switch("--overwrite", "Replace another kernel matrix.")] = False,
     cluster: Cluster = None,
     workers: Workers = None,
@@ -42,10 +46,10 @@ def kernel(
     shorthands = {"gamma": gamma, "device": None if device == "cpu" else device}
     settings = [*(param or []), *(f"{name}={value}" for name, value in shorthands.items() if value)]
     path, n_bytes = location(output), parse_memory(memory)
-    protect_inputs(path, source.inputs())
     method = StudyMethod.parse({"name": kernel, "params": assignments("--param", settings)}, Path.cwd())
+    protect_inputs(path, chain(source.inputs(), (module.file for module in method.code.modules) if method.code else ()))
     bags = source.load(for_training=False).bags
-    bags = BagScaler().fit_transform(bags) if scale == "dataset" else bags
+    bags = BagScaler(standardise=standardise).fit_transform(bags) if scale == "dataset" else bags
     resolved = write_kernel_matrix(
         bags, method, path, overwrite=overwrite, cluster=cluster, workers=workers, memory=n_bytes
     )

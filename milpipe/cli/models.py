@@ -2,8 +2,10 @@
 
 import logging
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,6 +19,7 @@ from milpipe.data.formats import TABLE_SUFFIXES
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError
 from milpipe.locations import is_remote, location, protect_inputs, storage
+from milpipe.progress import progress_bar
 
 if TYPE_CHECKING:
     from milpipe.models import FittedModel
@@ -48,6 +51,9 @@ def fit(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="From `milpipe methods`, or module.Class. Default: auto.")
     ] = None,
+    predictions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the held-out prediction of every bag.")
+    ] = None,
     param: Annotated[list[str] | None, _tuning("Fix a parameter. Repeat for more.", metavar="NAME=VALUE")] = None,
     search: Annotated[list[str] | None, _tuning("Values to try, as in C=1,10,100.", metavar="NAME=VALUES")] = None,
     trials: Annotated[
@@ -57,8 +63,14 @@ def fit(
     class_weight: Annotated[
         str | None, _tuning("'balanced', or weights as in active=5,inactive=1.", metavar="WEIGHTS")
     ] = None,
-    threshold: Annotated[Literal["zero", "tuned"] | None, _tuning("Where scores turn positive.")] = None,
+    threshold: Annotated[Literal["auto", "zero", "tuned"] | None, _tuning("Where scores turn positive.")] = None,
     scale: Annotated[Literal["train", "dataset", "none"] | None, _tuning("As in a study. Default: train.")] = None,
+    standardise: Annotated[
+        Literal["auto", "always"] | None, _tuning("'always' standardises each feature of mostly-zero data too.")
+    ] = None,
+    aggregate: Annotated[
+        Literal["folds", "pooled"] | None, _tuning("Average each metric over the folds, or compute it once on all.")
+    ] = None,
     folds: Annotated[
         int | None, _tuning("Outer folds of the estimate, or 0 for none. Default: 5.", metavar="N")
     ] = None,
@@ -79,11 +91,20 @@ def fit(
         raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
     if study is not None and (method or param or search or trials):
         raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
-    (place,) = _free_places([output], overwrite, lambda: _fit_inputs(source, method, study, catalog))
+    outputs = [output, predictions] if predictions else [output]
+    place, *_ = _free_places(outputs, overwrite, lambda: _fit_inputs(source, method, study, catalog))
+    if predictions:
+        from milpipe.models.writing import write_table, writer_for
+
+        writer_for(predictions)
+        if folds == 0 or (folds is None and source is None):
+            raise InputError("--predictions come from the folds of the estimate. Give --folds 2 or more.")
     given: dict[str, Any] = {
         "class_weight": _class_weight(class_weight),
         "threshold": threshold,
         "scale": scale,
+        "standardise": standardise,
+        "aggregate": aggregate,
         "folds": folds,
     }
     given |= {"inner_folds": inner_folds, "seed": seed, "workers": workers, "metric": metric, "trust": trust}
@@ -94,16 +115,20 @@ def fit(
         entry = {"name": method or "auto", "params": assignments("--param", param), "trials": trials}
         chosen = StudyMethod.parse(entry | {"search": assignments("--search", search, lists=True)}, Path.cwd())
         # A mistake in the data should not wait for scikit-learn, nor one in the user's class for the data.
-        data = source if chosen.code else source.load()
+        data = source if chosen.code or source.group is False else source.load()
         from milpipe.models import fit_model
 
-        model = fit_model(data, chosen, **options)
+        with _in_progress("Fitting"):
+            model = fit_model(data, chosen, **options)
     else:
         from milpipe.models import fit_winner
 
-        model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
+        with _in_progress("Fitting"):
+            model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
     model.save(place)
     print(_account(model))
+    if predictions and model.held_out:
+        write_table(model.held_out.table(), predictions)
     log.info("Saved %s.", output)
 
 
@@ -129,7 +154,8 @@ def predict(
     _free_places(outputs, overwrite, lambda: [model, *source.inputs()])
     for name in outputs:
         writer_for(name)
-    found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
+    with _in_progress("Predicting"):
+        found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
     if instances:
         write_table(found.by_instance(), instances)
     write_table(found.by_bag(key_instances), output)
@@ -145,23 +171,40 @@ def score(
     resamples: Annotated[int, typer.Option(min=0, max=100_000, help="Bootstrap samples.", metavar="N")] = 1000,
     seed: Annotated[int, typer.Option(min=0, help="Draws them.", metavar="N")] = 0,
     style: Annotated[Literal["table", "csv", "json"], typer.Option("--as", help="How to print.")] = "table",
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", metavar="", help="Also score the bags and groups of the training data.")
+    ] = False,
     trust: Trust = None,
 ) -> None:
-    """Evaluate a model on labelled data, with 95% bootstrap intervals by group."""
+    """Evaluate a model on the labelled bags that it has not seen, with 95% bootstrap intervals by group."""
     from milpipe.catalog.formats import as_csv, as_json
     from milpipe.catalog.sheets import Sheet
 
     names = [name for text in metrics or () for name in text.split(",")]
-    scores = _loaded(model, trust).score(source, names, resamples=resamples, seed=seed)
+    with _in_progress("Scoring"):
+        scores = _loaded(model, trust).score(source, names, resamples=resamples, seed=seed, include_seen=include_seen)
     if style == "table":
         body = [[metric, *(_figure(value, metric) for value in found)] for metric, found in scores.items()]
-        print(Sheet(["metric", "value", "low", "high"], body).text(), end="")
+        heading = "training score" if scores.is_training_score else "value"
+        print(Sheet(["metric", heading, "low", "high"], body).text(), end="")
     else:
-        rows = [{"metric": metric} | found._asdict() for metric, found in scores.items()]
+        basis = {"bags": scores.n_bags, "left_out": scores.n_left_out, "training_score": scores.is_training_score}
+        rows = [{"metric": metric} | found._asdict() | basis for metric, found in scores.items()]
         print({"csv": as_csv, "json": as_json}[style](rows), end="")
 
 
 COMMANDS = (fit, predict, score)
+
+
+@contextmanager
+def _in_progress(name: str) -> Iterator[None]:
+    """Show a progress bar. On Ctrl-C, end the process without waiting for threads that are in compiled code."""
+    try:
+        with progress_bar(name):
+            yield
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr, flush=True)
+        os._exit(130)
 
 
 def _loaded(path: str, trust: list[str] | None) -> "FittedModel":

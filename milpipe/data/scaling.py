@@ -14,6 +14,9 @@ from milpipe.errors import unknown_name
 from milpipe.memory import rows_per_block
 
 _DTYPES = ("auto", "float64")
+_STANDARDISE = ("auto", "always")
+_SPARSE_SHARE = 0.2  # with a smaller share of non-zero values, data is mostly zero
+_OTHER_UNIT = 10  # a feature whose non-zero values are this many times the usual size is taken to have another unit
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _VALUES_IN_CACHE = 2**14
 
@@ -21,10 +24,15 @@ _VALUES_IN_CACHE = 2**14
 class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Centre each feature and divide it by its standard deviation over all instances (by 1 if it is constant).
 
-    Sparse bags are only divided, so they stay sparse; distances do not depend on the centre.
+    That would magnify the rare features of mostly-zero data, such as word counts or fingerprints. So where under a
+    fifth of all values are non-zero, the features that are zero in most instances keep their zeros and share one
+    divisor: the power of two that brings their mean variance nearest to 1. Only one whose values are over ten times the
+    usual size is shrunk further. Sparse bags are never centred, so they stay sparse.
 
     Parameters
     ----------
+    standardise : {"auto", "always"}, default "auto"
+        With "always", each feature of mostly-zero data is standardised too.
     dtype : {"auto", "float64"}, default "auto"
         With "auto", dense float32 and float16 bags come out as float32, which the kernels multiply twice as fast. All
         other bags come out as float64. The arithmetic is in float64 either way.
@@ -46,9 +54,10 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
            [1., 0.]])
     """
 
-    dtype = "float64"  # For models that were saved without this parameter.
+    standardise, dtype = "always", "float64"  # For models that were saved without these parameters.
 
-    def __init__(self, *, dtype: str = "auto") -> None:
+    def __init__(self, *, standardise: str = "auto", dtype: str = "auto") -> None:
+        self.standardise = standardise
         self.dtype = dtype
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
@@ -60,16 +69,26 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         """Fit to the bags at `positions`, reading a block of them at a time."""
         if self.dtype not in _DTYPES:
             raise unknown_name("dtype", self.dtype, _DTYPES)
-        is_sparse = bags.is_sparse
+        if self.standardise not in _STANDARDISE:
+            raise unknown_name("value of standardise", self.standardise, _STANDARDISE)
+        is_sparse, n_filled = bags.is_sparse, np.zeros(bags.n_features)
         moments = StandardScaler(with_mean=not is_sparse)
         step = 2**16 if is_sparse else rows_per_block(bags.n_features)
         with config_context(assume_finite=True, skip_parameter_validation=True):
             block_numbers = np.cumsum(bags.sizes[positions]) // step
             for block in np.split(positions, np.flatnonzero(np.diff(block_numbers)) + 1):
-                moments.partial_fit(bags[block].instances.astype(np.float64, copy=False))
+                rows = bags[block].instances
+                moments.partial_fit(rows.astype(np.float64, copy=False))
+                if self.standardise == "auto":
+                    n_filled += np.ravel((rows != 0).sum(axis=0, dtype=np.int32))
         self.mean_ = np.zeros(bags.n_features) if is_sparse else moments.mean_
         self.scale_, self.var_ = moments.scale_, moments.var_
         self.n_features_in_ = bags.n_features
+        filled = n_filled / bags.sizes[positions].sum()
+        if self.standardise == "auto" and filled.mean() < _SPARSE_SHARE:
+            rare = filled < 0.5
+            self.scale_[rare] = _shared_scale(moments.mean_[rare], self.var_[rare], filled[rare])
+            self.mean_[rare] = 0.0
         return self
 
     def transform(self, bags: BagsLike) -> Bags:
@@ -78,6 +97,16 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         bags = as_bags(bags, self.n_features_in_)
         scaled = scaled_on_reading(bags, self.mean_, self.scale_, self.dtype)
         return scaled if bags.on_disk else scaled.load()
+
+
+def _shared_scale(means: np.ndarray, variances: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Return the divisors of mostly-zero features. `filled` is each one's share of non-zero values."""
+    excess, varies = np.ones(len(means)), variances > 0
+    if not varies.any():
+        return excess
+    sizes = np.sqrt((variances + means**2)[varies] / filled[varies])
+    excess[varies] = np.maximum(1, sizes / (_OTHER_UNIT * np.median(sizes)))
+    return excess * 2 ** np.round(np.log2((variances / excess**2)[varies].mean()) / 2)
 
 
 def scaled_on_reading(bags: Bags, mean: np.ndarray, scale: np.ndarray, dtype: str = "auto") -> Bags:

@@ -10,7 +10,7 @@ import numpy as np
 from milpipe.errors import InputError
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import require_finite, seed_global_generators
+from milpipe.experiments.nested_cv import require_finite
 from milpipe.keys import derive_seed
 from milpipe.learners.context import Context
 from milpipe.learners.meta.active import Queries
@@ -20,7 +20,7 @@ from milpipe.selection.split import Decisions, Split
 
 
 class Step(NamedTuple):
-    """One fit. `labelled` starts with the initial bags, and goes on in the order asked. Scores are the test bags'."""
+    """One fit, with its scores for the test bags. `labelled` has the initial bags, then the others as queried."""
 
     n_queried: int
     labelled: np.ndarray
@@ -57,7 +57,6 @@ def learning_steps(
     for n_queried, goal in zip_longest(settings.steps, settings.steps[1:]):
         train, own_seed = np.sort(labelled), derive_seed(seed, n_queried)
         known = _with_labels_of(train, context).weighted(class_weight)
-        seed_global_generators(own_seed)
         if has_auto:
             resolved = learner.resolve(known, [given])[0]
             configured, has_auto = (
@@ -67,10 +66,11 @@ def learning_steps(
         seeds = dict.fromkeys(seeded, own_seed)
         ranks_pool = goal is not None and settings.strategy == "margin"
         scored = np.union1d(split.test, queries.open) if ranks_pool else np.sort(split.test)
-        model, decisions = configured._configured(seeds).train(known, Split(train, scored))
-        require_finite(decisions)
+        with method.seeded(own_seed):
+            model, decisions = configured._configured(seeds).train(known, Split(train, scored))
+            require_finite(decisions)
+            instance_scores = None if test_bags is None else model.instance_scores(test_bags)
         on_test = decisions.at(np.searchsorted(scored, split.test))
-        instance_scores = None if test_bags is None else model.instance_scores(test_bags)
         yield Step(n_queried, labelled, resolved | seeds, on_test, instance_scores, bool(model.converged))
         if goal is not None:
             scores = decisions.scores[np.searchsorted(scored, queries.open)] if ranks_pool else None
@@ -92,7 +92,7 @@ def _initial_bags(context: Context, shuffled: np.ndarray, settings: Active) -> n
 
 
 def _with_labels_of(train: np.ndarray, context: Context) -> Context:
-    """The context's weights are dropped: balanced ones would tell how many of the pool are positive."""
+    """Return a context with these labels alone, and no weights: balanced ones would reveal the pool's classes."""
     signs, weights = np.zeros(len(context.signs)), np.ones(len(context.signs))
     signs[train] = context.signs[train]
     return replace(context, geometry=context.geometry.with_train(train), signs=signs, sample_weight=weights)

@@ -5,11 +5,15 @@ Parsing one and computing its key import no learner, so that a finished study re
 
 from __future__ import annotations
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from milpipe import versions
@@ -87,6 +91,31 @@ class StudyMethod:
         code = (own_versions, versions.TABLES_VERSION, versions.SOLVERS_VERSION, self.code and self.code.fingerprint)
         return digest(self.name, code, self.params, self.search, self.trials)
 
+    @property
+    def runs_foreign_code(self) -> bool:
+        """Whether an estimator or a kernel from outside milpipe takes part, by its dotted path or as an object."""
+        return _is_foreign([self.base_name, self.params, self.search])
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seed the global random generators for the block, if foreign code may draw from them, and restore them."""
+        if not self.runs_foreign_code:
+            yield
+            return
+        of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)  # noqa: NPY002
+
+    def takes_metric(self, target: str) -> bool:
+        """Return whether the method has a parameter `metric`, by which it sets its own threshold."""
+        learner = self.learner().for_target(target)
+        return type(learner).__module__.startswith("milpipe.") and "metric" in learner.get_params(deep=False)
+
     def on_device(self, device: str) -> StudyMethod:
         """Return the method with `device` among its parameters, if it takes one."""
         takes_one = any(name.rpartition("__")[2] == "device" for name in self.learner().get_params())
@@ -145,3 +174,16 @@ class StudyMethod:
         name = self.name.rpartition("+")[0] or canonical_name(self.params.get("base", self.base_name))
         route = method_class(self.name)._route
         return replace(self, name=name, params=route(self.params)[1], search=route(self.search)[1])
+
+
+def _is_foreign(value: Any) -> bool:
+    """Return whether a parameter's value names or holds a class from outside milpipe."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(_is_foreign, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str):
+        module, *names = value.split(".")
+        return bool(names) and module != "milpipe" and all(part.isidentifier() for part in (module, *names))
+    package = type(value).__module__.partition(".")[0]
+    if package == "milpipe" and hasattr(value, "get_params"):
+        return _is_foreign(value.get_params(deep=False))
+    return package not in ("builtins", "milpipe", "numpy") or callable(value)

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from milpipe.bags import Bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
 from milpipe.data.readers.files import naming, require
@@ -20,16 +21,22 @@ from milpipe.learners.base import Model
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.meta.external import ExternalModel
 from milpipe.locations import location, replacing, storage
+from milpipe.models.defaults import reported_metrics
 from milpipe.models.file.allowed import trusted
 from milpipe.models.file.archive import HEAD_BYTES, check_head, from_bytes, to_bytes
-from milpipe.models.predictions import Predictions
+from milpipe.models.predictions import HeldOut, Predictions
 from milpipe.models.reading import new_data
-from milpipe.models.scoring import REPORTED, Estimate, Score, with_intervals
+from milpipe.models.scoring import Estimate, Scores, with_intervals
+from milpipe.models.seen import seen_in_training
 from milpipe.parameters import check_whole_number
+from milpipe.progress import steps
 from milpipe.selection.protocol import metrics_of_target
 from milpipe.selection.split import Decisions
+from milpipe.threads import interruptibly
 
 log = logging.getLogger(__name__)
+
+_BAGS_PER_BATCH, _INSTANCES_PER_BATCH, _MOST_BATCHES = 2_000, 100_000, 20  # batches move the progress bar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,14 +49,30 @@ class FittedModel:
     Attributes
     ----------
     method : str
+        The method's name.
     params : dict
-        What the search chose, by `metric`.
+        The parameters that the search chose.
+    metric : str
+        What it chose them by.
     estimate : dict of Estimate
         By metric, from bags that took no part in the tuning. Empty if none was asked for.
+    held_out : HeldOut or None
+        The predictions behind the estimate; `held_out.table()` has a row per bag. They are not saved with the model.
     target : Target
         Its `kind`, and its `classes`: the negative and the positive one, the sorted classes, or the labels' names.
     threshold : array or None
         The tuned threshold, which scores have had subtracted.
+
+    Examples
+    --------
+    >>> from milpipe import fit_model, load_dataset
+    >>> data = load_dataset("musk1")
+    >>> model = fit_model(data.take(np.arange(0, 92, 2)), {"name": "NSK", "trials": 3}, folds=0)
+    >>> model.bag_table(data).column_names
+    ['bag', 'prediction', 'score', 'probability']
+    >>> scores = model.score(data, ["auc"], resamples=100)
+    >>> scores.n_bags, scores.n_left_out
+    (46, 46)
     """
 
     method: str
@@ -63,6 +86,8 @@ class FittedModel:
     threshold: np.ndarray | None
     calibration: Calibration | None
     trust: tuple[str, ...]
+    seen: dict[str, np.ndarray] = field(default_factory=dict)
+    held_out: HeldOut | None = None
 
     def __repr__(self) -> str:
         return f"FittedModel({self.method}, {self.target.kind}, {self.layout.n_features} features)"
@@ -77,7 +102,7 @@ class FittedModel:
 
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""
-        content = to_bytes(self, self.trust)
+        content = to_bytes(replace(self, held_out=None), self.trust)
         place = location(path)
         with storage(place), replacing(place) as file:
             file.write(content)
@@ -106,30 +131,73 @@ class FittedModel:
         return self._predicted(new_data(data, reading, self.layout, labelled=False), instances)
 
     def score(
-        self, data: Any, metrics: Sequence[str] = (), *, resamples: int = 1000, seed: int = 0, **reading: Any
-    ) -> dict[str, Score]:
-        """Return metrics on the labelled bags, with 95% intervals from resampling their groups, or else the bags.
+        self,
+        data: Any,
+        metrics: Sequence[str] = (),
+        *,
+        resamples: int = 1000,
+        seed: int = 0,
+        include_seen: bool = False,
+        **reading: Any,
+    ) -> Scores:
+        """Return metrics on the labelled bags that the model has not seen, with 95% bootstrap intervals.
 
-        Where the data has a train/test split, only its test bags count.
+        A bag has been seen if the model was trained on an identical one, or on its group. If all have, they are all
+        scored, and the result is marked as a training score. Of a train/test split, only the test bags count.
+
+        Parameters
+        ----------
+        data : path, dataset's name, data frame or Dataset
+        metrics : list of str, optional
+            Default: those that `fit` prints.
+        resamples : int, default 1000
+            The number of bootstrap samples, of the groups or else of the bags.
+        seed : int, default 0
+            Draws them.
+        include_seen : bool, default False
+            Score the seen bags too.
+        **reading
+            The options of `read_bags`.
         """
         check_whole_number("resamples", resamples, least=0)
         check_whole_number("seed", seed, least=0)
         kind = self.target.kind
-        metrics = metrics_of_target(metrics or list(dict.fromkeys([self.metric, *REPORTED[kind]])), kind)
+        metrics = metrics and metrics_of_target(metrics, kind)
         dataset = self._with_its_labels(new_data(data, reading, self.layout, labelled=True))
-        counted = np.flatnonzero(dataset.split == "test") if dataset.split is not None else np.empty(0, int)
-        if len(counted):
+        truth, counted = self.target.encode(dataset.y, len(dataset.bags)), np.arange(len(dataset.bags))
+        if len(dataset.test_bags()):
+            counted = dataset.test_bags()
             log.info("Only the %s bags marked as test count.", f"{len(counted):,}")
-        else:
-            counted = np.arange(len(dataset.bags))
-        truth = self.target.encode(dataset.y, len(dataset.bags))[..., counted]
-        groups = None if dataset.groups is None else dataset.groups[counted]
+
+        seen = self._seen(dataset)[counted]
+        is_training_score = bool(seen.any() if include_seen else seen.all())
+        n_left_out = 0 if is_training_score else int(seen.sum())
+        if is_training_score:
+            message = "The model was trained on %s of these bags or on their groups, so this is a training score."
+            log.warning(message, "all" if seen.all() else f"{seen.sum():,}")
+        elif n_left_out:
+            log.info("%s bags are left out: the model was trained on them or on their groups.", f"{n_left_out:,}")
+            counted = counted[~seen]
+
+        truth, groups = truth[..., counted], None if dataset.groups is None else dataset.groups[counted]
         if groups is None and self.layout.columns.get("group"):
-            log.warning("The training data had groups and this has none, so the intervals may be too narrow.")
+            log.warning(
+                "The training data had groups and this has none, so other bags of the training groups go unnoticed, "
+                "and the intervals may be too narrow. Name the column with %s.",
+                option("group"),
+            )
         units = "bags" if groups is None else f"{len(np.unique(groups)):,} groups"
         log.info("%s bags. The 95%% intervals come from resampling the %s.", f"{len(counted):,}", units)
-        decisions = self._predicted(dataset, False).decisions.at(counted)
-        return with_intervals(metrics, kind, truth, decisions, groups, resamples, seed)
+        decisions = self._predicted(dataset if len(counted) == len(dataset.bags) else dataset.select(counted)).decisions
+        metrics = metrics or reported_metrics(self.metric, kind, truth)
+        scores = with_intervals(metrics, kind, truth, decisions, groups, resamples, seed)
+        return Scores(scores, len(counted), n_left_out, is_training_score)
+
+    def _seen(self, dataset: Dataset) -> np.ndarray:
+        if self.seen:
+            return seen_in_training(self.seen, self.layout, dataset)
+        log.warning("This model's file has no record of its training bags, so none can be left out. Fit it again.")
+        return np.zeros(len(dataset.bags), dtype=bool)
 
     def _with_its_labels(self, dataset: Dataset) -> Dataset:
         """Keep, of many label columns, those that the model was trained on, in its order."""
@@ -144,28 +212,55 @@ class FittedModel:
             return select_labels(dataset, self.layout.columns.get("label") or ("label",))
         return select_labels(dataset, tuple(self.target.classes.tolist())) if dataset.label_names else dataset
 
-    def _predicted(self, dataset: Dataset, instances: bool) -> Predictions:
-        bags = dataset.bags if self.scaler is None else self.scaler.transform(dataset.bags)
-        if isinstance(self.model, ExternalModel):  # its own `predict` has the last word
-            decisions = self.model.decide(bags)
-        else:
-            decisions = Decisions.of(self.target.kind, self.model.bag_scores(bags))
+    def _predicted(self, dataset: Dataset, instances: bool = False) -> Predictions:
+        bags = dataset.bags
+        decisions, instance_scores = (
+            self._scores(bags, instances) if self.trust else interruptibly(lambda: self._scores(bags, instances))
+        )  # the user's own classes stay on the calling thread
         if not np.isfinite(decisions.scores).all():
             bad = np.flatnonzero(~np.isfinite(np.atleast_2d(decisions.scores)).all(axis=0))[0]
             raise InputError(f"Bag '{bags.ids[bad]}' has no finite score: its features are far out of range.")
         probabilities = None if self.calibration is None else self.calibration.probabilities(decisions.scores)
-        instance_scores = self.model.instance_scores(bags) if instances else None
-        if instances and instance_scores is None:
-            raise InputError(f"{self.method} does not score instances.")
         if self.threshold is not None:
             cut = np.asarray(self.threshold)[..., None]
             decisions = Decisions.at_zero(decisions.scores - cut)
             instance_scores = None if instance_scores is None else instance_scores - cut
         return Predictions(dataset, self.target, decisions, probabilities, instance_scores)
 
+    def _scores(self, bags: Bags, instances: bool) -> tuple[Decisions, np.ndarray | None]:
+        """Return the decisions before any threshold and, with `instances`, the instances' scores."""
+        n_batches = max(1, len(bags) // _BAGS_PER_BATCH, bags.n_instances // _INSTANCES_PER_BATCH)
+        batches = np.array_split(np.arange(len(bags)), min(n_batches, len(bags), _MOST_BATCHES))
+        of_bags, of_instances = list[Decisions](), list[np.ndarray]()
+        for batch in steps(batches, [bags.sizes[batch].sum() for batch in batches]):
+            some = bags if len(batches) == 1 else bags.select(batch)
+            some = some if self.scaler is None else self.scaler.transform(some)
+            for level in steps(["bag", "instance"] if instances else ["bag"], counts_tiles=True):
+                if level == "bag":
+                    of_bags.append(self._decide(some))
+                elif (scores := self.model.instance_scores(some)) is not None:
+                    of_instances.append(scores)
+                else:
+                    raise InputError(f"{self.method} does not score instances.")
+        decisions = Decisions(*(np.concatenate(parts, axis=-1) for parts in zip(*of_bags, strict=True)))
+        return decisions, np.concatenate(of_instances, axis=-1) if instances else None
+
+    def _decide(self, bags: Bags) -> Decisions:
+        if isinstance(self.model, ExternalModel):  # its own `predict` has the last word
+            return self.model.decide(bags)
+        return Decisions.of(self.target.kind, self.model.bag_scores(bags))
+
 
 def load_model(path: str | Path, trust: Collection[str] = ()) -> FittedModel:
-    """Read a model file. `trust` lists the dotted paths of any classes of your own that it holds."""
+    """Read a model file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `milpipe fit` or `FittedModel.save` wrote.
+    trust : list of str
+        The dotted paths of any classes of your own that it holds. Their modules are imported.
+    """
     place, trust = location(path), trusted(trust)
     with storage(place):
         require(place)

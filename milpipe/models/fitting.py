@@ -2,41 +2,44 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
+from milpipe.data.options import ReadOptions
 from milpipe.data.scaling import BagScaler
-from milpipe.data.targets import Target, check_class_weight
-from milpipe.errors import InputError
+from milpipe.data.source import DataSource
+from milpipe.errors import InputError, option
+from milpipe.experiments.aggregation import over_folds
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import Choice, search_with_scores, train_choice
+from milpipe.experiments.nested_cv import Choice, OuterFold
+from milpipe.experiments.preparation import Problem, Scaling, fold_scalings
+from milpipe.kernels.tables.geometry import Geometry
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.learners.registry import method_class
+from milpipe.models.defaults import is_class_weighted, reported_metrics, with_aggregate, with_metric_and_threshold
 from milpipe.models.file.allowed import name_of, trusted
 from milpipe.models.file.encoding import Encoder
 from milpipe.models.fitted import FittedModel
-from milpipe.models.fold_pool import FoldPool, View
+from milpipe.models.fold_pool import FoldPool
+from milpipe.models.predictions import HeldOut
 from milpipe.models.reading import training_data
-from milpipe.models.scoring import REPORTED, over_folds
+from milpipe.models.scoring import Estimate
+from milpipe.models.seen import training_record
 from milpipe.parameters import check_whole_number
-from milpipe.selection.folds import Fold, fold_numbers, nested_folds, refuse_lone_classes
-from milpipe.selection.metrics import RANKING_METRICS
-from milpipe.selection.protocol import Protocol, metrics_of_target
-from milpipe.selection.split import HELD_OUT, Decisions, Split, outer_split
-from milpipe.threads import blas
+from milpipe.progress import stages
+from milpipe.selection.folds import Fold, fold_numbers
+from milpipe.selection.protocol import Protocol
+from milpipe.selection.split import Decisions, outer_split
+from milpipe.threads import blas, interruptibly
 
 log = logging.getLogger(__name__)
-
-_FINAL = -1  # in place of a fold's number: the fit that is kept
 
 
 def fit_model(
@@ -45,8 +48,10 @@ def fit_model(
     *,
     metric: str | None = None,
     class_weight: Any = None,
-    threshold: str | None = None,
+    threshold: str = "auto",
     scale: str = "train",
+    standardise: str = "auto",
+    aggregate: str | None = None,
     folds: int = 5,
     inner_folds: int = 5,
     seed: int = 0,
@@ -63,22 +68,43 @@ def fit_model(
     method : str or dict, default "auto"
         As in a study: a name, or a mapping with `name`, `params`, `search` and `trials`.
     metric : str, optional
-        What to tune for. Default: accuracy (balanced, given class weights), macro F1 for many labels, R² for values.
+        What to tune for. Default: accuracy, macro F1 for many labels, and R² for values. With a rare class or class
+        weights, it is balanced accuracy.
     class_weight : "balanced" or dict, optional
-    threshold : {"zero", "tuned"}, optional
-        Default: "tuned" if `metric` ignores the predictions, as AUC does, and else "zero".
+        A weight for the bags of each class.
+    threshold : {"auto", "zero", "tuned"}, default "auto"
+        Where scores turn positive. "auto" tunes it for a rare class, for a metric that only ranks, such as AUC, and for
+        methods whose zero means little.
     scale : {"train", "dataset", "none"}, default "train"
-        As in a study. `auto` scales for itself.
+        Which bags the scaling is fitted to, as in a study. `auto`, the trees and the rules get raw features.
+    standardise : {"auto", "always"}, default "auto"
+        With "always", each feature of mostly-zero data is standardised too. See `BagScaler`.
+    aggregate : {"folds", "pooled"}, optional
+        Average each metric over the folds, or compute it once on all their bags. Default: "folds", unless a test fold
+        is too small or lacks a class.
     folds : int, default 5
-        The outer folds of the estimate, or 0 for none. These and `inner_folds` shrink to what a rare class can fill.
+        The outer folds of the estimate, or 0 for none.
+    inner_folds : int, default 5
+        The folds of the search. Both numbers shrink to what a rare class can fill.
     seed : int, default 0
-        Draws the folds and seeds the method.
+        Draws the folds and seeds the method. The global random generators are left as they were.
     workers : int, optional
-        Threads. Default: as many as BLAS may use, which is one per core.
+        Threads. Default: as many as BLAS may use, which is one per core. Your own estimators run on the calling thread.
     trust : list of str
         The dotted paths of classes of your own, which the model may then hold.
     **reading
         The options of `read_bags`, and `test`.
+
+    Returns
+    -------
+    FittedModel
+
+    Examples
+    --------
+    >>> from milpipe import fit_model
+    >>> model = fit_model("musk1", {"name": "NSK", "params": {"gamma": "auto"}, "search": {"C": [10, 100]}}, folds=3)
+    >>> model.estimate["auc"].value > 0.8, len(model.held_out.table())
+    (True, 92)
     """
     trust = trusted(trust)
     method = method if isinstance(method, StudyMethod) else StudyMethod.parse(method, Path.cwd())
@@ -89,161 +115,172 @@ def fit_model(
         check_whole_number("folds, unless 0,", folds, least=2)
     if workers is not None:
         check_whole_number("workers", workers, least=1)
-    keys = {"class_weight": class_weight, "threshold": threshold, "scale": scale, "seed": seed, "metrics": metric}
+    keys = {"metrics": metric, "class_weight": class_weight, "threshold": threshold, "aggregate": aggregate}
+    keys |= {"scale": scale, "standardise": standardise, "seed": seed}
     protocol = Protocol.parse(keys | {"folds": {"outer": folds or None, "inner": inner_folds}})
 
-    dataset = training_data(data, reading)
-    target = Target.of_dataset(dataset, "--{}")
-    method, protocol = _settled(method, protocol, target)
+    dataset, options = training_data(data, reading), data if isinstance(data, DataSource) else None
+    options = options or ReadOptions.parse({"group": reading.get("group")})
+    problem = Problem.of(dataset, protocol, independent=options.group is False)
+    all_folds, kind = _folds(problem, protocol, estimated=folds != 0), problem.target.kind
+    (train, _), *outer = (outer_split(fold.inner) for fold in all_folds)
+    protocol = with_metric_and_threshold(protocol, method, kind, problem.truth[..., train])
+    protocol = with_aggregate(protocol, kind, problem.truth, [split.test for split in outer])
+    fit = _Fit(problem, all_folds, method, protocol, trust)
     with blas().limit(limits=workers):
-        return _Job(dataset, target, method, protocol, trust).run(estimated=folds != 0)
+        return fit.run() if method.runs_foreign_code else interruptibly(fit.run)
 
 
-def _settled(method: StudyMethod, protocol: Protocol, target: Target) -> tuple[StudyMethod, Protocol]:
-    """With the defaults that depend on the target, and without settings that could have no effect on it."""
-    kind, given, learner = target.kind, protocol.model_fields_set, method.learner().for_target(target.kind)
-    if protocol.class_weight and kind == "regression":
-        raise InputError("A regression target has no classes to weight.")
-    if protocol.threshold == "tuned" and kind in ("multiclass", "regression"):
-        raise InputError(f"A {kind} target has no threshold to tune.")
-    check_class_weight(target, protocol.class_weight)
-    default = "balanced_accuracy" if protocol.class_weight and kind != "multilabel" else REPORTED[kind][0]
-    metric, *others = metrics_of_target(protocol.metrics if "metrics" in given else [default], kind)
-    if others:
-        raise InputError("A model is tuned for one metric. `milpipe score` measures any number.")
-    changes: dict[str, Any] = {"metrics": (metric,)} | ({"scale": "none"} if learner._wants_raw_features else {})
-    if "metric" in learner.get_params(deep=False) and type(learner).__module__.startswith("milpipe."):
-        if "metrics" in given and "metric" not in method.params | method.search:
-            method = replace(method, params=method.params | {"metric": metric})
-    elif "threshold" not in given and metric in RANKING_METRICS:
-        changes["threshold"] = "tuned"  # or the predictions would be left to chance
-    return method, protocol.model_copy(update=changes)
+def _folds(problem: Problem, protocol: Protocol, estimated: bool) -> list[Fold]:
+    """Return the fold of the model that is kept, and then the outer folds, which are those that a study would draw."""
+    truth = problem.truth
+    if len(problem.dataset.test_bags()):
+        return problem.folds(protocol, exact=False)
+    seed, everything = derive_seed(protocol.seed, problem.name, "final"), np.arange(truth.shape[-1])
+    final = Fold(0, 0, fold_numbers(problem.target.kind, truth, problem.groups, everything, protocol.folds.inner, seed))
+    try:
+        return [final, *problem.folds(protocol, exact=False)] if estimated else [final]
+    except InputError as error:
+        raise InputError(f"{error} With {option('folds', 0)}, a model is fitted without an estimate.") from error
 
 
 class _Outcome(NamedTuple):
-    """`decisions` are those on the fold's test bags. Only the final fit keeps its model."""
+    """What one fold gave. `decisions` are on its test bags, and only the first fold keeps its model."""
 
     choice: Choice
     decisions: Decisions
+    calibration: Calibration | None
     model: Model | None
     scaler: BagScaler | None
-    out_of_fold: np.ndarray | None
 
 
 @dataclass
-class _Job:
-    dataset: Dataset
-    target: Target
+class _Fit:
+    """One call of `fit_model`. The first of `folds` gives the model, and those that have test bags the estimate."""
+
+    problem: Problem
+    folds: list[Fold]
     method: StudyMethod
     protocol: Protocol
     trust: tuple[str, ...]
 
-    @cached_property
-    def truth(self) -> np.ndarray:
-        return self.target.encode(self.dataset.y, len(self.dataset.bags))
+    def __post_init__(self) -> None:
+        self.kind, self.truth, (self.metric,) = self.problem.target.kind, self.problem.truth, self.protocol.metrics
+        self.splits = [outer_split(fold.inner) for fold in self.folds]
+        self.learner = self.method.learner().for_target(self.kind)
+        self.candidates = self.method.candidates(cast(Learner, self.learner), self.protocol.seed, self.problem.name)
 
-    @property
-    def name(self) -> str:
-        return self.dataset.name or "table"
-
-    def run(self, estimated: bool) -> FittedModel:
-        refuse_lone_classes(self.target, self.truth)
-        kind, (metric,), folds = self.target.kind, self.protocol.metrics, self._folds(estimated)
-        (train, test), *outer = splits = [outer_split(fold.inner) for fold in folds]
-        learner = self.method.learner().for_target(kind)
-        candidates = self.method.candidates(cast(Learner, learner), self.protocol.seed, self.name)
-        log.info("%s", self._plan(len(candidates), len(train), len(outer), len(test)))
-
-        # Calibration needs out-of-fold scores. With nothing to tune, those of the outer folds will do.
-        weighted = self.protocol.class_weight or self.method.params.get("class_weight")
-        calibrates = kind != "regression" and (weighted or not hasattr(learner, "predict_proba"))
-        scored = bool(calibrates) and (len(candidates) > 1 or not outer)
-        # The user's code may draw on global random generators, and need not be safe to call from threads.
-        threads = not (self.method.code and self.method.code.modules)
-        pool = FoldPool(self.dataset.bags, train, self.protocol.scale, learner, candidates, threads)
-        outcomes = pool.map(
-            lambda at, view: self._fold(folds[at], view, scored and not at), [split.train for split in splits]
-        )
+    def run(self) -> FittedModel:
+        log.info("%s", self._announcement())
+        bags, trains = self.problem.dataset.bags.load_if_small(), [split.train for split in self.splits]
+        scale = "none" if self.method.learner()._wants_raw_features else self.protocol.scale
+        pool = FoldPool(bags, self.learner, self.candidates, threads=not self.method.runs_foreign_code)
+        outcomes = pool.map(self._run_fold, trains, fold_scalings(bags, trains, scale, self.protocol.standardise))
         kept = next(outcomes)
         assert kept.model is not None
         if self.method.code:
             Encoder(self.trust)(kept.model)  # what it cannot save should not wait for the estimate
-        held_out = [(test, kept)] if len(test) else [(s.test, found) for s, found in zip(outer, outcomes, strict=True)]
+        tested = [(own.test, found) for own, found in zip(self.splits, [kept, *outcomes], strict=True) if len(own.test)]
 
-        calibration = kept.model.of_its_scores() if isinstance(kept.model, CalibratedModel) else None
-        if calibrates:
-            calibration = self._calibration(train, kept, held_out)
-        tested = [(self.truth[..., bags], outcome.choice.applied_to(outcome.decisions)) for bags, outcome in held_out]
-        self._report_doubts(kept, tested)
-        metrics = dict.fromkeys([metric, *REPORTED[kind]]) if tested else ()
+        held_out = self._held_out(tested) if tested else None
+        calibration = kept.calibration
+        if calibration is None and self.kind != "regression":
+            calibration = self._calibrated_on(tested)
+        self._report_doubts(kept, held_out)
         return FittedModel(
             method=self.method.label,
             params=kept.choice.params,
-            metric=metric,
-            estimate={name: over_folds(name, kind, tested) for name in metrics},
-            target=self.target,
-            layout=Layout.of(self.dataset),
+            metric=self.metric,
+            estimate=self._estimate(tested) if tested else {},
+            target=self.problem.target,
+            layout=Layout.of(self.problem.dataset),
             scaler=kept.scaler,
             model=kept.model,
             threshold=kept.choice.threshold,
             calibration=calibration,
             trust=self.trust,
+            seen=training_record(self.problem.dataset, self.problem.fingerprints, trains[0]),
+            held_out=held_out,
         )
 
-    def _calibration(self, train: np.ndarray, kept: _Outcome, outer: list[tuple[np.ndarray, _Outcome]]) -> Calibration:
-        scores = kept.out_of_fold
-        if scores is None:
-            scores = np.zeros(self.truth.shape)
-            for bags, outcome in outer:
-                scores[..., bags] = outcome.decisions.scores
-        return Calibration.of(self.target.kind, self.truth[..., train], scores[..., train])
+    def _run_fold(self, position: int, geometry: Geometry, scaling: Scaling) -> _Outcome:
+        context = Context.of(geometry, self.problem.target, self.truth, self.problem.groups)
+        context = context.weighted(self.protocol.class_weight)
+        fold = OuterFold(self.method, self.problem.name, self.protocol, self.folds[position], context)
+        is_weighted = is_class_weighted(self.protocol, self.method)
+        is_calibrated = hasattr(self.learner, "predict_proba") and not is_weighted
+        # Probabilities need out-of-fold scores. With nothing to tune, those of the outer folds will do.
+        needs_scores = self.kind != "regression" and len(self.folds) == 1
+        always = needs_scores and not is_calibrated
+        n_searched = len(self.candidates) * self.protocol.folds.inner * (len(self.candidates) > 1 or always)
+        searching, refitting = stages([n_searched, 1])
+        with searching:
+            choice = fold.search(always).choices[self.metric]
+        with refitting:
+            refit = fold.refit(choice)
 
-    def _folds(self, estimated: bool) -> list[Fold]:
-        """The final fit's, and then the outer ones, which are those that a study would draw."""
-        data, kind, protocol = self.dataset, self.target.kind, self.protocol
-        has_test = data.split is not None and bool(np.isin(data.split, ("train", "test")).any())
-        seed, everything = derive_seed(protocol.seed, self.name, "final"), np.arange(len(data.bags))
-        if has_test:
-            (given,) = nested_folds(self.name, self.truth, data.groups, data.split, protocol, kind, exact=False)
-            return [given._replace(number=_FINAL)]
-        final = Fold(0, _FINAL, fold_numbers(kind, self.truth, data.groups, everything, protocol.folds.inner, seed))
-        if not estimated:
-            return [final]
-        try:
-            return [final, *nested_folds(self.name, self.truth, data.groups, data.split, protocol, kind, exact=False)]
-        except InputError as error:
-            raise InputError(f"{error} With --folds 0, a model is fitted without an estimate.") from error
+        calibration = None
+        if isinstance(refit.model, CalibratedModel) and not is_weighted:
+            calibration = refit.model.of_its_scores()
+        elif self.kind != "regression" and (needs_scores or choice.out_of_fold is not None):
+            scores = choice.out_of_fold
+            scores = fold.search(always=True).choices[self.metric].out_of_fold if scores is None else scores
+            calibration = self._calibration(fold.split.train, cast(np.ndarray, scores), choice.threshold)
+        return _Outcome(choice, refit.decisions, calibration, None if position else refit.model, scaling.scaler)
 
-    def _fold(self, fold: Fold, view: View, scored: bool) -> _Outcome:
-        protocol, (metric,), is_final = self.protocol, self.protocol.metrics, fold.number == _FINAL
-        context = Context.of(view.geometry, self.target, self.truth, self.dataset.groups).weighted(
-            protocol.class_weight
+    def _calibration(self, bags: np.ndarray, scores: np.ndarray, threshold: np.ndarray | None) -> Calibration:
+        """Fit probabilities to out-of-fold scores. They pass ½ at the threshold, unless that is to favour a class."""
+        is_moved = self.protocol.threshold == "tuned" and self.metric != "accuracy"
+        favours_a_class = is_moved or is_class_weighted(self.protocol, self.method)
+        half_at = None if favours_a_class else np.array(0.0) if threshold is None else threshold
+        return Calibration.of(self.kind, self.truth[..., bags], scores, half_at=half_at)
+
+    def _calibrated_on(self, tested: list[tuple[np.ndarray, _Outcome]]) -> Calibration:
+        scores = np.concatenate([outcome.decisions.scores for _, outcome in tested], axis=-1)
+        return self._calibration(np.concatenate([bags for bags, _ in tested]), scores, None)
+
+    def _held_out(self, tested: list[tuple[np.ndarray, _Outcome]]) -> HeldOut:
+        """Join the folds' predictions. A fold with no calibration of its own gets one from the others' scores."""
+        scores, predicted, probabilities = [], [], []
+        for at, (_, (choice, decisions, calibration, *_)) in enumerate(tested):
+            cut = 0.0 if choice.threshold is None else choice.threshold[..., None]
+            scores.append(decisions.scores - cut)
+            predicted.append(choice.applied_to(decisions).predicted)
+            if self.kind != "regression":
+                calibration = calibration or self._calibrated_on(tested[:at] + tested[at + 1 :])
+                probabilities.append(calibration.probabilities(decisions.scores))
+        bags = np.concatenate([bags for bags, _ in tested])
+        order, groups = np.argsort(bags, kind="stable"), self.problem.groups
+        return HeldOut(
+            target=self.problem.target,
+            ids=self.problem.dataset.bags.ids[bags[order]],
+            folds=np.repeat(np.arange(len(tested)), [len(bags) for bags, _ in tested])[order],
+            groups=None if groups is None else groups[bags[order]],
+            truth=self.truth[..., bags[order]],
+            decisions=Decisions(np.concatenate(scores, axis=-1), np.concatenate(predicted, axis=-1)).at(order),
+            probabilities=np.concatenate(probabilities, axis=-1)[..., order] if probabilities else None,
         )
-        seed = derive_seed(protocol.seed, self.name, fold.repeat, max(fold.number, 0), "fit")
-        search, scores = search_with_scores(self.method, self.name, protocol, context, fold.inner, seed, scored)
-        split = outer_split(fold.inner)
-        if not (fold.inner == HELD_OUT).any():  # a learner expects something to score
-            split = Split(split.train, split.train[:1])
-        _, model, decisions = train_choice(self.method, search.choices[metric], context, split, derive_seed(seed, 0))
-        return _Outcome(search.choices[metric], decisions, model if is_final else None, view.scaler, scores.get(metric))
 
-    def _plan(self, n_candidates: int, n_bags: int, n_folds: int, n_tested: int) -> str:
-        search = f", trying {n_candidates:,} candidates for {self.protocol.metrics[0]}" * (n_candidates > 1)
-        folds = f"{n_folds} folds" + " of whole groups" * (self.dataset.groups is not None)
-        estimate = f"the {n_tested:,} test bags" if n_tested else f"doing all that again within {folds}"
-        ending = f" The estimate comes from {estimate}." * bool(n_tested or n_folds)
-        return f"Fitting {self.method.label} to {n_bags:,} bags ({self.target}){search}.{ending}"
+    def _estimate(self, tested: list[tuple[np.ndarray, _Outcome]]) -> dict[str, Estimate]:
+        folds = [(self.truth[..., bags], found.choice.applied_to(found.decisions)) for bags, found in tested]
+        metrics = reported_metrics(self.metric, self.kind, self.truth[..., self.splits[0].train])
+        return {name: Estimate(*over_folds(name, self.kind, folds, self.protocol.aggregate)) for name in metrics}
 
-    def _report_doubts(self, kept: _Outcome, tested: list[tuple[np.ndarray, Decisions]]) -> None:
+    def _announcement(self) -> str:
+        (train, test), *outer = self.splits
+        text = f"Fitting {self.method.label} to {len(train):,} bags ({self.problem.target})"
+        text += f", trying {len(self.candidates):,} candidates for {self.metric}." if self.candidates[1:] else "."
+        if len(test):
+            return f"{text} The estimate comes from the {len(test):,} test bags."
+        folds = f"{len(outer)} folds" if self.problem.dataset.groups is None else f"{len(outer)} folds of whole groups"
+        return f"{text} The estimate comes from doing all that again within {folds}." if outer else text
+
+    def _report_doubts(self, kept: _Outcome, held_out: HeldOut | None) -> None:
         if kept.model is not None and not kept.model.converged:
             log.warning("The solver did not converge. Scale the features, or search lower values of C.")
-        decisions = [decisions for _, decisions in tested]
-        if not decisions and kept.out_of_fold is not None:
-            decisions = [kept.choice.applied_to(Decisions.of(self.target.kind, kept.out_of_fold))]
-        if decisions and self.target.kind != "regression":
-            joined = Decisions(*(np.concatenate(parts, axis=-1) for parts in zip(*decisions, strict=True)))
-            if joined.all_alike():
-                log.warning(
-                    "Every held-out bag got the same prediction. For imbalanced classes, try --class-weight balanced, "
-                    "or --metric f1 with --threshold tuned."
-                )
+        decisions = None if held_out is None else held_out.decisions
+        if decisions is None and kept.choice.out_of_fold is not None:
+            decisions = kept.choice.applied_to(Decisions.of(self.kind, kept.choice.out_of_fold))
+        if decisions is not None and self.kind != "regression" and decisions.all_alike():
+            cures = option("class_weight", "balanced"), option("metric", "f1"), option("threshold", "tuned")
+            log.warning("Every held-out bag got the same prediction. Try %s, or %s with %s.", *cures)

@@ -1,77 +1,94 @@
 """The folds of one fit, on threads of this process: no cluster to start, and tables that folds can share."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from functools import partial
+from operator import call
+from typing import Any, TypeVar
 
 import numpy as np
 from rich.filesize import decimal
 
 from milpipe.bags import Bags
-from milpipe.cache import current_cache, using
-from milpipe.data.scaling import BagScaler
+from milpipe.cache import Section, current_cache, using
 from milpipe.engine.planning.fold_memory import fold_memory
 from milpipe.errors import InputError
-from milpipe.kernels.compute.points import origin_of
+from milpipe.experiments.preparation import Scaling
 from milpipe.kernels.tables.base import gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry, layer_bytes
 from milpipe.learners.base import BaseLearner
 from milpipe.memory import IDLE_BYTES, FoldMemory, budget
+from milpipe.progress import Stage, stages
 from milpipe.selection.candidates import Candidate
 from milpipe.threads import map_tiles, thread_count
 
 Result = TypeVar("Result")
 
-
-class View(NamedTuple):
-    """The bags as one fold sees them, and how they were scaled."""
-
-    geometry: Geometry
-    scaler: BagScaler | None
+_USUAL_INNER_FOLDS = 5  # only to apportion the progress bar
 
 
 class FoldPool:
-    """`scale` is as in a study, and `pool` is the bags whose features a model may know of.
+    """Runs the folds of one fit, as many at once as there are threads and memory for.
 
-    The tables that the learner's candidates ask for are computed before a fold starts, each on all threads.
+    The tables that the learner's candidates ask for are computed before a fold starts, each on all threads. Folds with
+    the same scaling share them. Without `threads`, the folds run in turn on the calling thread.
     """
 
-    def __init__(
-        self, bags: Bags, pool: np.ndarray, scale: str, learner: BaseLearner, candidates: list[Candidate], threads: bool
-    ) -> None:
-        self.bags, self.learner, self.candidates = bags.load_if_small(), learner, candidates
-        self.threads, self.scales_each_fold = threads and not self.bags.on_disk, scale == "train"
-        self.scaler = BagScaler().fit_on(self.bags, pool) if scale == "dataset" else None
-        self.seen = self.bags if self.scaler is None else self.scaler.transform(self.bags)
-        self.origin = None if self.scales_each_fold else origin_of(self.seen, pool)
-        self.cache = current_cache()
-        self.shared = self.cache.section()
+    def __init__(self, bags: Bags, learner: BaseLearner, candidates: list[Candidate], threads: bool) -> None:
+        self.bags, self.learner, self.candidates = bags, learner, candidates
+        self.threads, self.cache = threads and not bags.on_disk, current_cache()
+        self._scaled: tuple[Scaling, Bags, Section] | None = None
 
-    def map(self, work: Callable[[int, View], Result], trains: list[np.ndarray]) -> Iterator[Result]:
-        """`work` on each position of `trains`, in order, with as many at once as there are threads and memory for."""
-        done = 0
-        while done < len(trains):
+    def map(
+        self, work: Callable[[int, Geometry, Scaling], Result], trains: list[np.ndarray], scalings: Iterator[Scaling]
+    ) -> Iterator[Result]:
+        """Yield `work(position, geometry, scaling)` for each fold, in order. `trains` has their training bags."""
+        waiting = deque(zip(range(len(trains)), trains, stages([len(train) for train in trains]), strict=True))
+        while waiting:
             with using(self.cache):
-                results = self._batch(work, trains, done)
+                results = self._batch(work, waiting, scalings)
             yield from results
-            done += len(results)
 
-    def _batch(self, work: Callable[[int, View], Result], trains: list[np.ndarray], first: int) -> list[Result]:
-        views = [self._view(trains[first])]
-        at_once = self._reserve_memory(views[0].geometry, len(trains) - first)
-        views += map(self._view, trains[first + 1 : first + at_once])
-        for geometry, _ in views:
-            for table, gammas in gammas_by_table(self.learner.layers(geometry, self.candidates)).items():
-                if table.stored:
-                    geometry.prefetch(table, gammas)
+    def _batch(
+        self,
+        work: Callable[[int, Geometry, Scaling], Result],
+        waiting: deque[tuple[int, np.ndarray, Stage]],
+        scalings: Iterator[Scaling],
+    ) -> list[Result]:
+        """Run the next few folds side by side."""
+        tasks, at_once = list[Callable[[], Result]](), 1
+        while len(tasks) < at_once:
+            (position, train, stage), scaling = waiting.popleft(), next(scalings)
+            is_new = self._scaled is None or scaling is not self._scaled[0]
+            geometry = self._geometry(train, scaling)
+            at_once = at_once if tasks else self._reserve_memory(geometry, 1 + len(waiting))
+            with stage:
+                rest = self._compute_tables(geometry, is_new)
+            tasks.append(partial(_within, rest, work, position, geometry, scaling))
         if at_once == 1:
-            return [work(first, views[0])]  # which may then use all threads itself
-        return list(map_tiles(lambda task: work(*task), list(enumerate(views, first))))
+            return [tasks[0]()]  # which may then use all threads itself
+        return list(map_tiles(call, tasks))
 
-    def _view(self, train: np.ndarray) -> View:
-        if not self.scales_each_fold:
-            return View(Geometry.of_fold(self.seen, train, self.origin, self.shared), self.scaler)
-        scaler = BagScaler().fit_on(self.bags, train)
-        return View(Geometry(scaler.transform(self.bags), train), scaler)
+    def _geometry(self, train: np.ndarray, scaling: Scaling) -> Geometry:
+        if self._scaled is None or scaling is not self._scaled[0]:
+            self._scaled = None  # first, so that the new copy can take the old one's memory
+            bags = self.bags if scaling.scaler is None else scaling.scaler.transform(self.bags)
+            self._scaled = scaling, bags, self.cache.section()
+        _, bags, shared = self._scaled
+        return Geometry.of_fold(bags, train, scaling.origin, shared)
+
+    def _compute_tables(self, geometry: Geometry, is_new: bool) -> Stage:
+        """Compute a fold's tables, and return what is left of its stage for the search and the fit."""
+        sizes, n_features = self.bags.sizes, self.bags.n_features
+        tables = gammas_by_table(self.learner.layers(geometry, self.candidates))
+        stored = {table: gammas for table, gammas in tables.items() if table.stored}
+        costs = [is_new * table.seconds(sizes, sizes, n_features, len(gammas)) / 2 for table, gammas in stored.items()]
+        n_fits = 1 + _USUAL_INNER_FOLDS * len(self.candidates) * (len(self.candidates) > 1)
+        *of_tables, rest = stages([*costs, n_fits * self.learner.seconds_per_fit(sizes, n_features)], counts_tiles=True)
+        for stage, (table, gammas) in zip(of_tables, stored.items(), strict=True):
+            with stage:
+                geometry.prefetch(table, gammas)
+        return Stage(rest.advance, rest.share)
 
     def _reserve_memory(self, geometry: Geometry, n_left: int) -> int:
         """Return how many folds like this to run at once: as many as fit in half the budget with all their layers."""
@@ -91,3 +108,8 @@ class FoldPool:
         at_once = max(1, min(fitting, n_left)) if self.threads and thread_count() > 1 else 1
         self.cache.reserve(FoldMemory(at_once * fold.working, at_once * fold.cached))
         return at_once
+
+
+def _within(stage: Stage, work: Callable[..., Result], *arguments: Any) -> Result:
+    with stage:
+        return work(*arguments)

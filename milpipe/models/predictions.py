@@ -26,24 +26,11 @@ class Predictions:
 
     def by_bag(self, key_instances: bool = False) -> pa.Table:
         """Return a row per bag: `bag`, `prediction`, `score`, and the further columns of this kind of target."""
-        kind, (scores, predicted) = self.target.kind, self.decisions
-        columns: dict[str, Any] = {"bag": self.dataset.bags.ids.astype(str)}
-        if kind == "multilabel":
-            columns["prediction"] = [";".join(self.target.classes[present].astype(str)) for present in predicted.T]
-        else:
-            columns["prediction"] = self.target.decode(predicted)
-        columns["score"] = np.atleast_2d(scores).max(axis=0)
-        if self.probabilities is not None and kind != "multilabel":
-            columns["probability"] = np.atleast_2d(self.probabilities).max(axis=0)
-        if kind == "multilabel":
-            columns |= self._per_output("prediction", self.target.decode(predicted).T) | self._per_output(
-                "score", scores
-            )
-        if self.probabilities is not None and scores.ndim == 2:
-            columns |= self._per_output("probability", self.probabilities)
+        columns = {"bag": self.dataset.bags.ids.astype(str)}
+        columns |= _prediction_columns(self.target, self.decisions, self.probabilities)
         if key_instances:
             for name, values in self._key_columns().items():
-                columns |= self._per_output(f"key_{name}", values)
+                columns |= _per_output(self.target, f"key_{name}", values)
         return pa.table(columns)
 
     def by_instance(self) -> pa.Table:
@@ -51,7 +38,7 @@ class Predictions:
         assert self.instance_scores is not None
         bags = self.dataset.bags
         columns = {"bag": bags.ids.astype(str)[bags.owners]} | self._instance_columns()
-        return pa.table(columns | self._per_output("score", self.instance_scores))
+        return pa.table(columns | _per_output(self.target, "score", self.instance_scores))
 
     def _key_columns(self) -> dict[str, np.ndarray]:
         """Return the columns that describe each bag's top instance: for its predicted class, or for each label."""
@@ -82,11 +69,65 @@ class Predictions:
             places |= dict(zip(names, data.coordinates.T, strict=True))
         return places
 
-    def _per_output(self, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
-        """Return one column, or one for each class or label."""
-        if values.ndim == 1:
-            return {name: values}
-        return {f"{name}_{label}": row for label, row in zip(self.target.classes.tolist(), values, strict=True)}
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The predictions behind the estimate of `fit`. Each comes from a model that saw neither the bag nor its group.
+
+    Bags run along the last axis of each array, in the order of the data. Scores are measured from the threshold.
+
+    Attributes
+    ----------
+    target : Target
+    ids, folds : arrays of shape (n_bags,)
+        Each bag's id, and the number of the outer fold that tested it.
+    groups : array of shape (n_bags,) or None
+        What shared a fold: the groups, joined wherever they hold identical bags.
+    truth : array
+        The labels, as `Target.encode` gives them.
+    decisions : Decisions
+    probabilities : array or None
+        None for regression.
+    """
+
+    target: Target
+    ids: np.ndarray
+    folds: np.ndarray
+    groups: np.ndarray | None
+    truth: np.ndarray
+    decisions: Decisions
+    probabilities: np.ndarray | None
+
+    def table(self) -> pa.Table:
+        """Return a row per bag: `bag`, `fold`, `truth`, and the columns that `milpipe predict` writes."""
+        columns = {"bag": self.ids.astype(str), "fold": self.folds, "truth": _labels(self.target, self.truth)}
+        return pa.table(columns | _prediction_columns(self.target, self.decisions, self.probabilities))
+
+
+def _prediction_columns(target: Target, decisions: Decisions, probabilities: np.ndarray | None) -> dict[str, Any]:
+    scores, predicted = decisions
+    columns = {"prediction": _labels(target, predicted), "score": np.atleast_2d(scores).max(axis=0)}
+    if target.kind == "multilabel":
+        columns |= _per_output(target, "prediction", target.decode(predicted).T) | _per_output(target, "score", scores)
+    elif probabilities is not None:
+        columns["probability"] = np.atleast_2d(probabilities).max(axis=0)
+    if probabilities is not None and scores.ndim == 2:
+        columns |= _per_output(target, "probability", probabilities)
+    return columns
+
+
+def _labels(target: Target, encoded: np.ndarray) -> Any:
+    """Return a cell for each bag: its class, its value, or the names of its labels joined by semicolons."""
+    if target.kind == "multilabel":
+        return [";".join(target.classes[present].astype(str)) for present in encoded.T]
+    return target.decode(encoded)
+
+
+def _per_output(target: Target, name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Return one column, or one for each class or label."""
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{label}": row for label, row in zip(target.classes.tolist(), values, strict=True)}
 
 
 def _earlier_repeats(keys: np.ndarray) -> np.ndarray:

@@ -9,13 +9,6 @@ from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
 LEVEL = 0.95
-REPORTED = {
-    "binary": ("accuracy", "balanced_accuracy", "f1", "auc"),
-    "multiclass": ("accuracy", "balanced_accuracy", "f1", "auc"),
-    "multilabel": ("f1", "accuracy", "auc"),
-    "regression": ("r2", "mae", "rmse"),
-}
-"""What `fit` and `score` print. The first is what `fit` tunes for, unless told otherwise."""
 
 
 class Estimate(NamedTuple):
@@ -33,15 +26,22 @@ class Score(NamedTuple):
     high: float
 
 
-def over_folds(metric: str, target: str, folds: Sequence[tuple[np.ndarray, Decisions]]) -> Estimate:
-    """The mean over the folds that define the metric. Regression pools them: a small fold's R² is biased."""
-    values = np.array([measure(metric, truth, decisions, target) for truth, decisions in folds])
-    values = values[~np.isnan(values)]
-    value = values.mean() if len(values) else np.nan
-    if target == "regression":
-        estimates = np.concatenate([decisions.scores for _, decisions in folds])
-        value = measure(metric, np.concatenate([truth for truth, _ in folds]), Decisions.of(target, estimates), target)
-    return Estimate(float(value), float(values.std(ddof=1)) if len(values) > 1 else np.nan)
+class Scores(dict[str, Score]):
+    """The `Score` of each metric, and which bags they are of.
+
+    Attributes
+    ----------
+    n_bags : int
+        How many bags were scored.
+    n_left_out : int
+        How many were not, because the model was trained on them or on their groups.
+    is_training_score : bool
+        Whether such bags were scored, so that the figures say little about new ones.
+    """
+
+    def __init__(self, scores: dict[str, Score], n_bags: int, n_left_out: int, is_training_score: bool) -> None:
+        super().__init__(scores)
+        self.n_bags, self.n_left_out, self.is_training_score = n_bags, n_left_out, is_training_score
 
 
 def with_intervals(
@@ -53,7 +53,7 @@ def with_intervals(
     n_resamples: int,
     seed: int,
 ) -> dict[str, Score]:
-    """Percentile intervals, from drawing whole groups (or else bags) with replacement."""
+    """Return each metric with a percentile interval, from drawing whole groups (or else bags) with replacement."""
     units = np.arange(truth.shape[-1]) if groups is None else np.unique(groups, return_inverse=True)[1]
     everything, n_units, random = np.arange(len(units)), units.max() + 1, np.random.default_rng(seed)
 

@@ -1,9 +1,12 @@
 """Refitting the method that did best in a study."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from milpipe.data.dataset import Dataset
+from milpipe.data.source import DataSource
 from milpipe.data.targets import Target
 from milpipe.errors import InputError, option
 from milpipe.experiments.study import Study
@@ -37,11 +40,15 @@ def fit_winner(
     catalog, store : path, optional
         Those that the study was run with.
     metric : str, optional
-        Which of its metrics does. Default: the first.
+        Which of its metrics decides. Default: the first.
     data : optional
-        Other data to train on, in place of that dataset.
+        Other data to train on, in place of that dataset. It is grouped by the study's column, if it has that.
     **options
         Those of `fit_model`. By default there is no new estimate on the data that picked the winner.
+
+    Returns
+    -------
+    FittedModel
     """
     from milpipe.engine.planning.plan import Plan  # loading a model should not wait for the engine
 
@@ -64,22 +71,32 @@ def fit_winner(
     if len(methods) > 1:
         log.info("The best of several figures tends to flatter; `milpipe score` on new data does not.")
 
-    found = training_data(source if data is None else data, {})
+    group_columns = plan.pairs[0].prepared.about["group_columns"]
+    found = source.load() if data is None else _with_study_groups(data, group_columns, source.group is False)
     kind = Target.of_dataset(found).kind
-    settings: dict[str, Any] = {
-        "scale": protocol.scale,
-        "seed": protocol.seed,
+    settings: dict[str, Any] = protocol.model_dump(include={"scale", "standardise", "aggregate", "seed"}) | {
         "inner_folds": protocol.folds.inner,
         "folds": 0 if data is None else protocol.folds.outer,
         "class_weight": None if kind == "regression" else protocol.class_weight,
-        "threshold": "tuned" if protocol.threshold == "tuned" and kind in ("binary", "multilabel") else None,
+        "threshold": protocol.threshold if kind in ("binary", "multilabel") else "auto",
     }
-    (study_groups,) = plan.pairs[0].prepared.arrays("groups")
-    lacks_groups = found.groups is None and getattr(data, "group", None) is not False  # False is `group: none`
-    if study_groups is not None and lacks_groups and (settings | options)["folds"]:
+    group = data.group if isinstance(data, DataSource) else None
+    if group is False or (group is None and source.group is False):
+        settings["group"] = "none"
+    elif group_columns is not None and found.groups is None and (settings | options)["folds"]:
         advice = f"Give {option('group')}, or {option('folds', 0)}."
         raise InputError(f"The study held out whole groups, and without them the estimate would flatter. {advice}")
     return fit_model(found, methods[best["method"]], metric=metric, **settings | options)
+
+
+def _with_study_groups(data: Any, columns: list[str] | None, independent: bool) -> Dataset:
+    """Read other data than the study's. Unless it names its own groups, it has the study's, if it has that column."""
+    names_its_own = isinstance(data, Dataset) or (isinstance(data, DataSource) and data.group is not None)
+    if (columns or independent) and not names_its_own:
+        group = {"group": columns[0] if columns else False}
+        with suppress(InputError):  # any other mistake than a missing column is raised again below
+            return data.model_copy(update=group).load() if isinstance(data, DataSource) else training_data(data, group)
+    return training_data(data, {})
 
 
 def _best(rows: list[dict[str, Any]], study: str | Path, catalog: str | Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def merge_identical_bags(bags: Bags, groups: np.ndarray | None = None) -> np.nda
     """Return groups in which identical bags are together, as are the bags of each given group.
 
     Bags are identical if they hold the same instances, in any order. If that joins nothing new, `groups` is returned as
-    it is, so the folds stay the same. Otherwise the result has a group number for each bag.
+    it is, so the folds stay the same. Joined groups take the first of their names; without groups, they are numbered.
 
     Examples
     --------
@@ -23,7 +23,7 @@ def merge_identical_bags(bags: Bags, groups: np.ndarray | None = None) -> np.nda
     >>> merge_identical_bags(bags).tolist()
     [0, 1, 0, 2]
     >>> merge_identical_bags(bags, np.array(["a", "b", "c", "c"])).tolist()
-    [0, 1, 0, 0]
+    ['a', 'b', 'a', 'a']
     """
     return merge_by_fingerprint(bag_fingerprints(bags), groups)
 
@@ -31,14 +31,32 @@ def merge_identical_bags(bags: Bags, groups: np.ndarray | None = None) -> np.nda
 def merge_by_fingerprint(fingerprints: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
     """Do what `merge_identical_bags` does, given the bags' fingerprints."""
     n_bags = len(fingerprints)
-    own_group = np.arange(n_bags) if groups is None else np.unique(groups, return_inverse=True)[1]
+    names, own_group = np.unique(np.arange(n_bags) if groups is None else groups, return_inverse=True)
     _, first_copy, which = np.unique(fingerprints, return_index=True, return_inverse=True)
     group_of_first_copy = own_group[first_copy[which]]
     if (own_group == group_of_first_copy).all():
         return groups
     n_groups = own_group.max() + 1
     links = sparse.coo_array((np.ones(n_bags), (own_group, group_of_first_copy)), shape=(n_groups, n_groups))
-    return connected_components(links, directed=False)[1][own_group]
+    joined = connected_components(links, directed=False)[1]
+    return joined[own_group] if groups is None else names[np.unique(joined, return_index=True)[1]][joined[own_group]]
+
+
+def copies_across_parts(fingerprints: np.ndarray, split: np.ndarray) -> np.ndarray:
+    """Return which bags to leave out, so that no two parts of a user's split hold identical bags.
+
+    The copies that stay are those in the training part, or else those in the part of the first copy.
+
+    Examples
+    --------
+    >>> copies_across_parts(np.array([7, 7, 8, 8]), np.array(["test", "train", "test", "test"])).tolist()
+    [True, False, False, False]
+    """
+    columns = np.asarray(split).astype(str).reshape(len(split), -1)
+    part = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort((columns != "train").sum(axis=1), kind="stable")
+    distinct, first = np.unique(fingerprints[order], return_index=True)
+    return part != part[order[first]][np.searchsorted(distinct, fingerprints)]
 
 
 def bag_fingerprints(bags: Bags) -> np.ndarray:

@@ -16,6 +16,8 @@ _ALIASES = {"macro_f1": "f1", "f1_macro": "f1", "roc_auc": "auc", "r²": "r2", "
 
 
 class Folds(Section):
+    """The numbers of outer and inner folds, and how often the outer ones are drawn anew."""
+
     subject = "folds"
 
     outer: Annotated[int, Field(ge=2, strict=True)] = 10
@@ -24,6 +26,8 @@ class Folds(Section):
 
 
 class Protocol(Section):
+    """The settings that all methods of a study share. `fit` has the same ones."""
+
     subject = "study"
 
     folds: Folds = Folds()
@@ -32,17 +36,14 @@ class Protocol(Section):
     aggregate: Literal["folds", "pooled"] = "folds"
     seed: int = 0
     # At their defaults these are left out of dumps, and so of keys.
+    standardise: Literal["auto", "always"] = Field("auto", exclude_if=lambda given: given == "auto")
     class_weight: Literal["balanced"] | dict[str, float] | None = Field(None, exclude_if=lambda given: given is None)
-    threshold: Literal["zero", "tuned"] = Field("zero", exclude_if=lambda given: given == "zero")
+    threshold: Literal["auto", "zero", "tuned"] = Field("auto", exclude_if=lambda given: given == "auto")
 
     def metrics_for(self, target: str) -> tuple[str, ...]:
-        """The metrics that apply to a target or, if none does, its defaults."""
+        """Return the metrics that apply to a target or, if none does, its defaults."""
         defaults = _DEFAULT_METRICS["values" if target == "regression" else "classes"]
         return tuple(name for name in self.metrics if name in METRICS_OF[target]) or defaults
-
-    def result_settings(self) -> dict[str, Any]:
-        """The settings beyond `scale`, `aggregate` and `seed` that change a result."""
-        return self.model_dump(include={"class_weight", "threshold"})
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -71,14 +72,14 @@ class Protocol(Section):
             raise InputError(f"class_weight must be 'balanced' or a mapping of labels to weights; got {weights!r}.")
         return weights and "balanced"
 
-    @field_validator("scale", "aggregate", "threshold", mode="before")
+    @field_validator("scale", "standardise", "aggregate", "threshold", mode="before")
     @classmethod
     def _any_case(cls, choice: Any) -> Any:
         return choice.lower() if isinstance(choice, str) else choice
 
 
 def metrics_of_target(names: Sequence[str], target: str) -> tuple[str, ...]:
-    """Metrics in their usual spelling, all of which must apply to the target."""
+    """Return the metrics in their usual spelling. Raise `InputError` if one does not apply to the target."""
     metrics = Protocol.parse({"metrics": list(names)}).metrics
     for name in metrics:
         if name not in METRICS_OF[target]:

@@ -55,9 +55,9 @@ def test_a_fold_holds_only_the_layers_that_fit(lab):
     lab.study(["NSK"], scale="dataset")
     job = next(task for task in lab.plan().work.tasks if task.cells).call.args[0]
     lab.run()
-    ((table, gammas),), roomy = job.tables, job.geometry(np.arange(36))
+    ((table, gammas),), roomy = job.tables, job.context(np.arange(36)).geometry
     with using(cache := Cache(IDLE_BYTES + 6 * table.array.layer_bytes)):
-        tight = job.geometry(np.arange(36))
+        tight = job.context(np.arange(36)).geometry
     for gamma in gammas:
         layer = Layer(MeanTable(), gamma)
         assert np.array_equal(tight.values(layer), roomy.values(layer))
@@ -141,7 +141,7 @@ def test_repetitions_are_tasks_and_raising_them_computes_only_the_new_ones(lab, 
     lab.study([method | {"repetitions": 4}])
     tasks = lab.plan().work.tasks
     assert sorted(task.cells[0]["repetition"] for task in tasks) == [2, 2, 2, 3, 3, 3]
-    monkeypatch.setattr(fold_task, "search_fold", None)
+    monkeypatch.setattr(fold_task.OuterFold, "search", None)
     assert len(tasks[0].call().rows) == 2, "the search is taken from the catalog"
     after = lab.run()
     assert [row for row in after if row["repetition"] < 2] == before

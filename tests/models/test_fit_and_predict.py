@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -194,7 +195,7 @@ def test_the_estimate_is_at_chance_on_noise_unless_copies_leak(toy):
     copies, groups = Bags.from_list([bag for bag in toy.list for _ in range(3)]), np.arange(144) // 3
     y = np.random.default_rng(1).permutation(48)[groups] % 2
     method = {"name": "NSK", "search": {"gamma": [1, 50], "C": [1, 100]}}
-    assert fit_model(Dataset(copies, y), method).estimate["accuracy"].value > 0.85
+    assert fit_model(Dataset(copies, y), method, group="none").estimate["accuracy"].value > 0.85
     model = fit_model(Dataset(copies, y, groups=groups), method)
     assert model.estimate["accuracy"].value < 0.68
 
@@ -221,9 +222,10 @@ def test_test_bags_leave_no_trace_in_the_model(toy, scale):
 def test_imbalance_is_reported_and_can_be_cured(toy, logged):
     rare = toy.dataset("binary").take(np.flatnonzero((toy.kinds != 1) | (np.arange(48) < 12)))  # 4 against 32
     timid = {"name": "NSK", "params": {"gamma": "auto", "C": 0.3}}
-    assert fit_model(rare, timid).estimate["balanced_accuracy"].value == 0.5
+    assert fit_model(rare, timid, metric="accuracy").estimate["balanced_accuracy"].value == 0.5
     assert "same prediction" in logged.text
     for cure in (
+        {},
         {"class_weight": "balanced"},
         {"threshold": "tuned", "metric": "balanced_accuracy"},
         {"metric": "auc"},
@@ -238,7 +240,8 @@ def test_threads_change_nothing_and_tables_are_shared(toy, monkeypatch, scale, n
     method = {"name": "NSK", "search": {"C": [1, 100]}}
     with threadpool_limits(1):
         one, many = (fit_model(toy.dataset("multiclass"), method, scale=scale, workers=n) for n in (1, 3))
-    assert to_bytes(one) == to_bytes(many) and len(calls) == 2 * n_tables
+    assert to_bytes(replace(one, held_out=None)) == to_bytes(replace(many, held_out=None))
+    assert one.held_out.table() == many.held_out.table() and len(calls) == 2 * n_tables
 
 
 @pytest.mark.skipif("MILPIPE_DATA" not in os.environ, reason="needs the public datasets in MILPIPE_DATA")

@@ -89,7 +89,7 @@ def test_regression_and_refitting_its_winner(toy, study, command):
         command("fit --from study.yaml --catalog empty -o other")
 
 
-def test_only_the_datasets_own_cross_validated_methods_can_win(study, command):
+def test_only_the_datasets_own_cross_validated_methods_can_win(toy, study, command):
     def nsk(C, dataset):
         return {"name": "NSK", "params": {"C": C, "gamma": "auto"}, "datasets": [dataset]}
 
@@ -101,8 +101,12 @@ def test_only_the_datasets_own_cross_validated_methods_can_win(study, command):
         assert (load_model(dataset).method, load_model(dataset).params["C"]) == ("NSK", C)
     with pytest.raises(InputError, match="cross-validates no method on third"):
         command("fit --from study.yaml --dataset third -o m")
+    other_data = "--bag mol --label has_b --features u,v,w --from study.yaml --dataset toy"
+    command(f"fit toy.csv {other_data} -o grouped")
+    assert load_model("grouped").layout.columns["group"] == ("series",)
+    toy.write("bare.csv", ["mol", "has_b", *"uvw"])
     with pytest.raises(InputError, match="Give --group"):
-        command("fit toy.csv --bag mol --label has_b --features u,v,w --from study.yaml --dataset toy -o m")
+        command(f"fit bare.csv {other_data} -o m")
     with pytest.raises(InputError, match="an input"):
         command("fit --from study.yaml --dataset toy -o study.yaml --overwrite")
 

@@ -1,4 +1,4 @@
-"""A fold's labels: what its learner is given of them, and what its results record."""
+"""The rows of the catalog that record a fold's results."""
 
 import json
 from typing import Any
@@ -6,19 +6,9 @@ from typing import Any
 import numpy as np
 
 from milpipe.catalog.storage.files import Row
-from milpipe.data.targets import Target
 from milpipe.engine.store.prepared import Prepared
 from milpipe.experiments.measures import as_column, measure_result
 from milpipe.experiments.nested_cv import Refit, Search
-from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.context import Context
-
-
-def fold_context(prepared: Prepared, geometry: Geometry) -> Context:
-    """Return a context with the labels of the geometry's reference bags, and no others."""
-    target = Target(prepared.about["target"], np.array(prepared.about["classes"]))
-    truth, groups = prepared.arrays("truth", "groups")
-    return Context.of(geometry, target, truth, groups).weighted(prepared.about["class_weight"])
 
 
 def held_out_columns(prepared: Prepared, test: np.ndarray) -> Row:

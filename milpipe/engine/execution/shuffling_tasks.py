@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from milpipe.catalog.storage.files import Row
-from milpipe.engine.execution.fold_rows import as_json, fold_context, result_row
-from milpipe.engine.execution.fold_task import Evaluated, FoldJob, versions
+from milpipe.engine.execution.fold_rows import as_json, result_row
+from milpipe.engine.execution.fold_task import Evaluated, FoldJob
 from milpipe.experiments.active import learning_steps
 from milpipe.experiments.active_settings import Active
 from milpipe.experiments.nested_cv import Choice, Refit, Search
@@ -19,15 +19,15 @@ def active_task(
     job: FoldJob, cells: list[Row], params: Candidate, settings: Active, *table_seconds: float
 ) -> Evaluated:
     """Compute one repetition's learning curve. Its seed ignores the method, so all start from the same bags."""
-    began, fold = time.perf_counter(), job.open()
-    seed = derive_seed(job.seed("active"), cells[0]["repetition"])
-    scoring, weights = fold.has_instance_labels, job.protocol.class_weight
+    began, (fold, columns) = time.perf_counter(), job.open()
+    seed = derive_seed(fold.seed("active"), cells[0]["repetition"])
+    scoring, weights = columns["instance_is_positive"] is not None, job.protocol.class_weight
     steps = list(learning_steps(job.method, params, fold.context, fold.split, settings, seed, scoring, weights))
     seconds, converged = time.perf_counter() - began, all(step.converged for step in steps)
     refits = [Refit(step.params, seed, step.decisions, step.instance_scores, converged, seconds) for step in steps]
     search = Search([params], {cell["metric"]: Choice(params, None) for cell in cells}, 0.0)
     ids, n_initial = fold.context.geometry.bags.ids[steps[-1].labelled].astype(str), len(steps[0].labelled)
-    shared = fold.columns | {
+    shared = columns | {
         "table_seconds": sum(table_seconds),
         "curve_queries": [step.n_queried for step in steps],
         "details": as_json({"initial": ids[:n_initial], "queried": ids[n_initial:]}),
@@ -44,8 +44,9 @@ def active_task(
 
 def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
     """Run the MMD test on all the bags, scaled as for the first fold. No model depends on it."""
-    began, (sizes,), seed = time.perf_counter(), job.prepared.arrays("sizes"), job.seed("mmd")
-    test = shuffle_test(fold_context(job.prepared, job.geometry(np.arange(len(sizes)))), seed)
+    began, (fold, columns) = time.perf_counter(), job.open()
+    seed = fold.seed("mmd")
+    test = shuffle_test(job.context(np.arange(len(fold.fold.inner))), seed)
     x, y = test.coordinates.T
     picture = {"x": x, "y": y, "shuffled": test.shuffled, "positive": test.positive}
     row = {
@@ -56,6 +57,6 @@ def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
         "fit_seconds": time.perf_counter() - began,
         "seed": seed,
         "data_fingerprint": job.prepared.about["fingerprint"],
-        "versions": versions(),
+        "versions": columns["versions"],
     }
     return Evaluated([cells[0] | row])

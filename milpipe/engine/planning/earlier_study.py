@@ -52,10 +52,11 @@ class EarlierStudy:
             ids, inner = prepared.arrays("ids", f"inner.{position}")
             same_data = row["data_fingerprint"] == prepared.about["fingerprint"]
             same_fold = np.array_equal(row["bag_ids"], ids[outer_split(inner).test])
-            if not (same_data and same_fold and json.loads(row["protocol"])["scale"] == pair.protocol.scale):
+            theirs, ours = json.loads(row["protocol"]), pair.protocol.model_dump()
+            if not (same_data and same_fold and all(theirs.get(k) == ours.get(k) for k in ("scale", "standardise"))):
                 raise InputError(
                     f"{self.name} ran {title} with other data, folds or scaling, so its parameters may have seen "
-                    "our test bags. Give both studies the same `folds`, `seed` and `scale`, and run it again."
+                    "our test bags. Give both studies the same `folds`, `seed` and scaling, and run it again."
                 )
             chosen, fixed = json.loads(row["params"]).items(), entry.method.params
             borrowed.append({name: value for name, value in chosen if name not in fixed and "random_state" not in name})

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 5_000_000
-_SEARCH_COLUMNS = ("metric", "params", "candidates", "inner_scores", "search_seconds")
+_SEARCH_COLUMNS = ("metric", "target", "params", "thresholds", "candidates", "inner_scores", "search_seconds")
 
 
 class Plan:
@@ -174,7 +174,7 @@ class Plan:
         reusable: list[tuple[Pair, int, list[str]]] = []
         for pair in self.pairs:
             timed_out = time_limit_error(pair.entry.time_limit or 0)
-            can_reuse_search = pair.entry.kind == "cv" and pair.protocol.threshold == "zero" and not pair.redo
+            can_reuse_search = pair.entry.kind == "cv" and not pair.redo
             for position, cells in enumerate(pair.by_fold):
                 missing = [cell for cell in cells if cell["key"] not in done and errors.get(cell["key"]) != timed_out]
                 if pair.redo or missing:

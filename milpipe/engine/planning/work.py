@@ -25,6 +25,7 @@ from milpipe.engine.store.tiles import FORMAT_VERSION, TileArray, strip_step, ti
 from milpipe.engine.store.user_modules import ShippedCode
 from milpipe.errors import InputError
 from milpipe.experiments.method import StudyMethod
+from milpipe.experiments.nested_cv import tunes_threshold
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.base import OwnTable
 from milpipe.kernels.tables.base import Table, gammas_by_table
@@ -70,6 +71,7 @@ class _Needs(NamedTuple):
     """What a pair asks of the tables, by the position of the fold, and what its search and one refit take."""
 
     method: StudyMethod
+    folds: list[FoldFacts]
     layers: list[dict[Table, tuple[float, ...]]]
     pickles: dict[Table, bytes]
     search_seconds: float
@@ -119,7 +121,7 @@ class _DatasetWork:
         # Finished cells count too: otherwise a table's bandwidths, and so its key, would change as a study progresses.
         self.gammas: dict[tuple[str, Table], set[float]] = defaultdict(set)
         for needs in self.needs:
-            for fold, layers in zip(self.prepared.folds, needs.layers, strict=True):
+            for fold, layers in zip(needs.folds, needs.layers, strict=True):
                 for table, gammas in layers.items():
                     self.gammas[fold.view, table].update(gammas)
         self.stored: dict[tuple[str, Table, UserCode | None], StoredTable] = {}
@@ -135,7 +137,8 @@ class _DatasetWork:
         if method.code and method.code.modules:
             method = replace(method, code=(code := ShippedCode.of(method.code, self.prepared.store)))
             self.work.shipments.add(code)
-        search, folds, filled = self._search(method, pair), self.prepared.folds, self.shape.filled_features
+        folds = self.prepared.folds_for(method.learner()._wants_raw_features)
+        search, filled = self._search(method, pair), self.shape.filled_features
         learner, n_candidates = search.learner, len(search.candidates)
         seconds, search_seconds = learner.seconds_per_fit(self.sizes, filled), 0.0
         by_table: list[dict[Table, tuple[float, ...]]] = [{} for _ in folds]
@@ -147,7 +150,8 @@ class _DatasetWork:
         elif pair.entry.kind == "cv":
             by_table = [search.layers(fold) for fold in folds]
             seconds *= self.prepared.about["n_outputs"] if isinstance(learner, OneVsRest) else 1
-            search_seconds = seconds * n_candidates * protocol.folds.inner * (n_candidates > 1)
+            if n_candidates > 1 or tunes_threshold(method, protocol, pair.target):
+                search_seconds = seconds * n_candidates * protocol.folds.inner
         # Pickled at once: making the next learner may import the user's module anew.
         pickles = {table: pickle.dumps(table) for table in {table for tables in by_table for table in tables}}
         for table in pickles if pair.pending else ():
@@ -156,7 +160,7 @@ class _DatasetWork:
             except InputError as error:
                 raise InputError(f"Dataset {self.title}: {error}") from error
         memory = fold_memory(learner, pickles, self.sizes, self.shape.stored_features)
-        return _Needs(method, by_table, pickles, search_seconds, seconds, memory)
+        return _Needs(method, folds, by_table, pickles, search_seconds, seconds, memory)
 
     def _search(self, method: StudyMethod, pair: "Pair") -> _Search:
         key = (method.key, pair.target)
@@ -168,13 +172,13 @@ class _DatasetWork:
         return self.searches[key]
 
     def _add_fold(self, pair: "Pair", needs: _Needs, position: int, cells: list[Row]) -> None:
-        layers, view = needs.layers[position], self.prepared.folds[position].view
+        layers, facts = needs.layers[position], needs.folds[position]
         needed = tuple(
-            Needed(self._stored(table, needs, view, pair.redo), gammas)
+            Needed(self._stored(table, needs, facts.view, pair.redo), gammas)
             for table, gammas in layers.items()
             if table.stored
         )
-        job = FoldJob(self.title, self.prepared, position, needs.method, pair.protocol, needed, needs.memory)
+        job = FoldJob(self.title, self.prepared, position, facts, needs.method, pair.protocol, needed, needs.memory)
         tiles = [done for table, _ in needed if (done := self.work.tables[table.array.path])]
         task = partial(
             Task,

@@ -20,11 +20,15 @@ from milpipe.keys import digest
 from milpipe.locations import StorageError, storage
 from milpipe.selection.protocol import Protocol
 
-VERSION = 2
+VERSION = 3
 
 
 class FoldFacts(NamedTuple):
-    """`key` covers the outer and inner split. Folds with the same `view` see the same scaled features."""
+    """What the planner knows of a fold.
+
+    `key` covers its outer and inner split. Folds with the same `view` see the same scaled features, and `spread` is the
+    sum of those features' variances over the training bags.
+    """
 
     repeat: int
     number: int
@@ -35,6 +39,8 @@ class FoldFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class Prepared:
+    """The prepared file called `key` in a store. It is read on first use."""
+
     store: Path
     key: str
 
@@ -53,7 +59,7 @@ class Prepared:
         return self.store / "bags" / f"{self.about['features']}.zarr"
 
     def exists(self) -> bool:
-        """Whether the file is there and passes its checksums."""
+        """Return whether the file is there and passes its checksums."""
         with storage(self.path):
             try:
                 return _is_sound(self.path.read_bytes())
@@ -61,17 +67,23 @@ class Prepared:
                 return False
 
     def arrays(self, *names: str) -> list[Any]:
-        """Arrays by name, with None for any that this dataset lacks."""
+        """Return arrays by name, with None for any that this dataset lacks."""
         arrays = self._contents().arrays
         return [arrays.get(name) for name in names]
 
     @property
     def about(self) -> dict[str, Any]:
+        """The dataset's fingerprints, target and classes."""
         return self._description[0]
 
     @property
     def folds(self) -> list[FoldFacts]:
+        """The outer folds, under the protocol's scaling."""
         return self._description[1]
+
+    def folds_for(self, wants_raw_features: bool) -> list[FoldFacts]:
+        """Return the outer folds as a method sees them: scaled by the protocol, or not at all."""
+        return [FoldFacts(*facts) for facts in self.about["raw_folds"]] if wants_raw_features else self.folds
 
     @cached_property
     def _description(self) -> tuple[dict[str, Any], list[FoldFacts]]:

@@ -37,7 +37,8 @@ class View(NamedTuple):
 
     def open(self) -> tuple[Bags, np.ndarray | None]:
         mean, scale, origin = self.prepared.arrays(*(f"{self.key}.{name}" for name in ("mean", "scale", "origin")))
-        return scaled_on_reading(stored_bags(self.prepared.bags_path), mean, scale), origin
+        bags = stored_bags(self.prepared.bags_path)
+        return bags if scale is None else scaled_on_reading(bags, mean, scale), origin
 
 
 class Shape(NamedTuple):

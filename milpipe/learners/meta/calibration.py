@@ -16,6 +16,7 @@ from milpipe.learners.registry import make_method
 from milpipe.parameters import check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.folds import inner_folds
+from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.metrics import METRICS
 from milpipe.selection.split import Decisions, Split
 from milpipe.selection.thresholds import best_thresholds
@@ -32,41 +33,56 @@ class Calibration:
     exclusive: bool
 
     @classmethod
-    def of(cls, target: str, truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> Self:
-        """By maximum likelihood, on labels softened as Platt (1999) does, so that a clean split is no certainty."""
+    def of(
+        cls,
+        target: str,
+        truth: np.ndarray,
+        scores: np.ndarray,
+        weights: np.ndarray | None = None,
+        half_at: np.ndarray | None = None,
+    ) -> Self:
+        """Fit by maximum likelihood, on labels softened as Platt (1999) does, so that a clean split is no certainty.
+
+        Given `half_at`, a score or one for each label, the sigmoids pass ½ there, and only their slopes are fitted.
+        """
         weights = np.ones(truth.shape[-1]) if weights is None else weights / weights.mean()
         if target == "multiclass":
             return cls(np.array(_softmax_slope(truth, scores, weights)), np.array(0.0), True)
+        truth, scores = np.atleast_2d(truth, scores)
+        halves = [None] * len(truth) if half_at is None else np.broadcast_to(half_at, len(truth)).tolist()
+        lines = np.array([_sigmoid(*output, weights) for output in zip(truth, scores, halves, strict=True)])
         if target == "binary":
-            slope, offset = _sigmoid(truth, scores, weights)
-            return cls(np.array(slope), np.array(offset), False)
-        fitted = np.array([_sigmoid(*output, weights) for output in zip(truth, scores, strict=True)])
-        return cls(fitted[:, :1], fitted[:, 1:], False)
+            return cls(np.array(lines[0, 0]), np.array(lines[0, 1]), False)
+        return cls(lines[:, :1], lines[:, 1:], False)
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """Return the log-odds of these scores."""
         return self.slope * scores + self.offset
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """Laid out like `scores`."""
+        """Return the probabilities, laid out like `scores`."""
         return softmax(self.log_odds(scores), axis=0) if self.exclusive else expit(self.log_odds(scores))
 
 
-def _sigmoid(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def _sigmoid(truth: np.ndarray, scores: np.ndarray, half_at: float | None, weights: np.ndarray) -> tuple[float, float]:
+    """Return the slope and the offset of one output's log-odds."""
     positives, negatives = weights[truth].sum(), weights[~truth].sum()
     soft = np.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, unit = scores.mean(), scores.std() or 1.0
+    centre = scores.mean() if half_at is None else half_at
+    unit = np.sqrt(np.mean((scores - centre) ** 2)) or 1.0
     design = np.array([(scores - centre) / unit, np.ones(len(scores))])
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
         odds = line @ design
         return weights @ (np.logaddexp(0, odds) - soft * odds), design @ (weights * (expit(odds) - soft))
 
-    slope, offset = minimize(loss, [1.0, 0.0], jac=True, bounds=[(_LEAST_SLOPE, None), (None, None)], tol=1e-12).x
-    return slope / unit, offset - slope * centre / unit
+    bounds = [(_LEAST_SLOPE, None), (None, None) if half_at is None else (0.0, 0.0)]
+    slope, offset = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
+    return slope / unit, offset - slope / unit * centre
 
 
 def _softmax_slope(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
-    """A single slope keeps the best-scoring class the likeliest."""
+    """Return one slope for all classes, which keeps the best-scoring class the likeliest."""
     doubt = 1 / ((truth @ weights) @ truth + 2)
     soft = np.where(truth, 1 - doubt, doubt / (len(truth) - 1))
     unit = (scores - scores.mean(axis=0)).std() or 1.0
@@ -80,7 +96,7 @@ def _softmax_slope(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -
 
 @dataclass(frozen=True, eq=False)
 class CalibratedModel:
-    """Scores are log-odds, less those at which a bag is called positive."""
+    """A model whose scores are calibrated log-odds, less the `cut` at which a bag is called positive."""
 
     inner: Model
     calibration: Calibration
@@ -98,7 +114,7 @@ class CalibratedModel:
         return None if scores is None else self.rescaled(scores)
 
     def of_its_scores(self) -> Calibration:
-        """What turns the scores of this model, rather than of `inner`, into its probabilities."""
+        """Return the calibration that turns the scores of this model, not those of `inner`, into probabilities."""
         return Calibration(np.array(1.0), self.cut, self.calibration.exclusive)
 
     def probabilities(self, bags: Bags) -> np.ndarray:
@@ -109,6 +125,7 @@ class CalibratedClassifier(Learner):
     """Adds `predict_proba` to a classifier of bags, which is trained once on all of them.
 
     The probabilities are fitted on cross-validated scores. Give `fit` the `groups`, and those folds keep them whole.
+    Identical bags share a fold in any case.
 
     Parameters
     ----------
@@ -123,6 +140,27 @@ class CalibratedClassifier(Learner):
         The positive class. Default: that of `estimator`.
     random_state : int, default 0
         Draws the folds.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    model_ : CalibratedModel
+        The trained estimator with its calibration.
+
+    References
+    ----------
+    Platt (1999). Probabilistic outputs for support vector machines and comparisons to regularized likelihood methods.
+    Advances in Large Margin Classifiers.
+
+    Examples
+    --------
+    >>> from milpipe import BagScaler, load_dataset
+    >>> from milpipe.learners import CalibratedClassifier
+    >>> data = load_dataset("musk1")
+    >>> bags = BagScaler().fit_transform(data.bags)
+    >>> CalibratedClassifier("NSK").fit(bags[::2], data.y[::2]).predict_proba(bags[1::2]).shape
+    (46, 2)
     """
 
     def __init__(
@@ -141,7 +179,7 @@ class CalibratedClassifier(Learner):
         self.random_state = random_state
 
     def predict_proba(self, bags: BagsLike) -> np.ndarray:
-        """A row per bag, with a column for each of `classes_`."""
+        """Return the probabilities: a row per bag, with a column for each of `classes_`."""
         bags = self._checked(bags)
         assert isinstance(self.model_, CalibratedModel)
         return probability_columns(self.model_.probabilities(bags), self.target_.classes)
@@ -165,7 +203,8 @@ class CalibratedClassifier(Learner):
         self.check_params()
         learner, target = self._inner.for_target(context.target), context.target
         candidates: list[Candidate] = learner.resolve(context, [{}])
-        splits = inner_folds(target, context.truth, context.groups, split.train, self.cv, self.random_state)
+        groups = merge_identical_bags(context.geometry.bags, context.groups)
+        splits = inner_folds(target, context.truth, groups, split.train, self.cv, self.random_state)
         scores = learner.cross_validate(context, candidates, splits).scores[0][..., split.train]
         truth = context.truth[..., split.train]
         calibration = Calibration.of(target, truth, scores, context.sample_weight[split.train])
@@ -183,7 +222,7 @@ class CalibratedClassifier(Learner):
 
 
 def probability_columns(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """As scikit-learn lays them out. For two `classes`, negative first, the columns are in their sorted order."""
+    """Lay probabilities out as scikit-learn does. Two `classes`, given negative first, come out in sorted order."""
     if probabilities.ndim == 2:
         return probabilities.T
     return np.column_stack([1 - probabilities, probabilities])[:, np.argsort(classes)]
