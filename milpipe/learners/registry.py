@@ -121,6 +121,7 @@ METHODS = {
     ),
     "NSK-RFF": Method("learners.embedding.mean_embeddings.RandomFeatureSVC", 2, "NSK through random features, as fast"),
     "Sliced-EMD": Method("kernels.SlicedWassersteinKernel", 1, "SVM on transport along random directions"),
+    "Attention": Method("learners.attention.estimator.Attention", 1, "Gated attention pooling, for rare witnesses"),
     "auto": Method("learners.auto.classifier.AutoMILClassifier", 2, "Tries many views of the bags and combines them"),
 }
 
@@ -180,6 +181,7 @@ class Wrapped(NamedTuple):
 # What `milpipe.learners` exports beside the classes above.
 OTHER_CLASSES = (
     "learners.meta.active.ActiveLearner",
+    "learners.attention.estimator.AttentionRegressor",
     "learners.auto.regressor.AutoMILRegressor",
     "learners.base.Learner",
     "learners.meta.calibration.CalibratedClassifier",

@@ -35,6 +35,7 @@ AXES: dict[str, dict[str, str]] = {
     "MeasuredBags": {"bags": "n rows d", "diagonal": "n"},
     "Network": {"hidden.coef": "used units", "output": "units"},
     "NystroemMap": {"landmarks": "n d", "owners": "n", "origin": "d"},
+    "Projection": {"features": "used", "centre": "used", "directions": "used components"},
     "RadialUnits": {"used": "n", "coef": "n"},
     "Rectangle": {"features": "used", "lower": "used", "upper": "used"},
     "RegionVoters": {"reach": "n", "signs": "n", "weights": "n"},
