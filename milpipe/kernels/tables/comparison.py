@@ -23,9 +23,12 @@ class Comparison(NamedTuple):
     """The squared distance to each column bag's nearest member, of shape (column bags, row points)."""
 
 
-def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> Comparison:
-    """Compare two sets of bags, computing each distance once. If `columns is rows`, that is one triangle."""
+def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float], both_ways: bool = True) -> Comparison:
+    """Compare two sets of bags, computing each distance once. If `columns is rows`, that is one triangle.
+
+    Unless `both_ways` is set, `to_column_bags` has no rows.
+    """
     pairs = Pairwise(rows.cloud.points, columns.cloud.points)
-    sums, nearest = GaussianSums(rows, columns, gammas), NearestMembers(rows.cloud, columns.cloud, both_ways=True)
+    sums, nearest = GaussianSums(rows, columns, gammas), NearestMembers(rows.cloud, columns.cloud, both_ways)
     reduce_tiles(pairs.squared_distances, pairs.strips(upper_only=columns is rows), sums, nearest)
     return Comparison(sums.finished(), nearest.to_row_bags, nearest.to_column_bags)

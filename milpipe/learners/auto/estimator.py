@@ -93,8 +93,8 @@ class AutoLearner(BaseLearner):
         lines = weight_lines(steps, data, self.budget, loss, left_out, view_weights, combined)
         summary = "\n".join(lines + budget_lines(steps, omitted))
         for_bags, for_instances = (weighted_steps(fitted, each) for each in (view_weights, instance_weights))
-        has_rows = context.target in ("multiclass", "multilabel")
-        model = AutoModel(for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary)
+        has_rows, clips = context.target in ("multiclass", "multilabel"), self.instance_views == "all"
+        model = AutoModel(for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary, clips)
         return model, model.as_scores(combined)
 
 

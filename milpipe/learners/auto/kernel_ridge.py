@@ -34,6 +34,8 @@ class KernelMember:
     bias: np.ndarray
 
     def predict(self, table: Matrix) -> np.ndarray:
+        if self.metric == "linear" and isinstance(self.support, np.ndarray):
+            return table @ (self.support.T @ self.coef) + self.bias
         values = table if self.support is None else compare_vectors(table, self.support, self.metric)
         return (gaussian(values, self.gamma) if self.gamma else values) @ self.coef + self.bias
 

@@ -52,11 +52,13 @@ class AutoModel:
         The members that score bags, and those that score instances, each as a bag of one.
     mean : array of shape (n_outputs,)
     bounds : (float, float)
-        Each member's predictions are held between these.
+        Each member's predictions for bags are held between these.
     offset, unit : float
     has_rows : bool
         Whether scores have a row for each class or label.
     summary : str
+    clips_instances : bool
+        Whether the bounds hold for instances too. Otherwise an excess counts by its logarithm, which avoids ties.
     """
 
     steps: list[FittedStep]
@@ -67,25 +69,30 @@ class AutoModel:
     unit: float
     has_rows: bool
     summary: str
+    clips_instances: bool = True
     converged: bool = True
 
     def account(self, feature_names: Sequence[str] | None = None) -> str:
         return self.summary
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        return self._scores(self.steps, bags)
+        return self._scores(self.steps, bags, clips=True)
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
-        return self._scores(self.instance_steps, bags.singletons())
+        return self._scores(self.instance_steps, bags.singletons(), self.clips_instances)
 
     def as_scores(self, differences: np.ndarray) -> np.ndarray:
         """Turn differences from `mean`, of shape (bags, outputs), into scores."""
         predictions = self.mean + differences
         return self.offset + self.unit * (predictions.T if self.has_rows else predictions[:, 0])
 
-    def _scores(self, steps: list[FittedStep], bags: Bags) -> np.ndarray:
-        batches = bag_batches(bags, np.max([step.values_per_bag(bags) for step in steps], axis=0))
-        return self.as_scores(np.vstack([sum(self._term(step, batch) for step in steps) for batch in batches]))
+    def _scores(self, steps: list[FittedStep], bags: Bags, clips: bool) -> np.ndarray:
+        def term(step: FittedStep, batch: Bags) -> np.ndarray:
+            predictions = step.predictions(batch)
+            held = np.clip(predictions, *self.bounds)
+            if not clips:
+                held += np.copysign(np.log1p(np.abs(predictions - held)), predictions - held)
+            return combine(step.weights, held - self.mean)
 
-    def _term(self, step: FittedStep, bags: Bags) -> np.ndarray:
-        return combine(step.weights, np.clip(step.predictions(bags), *self.bounds) - self.mean)
+        batches = bag_batches(bags, np.max([step.values_per_bag(bags) for step in steps], axis=0))
+        return self.as_scores(np.vstack([sum(term(step, batch) for step in steps) for batch in batches]))

@@ -38,6 +38,7 @@ _N_PROTOTYPES = 2048
 _N_QUANTILES = 8
 _LANDMARK_POOL = 4096
 _SMALL_NORM = 0.1
+_ONE_WAY = frozenset({"MMD", "set kernel", "mean-min to"})  # These tables need no value for each training instance.
 _REDUCTIONS: dict[str, partial[np.ndarray]] = {
     "mean-min": partial(directed_distances, kind="meanmin"),
     "squared mean-min": partial(directed_distances, kind="meanmin", squared=True),
@@ -197,7 +198,12 @@ class InstanceDistances(Representation):
         rows, columns = Weighted.evenly(Cloud.of(bags, None)), self._training
         are_single = bags.n_instances == len(bags)
         own_means = np.ones((len(GAMMAS), len(bags))) if are_single else MeanTable().diagonals(bags, None, GAMMAS)
-        return self._finished(compare(rows, columns, GAMMAS), rows.cloud, columns.cloud, own_means, names)
+        if _ONE_WAY.issuperset(names):
+            means, nearest, nothing = compare(columns, rows, GAMMAS, both_ways=False)
+            comparison = Comparison(means.mT, nothing, nearest)
+        else:
+            comparison = compare(rows, columns, GAMMAS)
+        return self._finished(comparison, rows.cloud, columns.cloud, own_means, names)
 
     @cached_property
     def _training(self) -> Weighted:
@@ -207,11 +213,13 @@ class InstanceDistances(Representation):
         self, comparison: Comparison, rows: Cloud, columns: Cloud, own_means: np.ndarray, names: Collection[str]
     ) -> Tables:
         @cache
-        def directed(name: str) -> tuple[np.ndarray, np.ndarray]:
-            back = _REDUCTIONS[name](comparison.to_row_bags, columns.offsets, counts=columns.counts)
+        def from_training(name: str) -> np.ndarray:
+            return _REDUCTIONS[name](comparison.to_row_bags, columns.offsets, counts=columns.counts)
+
+        def to_training(name: str) -> np.ndarray:
             if rows is columns:
-                return back.T, back
-            return _REDUCTIONS[name](comparison.to_column_bags, rows.offsets, counts=rows.counts).T, back
+                return from_training(name).T
+            return _REDUCTIONS[name](comparison.to_column_bags, rows.offsets, counts=rows.counts).T
 
         def set_kernel(layer: int) -> Tile:
             sizes = np.empty(0)
@@ -227,13 +235,15 @@ class InstanceDistances(Representation):
             "MMD": lambda: set_kernel(0).squared_distances(),
             "set kernel": lambda: set_kernel(1).cosines(),
             "MILES": miles,
-            "mean-min to": lambda: directed("mean-min")[0].copy(),
-            "mean-min from": lambda: directed("mean-min")[1],
+            "mean-min to": lambda: to_training("mean-min").copy(),
+            "mean-min from": lambda: from_training("mean-min"),
         }
-        return {name: makers[name]() if name in makers else np.add(*directed(name)) / 2 for name in names}
+        return {
+            name: makers[name]() if name in makers else (to_training(name) + from_training(name)) / 2 for name in names
+        }
 
     def _table_values(self, sizes: np.ndarray, names: Collection[str]) -> np.ndarray:
-        return self.bags.n_instances + (sizes + 12) * len(self.bags)
+        return (0 if _ONE_WAY.issuperset(names) else self.bags.n_instances) + (sizes + 12) * len(self.bags)
 
     @classmethod
     def seconds(cls, data: Dimensions, width: int) -> float:

@@ -31,8 +31,8 @@ class View:
     table : str
         The name of the table.
     locates_instances : bool
-        Whether its prediction for a bag pools one function of the instances, which is then its prediction for a bag
-        of one. Instance scores come from such views.
+        Whether it judges a bag by what single instances are like, so that its prediction for a bag of one tells what
+        that instance speaks for. Instance scores come from such views.
     """
 
     name: str
