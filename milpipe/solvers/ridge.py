@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 _ROUNDING = 1e-11  # Eigenvalues below this share of the largest are taken for rounding errors.
 
@@ -92,7 +93,7 @@ def kernel_spectrum(kernel: np.ndarray, weights: np.ndarray, landmarks: np.ndarr
     weights : array of shape (n_samples,)
     landmarks : array of positions, optional
         The samples that the kernel's columns belong to, if they are not all. f is then a combination of these alone,
-        and the cost is linear in the number of samples.
+        and the cost is linear in the number of samples. Such a kernel must be positive semi-definite.
     """
     roots, shares = np.sqrt(weights)[:, None], weights / weights.sum()
     column_means = shares @ kernel
@@ -106,8 +107,7 @@ def kernel_spectrum(kernel: np.ndarray, weights: np.ndarray, landmarks: np.ndarr
         weighted -= shares[:, None] * weighted.sum(axis=0)  # Coefficients that sum to zero undo the centring.
         return Spectrum(values, basis, (weighted,), weights, column_means)
 
-    landmark_values, landmark_axes = np.linalg.eigh(kernel[landmarks])
-    whitening = landmark_axes * _inverse_roots(landmark_values)
+    whitening = _whitening(kernel[landmarks])
     features = roots * (centred @ whitening)
     values, axes = np.linalg.eigh(features.T @ features)
     basis = features @ (axes * _inverse_roots(values))
@@ -187,6 +187,15 @@ def _solve_low_rank_update(left: np.ndarray, right: np.ndarray, wanted: np.ndarr
     if size <= rank:
         return np.linalg.solve(np.eye(size) - left @ right, wanted)
     return wanted + left @ np.linalg.solve(np.eye(rank) - right @ left, right @ wanted)
+
+
+def _whitening(gram: np.ndarray) -> np.ndarray:
+    """Return W with Wᵀ gram W = I, and a column for each dimension that `gram` spans, from pivoted Cholesky."""
+    upper, pivots, rank, _ = dpstrf(gram, tol=_ROUNDING * gram.trace() / len(gram))
+    whitening = np.zeros((len(gram), max(rank, 1)))
+    if rank:
+        whitening[pivots[:rank] - 1] = np.triu(dtrtri(upper[:rank, :rank])[0])
+    return whitening
 
 
 def _inverse_roots(eigenvalues: np.ndarray) -> np.ndarray:

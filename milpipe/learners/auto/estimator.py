@@ -84,8 +84,8 @@ class AutoLearner(BaseLearner):
 
         left_out = np.clip(np.concatenate(by_step), *bounds) - loss.mean
         view_weights, combined = stacking_weights(left_out, loss), stacked_predictions(left_out, loss)
+        is_locating = _locating_views(steps, view_weights)
         instance_weights = view_weights
-        is_locating = np.array([view.locates_instances for step in steps for view in step.views])
         if self.instance_views == "locating" and is_locating.any():
             instance_weights = np.zeros_like(view_weights)
             instance_weights[is_locating] = stacking_weights(left_out[is_locating], loss)
@@ -111,6 +111,14 @@ def _fitted_step(
     representation, tables = geometry.own.get((step, train.tobytes()), make, kind)
     members, left_out = zip(*(view.fit(tables[view.table], loss) for view in step.views), strict=True)
     return FittedStep(scaling, representation, list(members), np.empty(0)), np.array(left_out)
+
+
+def _locating_views(steps: list[Step], weights: np.ndarray) -> np.ndarray:
+    """Return which views are to score instances: those that can, and if possible in steps that predictions take too."""
+    is_locating = np.array([view.locates_instances for step in steps for view in step.views])
+    owners = np.repeat(np.arange(len(steps)), [len(step.views) for step in steps])
+    in_use = is_locating & np.isin(owners, owners[weights.any(axis=1)])
+    return in_use if in_use.any() else is_locating
 
 
 def scores_on(split: Split, context: Context, model: AutoModel, left_out: np.ndarray) -> np.ndarray:

@@ -45,12 +45,21 @@ class Trees(NamedTuple):
 
 @compiled(boundscheck=True)  # The indices may come from a model file.
 def _add_leaves(trees: Trees, vectors: np.ndarray, totals: np.ndarray) -> None:
-    for root in trees.offsets[:-1]:
-        for i in range(len(vectors)):
-            node = root
-            while root + min(trees.children[node, 0], trees.children[node, 1]) > node:
-                is_upper = vectors[i, trees.features[node]] > trees.thresholds[node]
-                node = root + trees.children[node, 1 if is_upper else 0]
+    """Add each vector's leaves to its totals. It descends all trees together, so that the processor overlaps them."""
+    roots = trees.offsets[:-1]
+    nodes, descending = roots.copy(), np.empty(len(roots), np.int64)
+    for i in range(len(vectors)):
+        nodes[:], descending[:], count = roots, np.arange(len(roots)), len(roots)
+        while count:
+            n_left = 0
+            for tree in descending[:count]:
+                node = nodes[tree]
+                is_upper = vectors[i, max(trees.features[node], 0)] > trees.thresholds[node]
+                child = roots[tree] + trees.children[node, np.intp(is_upper)]
+                nodes[tree], descending[n_left] = max(child, node), tree
+                n_left += child > node
+            count = n_left
+        for node in nodes:
             for output in range(totals.shape[1]):
                 totals[i, output] += trees.values[node, output]
 
@@ -101,4 +110,5 @@ class ForestView(View):
 
 
 def _vectors(table: Matrix, columns: np.ndarray, units: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.clip(as_dense(table[:, columns]) / units, -2, 2), dtype=np.float32)
+    vectors = (table.take(columns, axis=1) if isinstance(table, np.ndarray) else table[:, columns].toarray()) / units
+    return np.clip(vectors, -2, 2, out=vectors).astype(np.float32, order="C")

@@ -85,7 +85,10 @@ class Representation:
     @classmethod
     def inputs(cls, bags: Bags, scaling: Scaling) -> Bags:
         """Return the bags as `tables` takes them."""
-        return scaling(thinned(bags, cls.largest_bag)).load() if cls.largest_bag else scaling(bags)
+        if cls.largest_bag is None:
+            return scaling(bags)
+        bags = thinned(bags, cls.largest_bag).load()
+        return Bags(scaling.of_rows(bags.instances), bags.offsets, bags.ids)
 
     @classmethod
     def fit(cls, bags: Bags, scaling: Scaling, width: int, names: Collection[str]) -> tuple[Self, Tables]:
@@ -178,24 +181,26 @@ def _norm_statistics(bags: Bags) -> np.ndarray:
 class InstanceDistances(Representation):
     """All that comes of the distances between a bag's instances and those of the training `bags`.
 
-    `own_means` holds each training bag's set kernel with itself, at each of `GAMMAS`.
+    `own_means` holds each training bag's set kernel with itself, at each of `GAMMAS`. `tolerance` is that of
+    `Points`: as for other methods, float32 and float16 bags are multiplied in float32.
     """
 
     bags: Bags
     own_means: np.ndarray
+    tolerance: float = 0.0
 
     name, holds_bags, largest_bag = "instance distances", True, 2**15
 
     @classmethod
     def fit(cls, bags: Bags, scaling: Scaling, width: int, names: Collection[str]) -> tuple[Self, Tables]:
-        bags = cls.inputs(bags, scaling)
-        side = Weighted.evenly(Cloud.of(bags, None))
+        tolerance, bags = MeanTable(dtype="auto").tolerance(bags), cls.inputs(bags, scaling)
+        side = Weighted.evenly(Cloud.of(bags, None, tolerance))
         comparison = compare(side, side, GAMMAS)
-        fitted = cls(bags, comparison.means.diagonal(axis1=1, axis2=2).copy())
+        fitted = cls(bags, comparison.means.diagonal(axis1=1, axis2=2).copy(), tolerance)
         return fitted, fitted._finished(comparison, side.cloud, side.cloud, fitted.own_means, names)
 
     def tables(self, bags: Bags, names: Collection[str]) -> Tables:
-        rows, columns = Weighted.evenly(Cloud.of(bags, None)), self._training
+        rows, columns = Weighted.evenly(Cloud.of(bags, None, self.tolerance)), self._training
         are_single = bags.n_instances == len(bags)
         own_means = np.ones((len(GAMMAS), len(bags))) if are_single else MeanTable().diagonals(bags, None, GAMMAS)
         if _ONE_WAY.issuperset(names):
@@ -207,7 +212,7 @@ class InstanceDistances(Representation):
 
     @cached_property
     def _training(self) -> Weighted:
-        return Weighted.evenly(Cloud.of(self.bags, None))
+        return Weighted.evenly(Cloud.of(self.bags, None, self.tolerance))
 
     def _finished(
         self, comparison: Comparison, rows: Cloud, columns: Cloud, own_means: np.ndarray, names: Collection[str]
@@ -336,7 +341,8 @@ class Nystroem(Representation):
         return cls(cls._map.drawn(Bags(rows, [0, rows.shape[0]]), np.arange(1), width, 0))
 
     def tables(self, bags: Bags, names: Collection[str]) -> Tables:
-        return dict(zip(("wide", "narrow"), self.features.embed(bags, GAMMAS), strict=True))
+        gammas = {name: gamma for name, gamma in zip(("wide", "narrow"), GAMMAS, strict=True) if name in names}
+        return dict(zip(gammas, self.features.embed(bags, list(gammas.values())), strict=True))
 
     def _table_values(self, sizes: np.ndarray, names: Collection[str]) -> int:
         return len(GAMMAS) * self.features.width

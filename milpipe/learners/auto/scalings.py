@@ -12,7 +12,6 @@ from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
 from milpipe.kernels.big_bags import spread_rows, transformed
 from milpipe.kernels.compute.points import Points, as_dense
-from milpipe.learners.classics.trees.searches import first_reaching
 from milpipe.memory import rows_per_block
 
 RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "rank"
@@ -20,7 +19,8 @@ RAW, STANDARDISED, RANGE, ROOT, RANK = "raw", "standardised", "range", "root", "
 _SAMPLED_ROWS = 2**15
 _LEAST_UNIT = 1e-150
 _RAW_REACH = 3.0
-_N_QUANTILES = 128
+_N_QUANTILES = 128  # A power of two, for the search in `_places`.
+_ROWS_TOGETHER = 64
 
 
 class Scaling(ABC):
@@ -57,16 +57,31 @@ class UnitScaling(Scaling):
         return self.centre is None
 
     def of_rows(self, rows: Matrix) -> Matrix:
+        is_root = self.name == ROOT
         if self.centre is not None:
-            return self._of_values(as_dense(rows) - self.centre, slice(None))
-        rows = sparse.csr_array(rows)
-        values = self._of_values(rows.data.astype(np.float64), rows.indices)
+            return _scaled(_plain(rows), self.centre, self.low, self.high, self.factor, is_root)
+        rows = sparse.csr_array(rows)  # Its entries are scaled as one long row.
+        settings = (by_feature[rows.indices] for by_feature in (self.low, self.high, self.factor))
+        values = _scaled(_plain(rows.data[None]), np.zeros(len(rows.data)), *settings, is_root)[0]
         return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
 
-    def _of_values(self, values: np.ndarray, features: slice | np.ndarray) -> np.ndarray:
-        np.clip(values, self.low[features], self.high[features], out=values)
-        values *= self.factor[features]
-        return np.copysign(np.sqrt(np.abs(values)), values, out=values) if self.name == ROOT else values
+
+def _plain(rows: Matrix) -> np.ndarray:
+    """Return the rows as an array that compiled code takes."""
+    return np.require(as_dense(rows), requirements=["C", "W"])
+
+
+@compiled
+def _scaled(
+    rows: np.ndarray, centre: np.ndarray, low: np.ndarray, high: np.ndarray, factor: np.ndarray, is_root: bool
+) -> np.ndarray:
+    assert rows.shape[1] == len(centre) == len(low) == len(high) == len(factor)
+    out = np.empty(rows.shape)
+    for i in range(len(rows)):
+        for j in range(len(centre)):
+            value = min(max(rows[i, j] - centre[j], low[j]), high[j]) * factor[j]
+            out[i, j] = np.copysign(np.sqrt(abs(value)), value) if is_root else value
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +108,38 @@ class RankScaling(Scaling):
     def of_rows(self, rows: Matrix) -> Matrix:
         if self.quantiles is None:
             return sparse.csr_array(rows, dtype=np.float64).sign() * self.factor
-        return _places(np.require(as_dense(rows), np.float64, ["C", "W"]), self.quantiles) * self.factor
+        return _places(_plain(rows), self.quantiles, self.factor)
 
 
 @compiled
-def _places(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """Return the number of quantiles below each value, less the number above it."""
+def _places(rows: np.ndarray, quantiles: np.ndarray, factor: float) -> np.ndarray:
+    """Return the number of quantiles below each value, less the number above it, times `factor`.
+
+    The binary searches of several rows advance together and without branches, so that the processor overlaps them.
+    """
     assert len(quantiles) == rows.shape[1]
     out, n = np.empty(rows.shape), quantiles.shape[1]
-    for feature in range(rows.shape[1]):
-        own = quantiles[feature]
-        for i in range(len(rows)):
-            value = rows[i, feature]
-            n_below = n_reached = first_reaching(own, np.intp(0), n, value)
-            if n_below < n and own[n_below] == value:
-                n_reached = first_reaching(own, n_below, n, np.nextafter(value, np.inf))
-            out[i, feature] = n_below + n_reached - n
+    n_reached = np.full(quantiles.shape, n)  # How many of a feature's quantiles are no greater than each of them.
+    for feature in range(len(quantiles)):
+        for k in range(n - 2, -1, -1):
+            is_tied = quantiles[feature, k] == quantiles[feature, k + 1]
+            n_reached[feature, k] = n_reached[feature, k + 1] if is_tied else k + 1
+    values, places = np.empty(_ROWS_TOGETHER), np.empty(_ROWS_TOGETHER, np.uintp)
+    for top in range(0, len(rows), _ROWS_TOGETHER):
+        count = min(_ROWS_TOGETHER, len(rows) - top)
+        for feature in range(len(quantiles)):
+            own, step = quantiles[feature], n // 2
+            for i in range(count):
+                values[i], places[i] = rows[top + i, feature], 0
+            while step:
+                for i in range(count):
+                    places[i] += np.uintp(step * (own[places[i] + np.uintp(step - 1)] < values[i]))
+                step //= 2
+            for i in range(count):
+                place = places[i]
+                n_below = np.intp(place) + (own[place] < values[i])
+                reached = n_reached[feature, place] if own[place] == values[i] else n_below
+                out[top + i, feature] = (n_below + reached - n) * factor
     return out
 
 

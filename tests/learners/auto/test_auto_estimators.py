@@ -182,3 +182,35 @@ def test_mistakes_are_named(planted, params, groups, message):
 def test_the_fewest_bags(planted, y):
     bags, _ = planted(len(y))
     assert np.isfinite(AutoMILClassifier(metric="balanced_accuracy").fit(bags, y).decision_function(bags)).all()
+
+
+def test_a_huge_bag_is_fitted_and_predicted_a_block_at_a_time(planted, tmp_path):
+    """It repeats a positive bag, and is past the limit of EMD."""
+    bags, y = planted(30, shift=3)
+    model = AutoMILClassifier().fit(bags, y)
+    assert {Transport, InstanceDistances} <= {type(step.representation) for step in model.model_.inner.steps}
+    huge = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (1_000_000, 5))
+    huge[:] = np.resize(bags[int(y.argmax())], huge.shape)
+    found = model.decision_function(Bags(huge, [0, len(huge)]))
+    assert found > 0
+
+    with_huge = Bags.from_list([huge[:12_000], *bags])
+    assert AutoMILClassifier(2).fit(with_huge, [1, *y]).score(*planted(seed=1)) > 0.8
+
+
+def test_instances_are_scored_by_the_views_that_locate_them(planted):
+    (bags, y), (new, truth) = planted(), planted(seed=1)
+    locating, every = (AutoMILClassifier(instance_views=views).fit(bags, y) for views in ("locating", "all"))
+    assert_array_equal(locating.decision_function(new), every.decision_function(new))
+    assert_allclose(np.concatenate(every.instance_scores(new)), every.decision_function(new.singletons()))
+    tables = {member.table for step in locating.model_.inner.instance_steps for member in step.members}
+    assert tables <= {"instances", "set kernel", "mean-min to", "statistics", "all"}
+    assert (locating.key_instances(new)[truth == 1] == 0).mean() > 0.95
+
+
+def test_float32_bags_give_the_scores_of_float64():
+    random, y = np.random.default_rng(0), np.arange(40) % 2
+    narrow = [random.normal(0.3 * label, size=(6, 32)).astype(np.float32) for label in y]
+    wide = [bag.astype(np.float64) for bag in narrow]
+    scores = [AutoMILClassifier().fit(bags[:30], y[:30]).decision_function(bags[30:]) for bags in (narrow, wide)]
+    assert_allclose(*scores, atol=1e-3)
