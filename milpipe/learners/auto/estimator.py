@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from milpipe import progress
 from milpipe.bags import Bags
-from milpipe.errors import InputError, unknown_name
+from milpipe.errors import InputError
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.auto.account import approximation_notice, budget_lines, weight_lines
 from milpipe.learners.auto.budget import choose_steps
@@ -22,13 +22,12 @@ from milpipe.learners.auto.stacking import stacked_predictions, stacking_weights
 from milpipe.learners.auto.steps import EXACT, Step
 from milpipe.learners.base import BaseLearner
 from milpipe.learners.context import Context
-from milpipe.parameters import check_positive
+from milpipe.parameters import POSITIVE, one_of
 from milpipe.selection.split import Split
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = 60.0
-_INSTANCE_VIEWS = ("locating", "all")
 _EXTRAPOLATION = 0.25  # The share of the targets' range by which an estimate may lie outside it.
 _LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 
@@ -37,19 +36,14 @@ class AutoLearner(BaseLearner):
     """The base class of `AutoMILClassifier` and `AutoMILRegressor`."""
 
     _wants_raw_features = True
-    budget: float
-    instance_views: str
+    budget: Annotated[float, POSITIVE]
+    instance_views: Annotated[str, one_of("locating", "all")]
     model_: Any
 
     def account(self, feature_names: Sequence[str] | None = None) -> str:
         """Return text that says what the fit tried, chose and left out. It names views, and no single feature."""
         check_is_fitted(self)
         return str(self.model_.account(feature_names))
-
-    def check_params(self) -> None:
-        check_positive("budget (in seconds)", self.budget)
-        if self.instance_views not in _INSTANCE_VIEWS:
-            raise unknown_name("instance_views", self.instance_views, _INSTANCE_VIEWS)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         data = Dimensions(sizes, n_features)

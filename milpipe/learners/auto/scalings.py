@@ -97,10 +97,6 @@ class RankScaling(Scaling):
         unscaled = cls(None if sample.is_sparse else np.sort(sample.matrix.T).take(places, axis=1))
         return cls(unscaled.quantiles, 1 / np.sqrt(_variances(unscaled.of_rows(sample.matrix)).sum() or 1.0))
 
-    def check_loaded(self) -> None:
-        if self.quantiles is not None and self.quantiles.shape[1:] != (_N_QUANTILES,):
-            raise ValueError("a scaling has the wrong number of quantiles")
-
     @property
     def is_sparse(self) -> bool:
         return self.quantiles is None

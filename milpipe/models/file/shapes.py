@@ -29,10 +29,13 @@ AXES: dict[str, dict[str, str]] = {
     "Clusters": {"features": "used", "centres": "n used", "offsets": "ends", "shares": "n", "variances": "clusterings"},
     "Concepts": {"features": "used", "targets": "n used", "scales": "n used", "losses": "n"},
     "Dissimilarities": {"prototypes": "n rows d", "origin": "d"},
+    "ForestMember": {"columns": "used", "units": "used"},
     "FourierMap": {"frequencies": "d n", "origin": "d"},
     "InstanceExpansion": {"support": "n d", "coef": "n", "origin": "d"},
     "InstanceTree": {"scores": "nodes", "tree.lower": "nodes"},
+    "KernelMember": {"support": "n width", "coef": "n outputs", "bias": "outputs"},
     "MeasuredBags": {"bags": "n rows d", "diagonal": "n"},
+    "Nearness": {"bags": "n rows d", "own_means": "gammas n"},
     "Network": {"hidden.coef": "used units", "output": "units"},
     "NystroemMap": {"landmarks": "n d", "owners": "n", "origin": "d"},
     "Projection": {"features": "used", "centre": "used", "directions": "used components"},
@@ -42,6 +45,8 @@ AXES: dict[str, dict[str, str]] = {
     "Rule": {"features": "tests", "thresholds": "tests", "is_above": "tests"},
     "Similarities": {"prototypes": "n rows d", "origin": "d"},
     "Tree": {"features": "nodes", "thresholds": "nodes", "lower": "nodes", "weights": "nodes classes"},
+    "Trees": {"children": "nodes two", "features": "nodes", "thresholds": "nodes", "values": "nodes outputs"},
+    "UnitScaling": {"centre": "d", "factor": "d", "low": "d", "high": "d"},
     "VectorExpansion": {"centre": "width", "support": "n width", "coef": "n"},
     "Voters": {"reach": "n", "signs": "n", "weights": "n"},
     "WeightedExpansion": {
@@ -81,6 +86,7 @@ def _has_children_after_parents(tree: Any) -> bool:
 CONDITIONS: dict[str, Callable[[Any], bool]] = {
     "BoxRatios": _is_on_its_grid,
     "Clusters": _has_centres_in_each_clustering,
+    "RankScaling": lambda scaling: scaling.quantiles is None or scaling.quantiles.shape[1:] == (128,),
     "Tree": _has_children_after_parents,
 }
 

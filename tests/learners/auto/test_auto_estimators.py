@@ -186,7 +186,7 @@ def test_the_fewest_bags(planted, y):
 
 def test_a_huge_bag_is_fitted_and_predicted_a_block_at_a_time(planted, tmp_path):
     """It repeats a positive bag, and is past the limit of EMD."""
-    bags, y = planted(30, shift=3)
+    bags, y = planted(shift=3)
     model = AutoMILClassifier().fit(bags, y)
     assert {Transport, InstanceDistances} <= {type(step.representation) for step in model.model_.inner.steps}
     huge = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (1_000_000, 5))
