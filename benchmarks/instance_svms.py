@@ -44,6 +44,11 @@ FOR_CVXOPT = {
 FOR_SAWMIL, WHOLE = 1500, 10**9
 
 
+def untuned(name: str, **params):
+    """Return the method with its threshold at zero, as the peers have it, so that a fit trains one model."""
+    return make_method(name, **params) if name == "NSK" else make_method(name, tune_threshold=False, **params)
+
+
 def clocked(work, *arguments):
     """The result, and the least CPU time of as many runs as start within a third of a second."""
     times = []
@@ -82,8 +87,8 @@ def objective_of(model, bags, y):
 
 def one_fit(name, dataset, solve=peers.by_svc, most_instances=WHOLE):
     bags, y = standardised(dataset, most_instances)
-    params = make_method(name).fit(bags, y).params_
-    model, ours = clocked(make_method(name, **params).fit, bags, y)
+    params = untuned(name).fit(bags, y).params_
+    model, ours = clocked(untuned(name, **params).fit, bags, y)
     model.params_ = params
     (_, _, expected), theirs = clocked(peers.fit, name, bags, y, params, solve)
     if name == "SIL" and solve is peers.by_svc:
@@ -93,7 +98,7 @@ def one_fit(name, dataset, solve=peers.by_svc, most_instances=WHOLE):
 
 
 def our_search(name, bags, y, splits):
-    learner, context = make_method(name), Context(Geometry(bags), 2.0 * y - 1, np.arange(2), np.ones(len(y)))
+    learner, context = untuned(name), Context(Geometry(bags), 2.0 * y - 1, np.arange(2), np.ones(len(y)))
     candidates = learner.resolve(context, candidates_from(GRID, (), None, 0))
     return candidates, learner.cross_validate(context, candidates, splits).scores
 
@@ -124,8 +129,8 @@ def against_sawmil(name, dataset):
 
     sawmil.smil.quadprog, is_smil = with_published_margins, name == "sMIL"
     bags, y = standardised(dataset, FOR_SAWMIL if is_smil else WHOLE)
-    params = make_method(name).fit(bags, y).params_
-    model, ours = clocked(make_method(name, **params, **({"pooling": "mean"} if is_smil else {})).fit, bags, y)
+    params = untuned(name).fit(bags, y).params_
+    model, ours = clocked(untuned(name, **params, **({"pooling": "mean"} if is_smil else {})).fit, bags, y)
     peer = getattr(sawmil, name)(C=params["C"], solver="osqp", scale_C=is_smil)
     peer.bag_kernel = MeanKernel(sawmil.RBF(params["gamma"]), normalizer="none")
     _, theirs = clocked(peer.fit, list(bags), y)
@@ -139,7 +144,7 @@ def against_sawmil(name, dataset):
 def one_corner(name, label):
     """A fit on four fifths of the bags, and the scores of the others. The peer is told our "auto" values."""
     train, y, test = CORNERS[label].drawn()
-    train, test, model = Bags.from_list(train), Bags.from_list(test), make_method(name, **dict(CORNERS[label].params))
+    train, test, model = Bags.from_list(train), Bags.from_list(test), untuned(name, **dict(CORNERS[label].params))
     model.fit(train, y).decision_function(test)
     _, ours = clocked(lambda: model.fit(train, y).decision_function(test))
     (_, expected), theirs = clocked(peers.fit_and_score, name, train, y, model.params_, test)
@@ -160,8 +165,8 @@ def large_bags(n_instances):
 def large_task(name, n_instances):
     bags, y = large_bags(n_instances)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        make_method(name).fit(bags[:4], y[:4])  # loads the compiled code
-        model, fit = clocked(make_method(name).fit, bags, y)
+        untuned(name).fit(bags[:4], y[:4])  # loads the compiled code
+        model, fit = clocked(untuned(name).fit, bags, y)
         predict = clocked(model.predict, bags[: len(y) // 10])[1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return name, seconds(fit), seconds(predict), f"{len(model.model_.coef):,}", f"{peak:.2f} GiB"
@@ -180,8 +185,8 @@ def growth(arguments):
     header("Instances", "SIL", "`SVC`", "Ratio")
     for n_instances in (arguments.instances // 10, arguments.instances // 5):
         bags, y = large_bags(n_instances)
-        make_method("SIL").fit(bags[:4], y[:4])
-        model, ours = clocked(make_method("SIL").fit, bags, y)
+        untuned("SIL").fit(bags[:4], y[:4])
+        model, ours = clocked(untuned("SIL").fit, bags, y)
         peer, theirs = clocked(peers.direct_sil, bags, y, model.params_)
         apart = np.abs(model.instance_scores(bags[:1])[0] - peer.decision_function(bags[0])).max()
         row(f"{n_instances:,}", seconds(ours), seconds(theirs), ratio("SIL", ours, theirs, apart < 0.01))

@@ -18,12 +18,12 @@ methods:
   # Steps are in standard deviations. The thesis has 0.01 for images and audio, and about that for musk's integers.
   - name: Box
     datasets: [musk, animals, scenes, sival, birdsong]
-    params: {step: 0.01, root: 50, grid: all, score_instances: false}
+    params: {step: 0.01, padding: 0, root: 50, grid: all, score_instances: false}
     trials: 5
     search: &costs {C: {log: [1e-3, 1e9]}}
   # It has 0.001 for text, and less for TRX. Those pass Box's limit of 32,766 steps.
   - name: Box
     datasets: [newsgroups, ohsumed, trx]
-    params: {step: 0.0025, root: 50, grid: all, score_instances: false}
+    params: {step: 0.0025, padding: 0, root: 50, grid: all, score_instances: false}
     trials: 5
     search: *costs

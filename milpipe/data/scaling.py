@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from milpipe.bags import Bags, BagsLike, Matrix, as_bags
+from milpipe.bags import Bags, BagsLike, Matrix
 from milpipe.errors import unknown_name
+from milpipe.feature_names import checked_bags
 from milpipe.memory import rows_per_block
 
 _DTYPES = ("auto", "float64")
@@ -62,7 +63,7 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def fit(self, bags: BagsLike, y: Any = None) -> Self:
         """Learn each feature's mean and deviation. `y` is not used."""
-        bags = as_bags(bags)
+        bags = checked_bags(self, bags, reset=True)
         return self.fit_on(bags, np.arange(len(bags)))
 
     def fit_on(self, bags: Bags, positions: np.ndarray) -> Self:
@@ -94,7 +95,7 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def transform(self, bags: BagsLike) -> Bags:
         """Return the scaled bags. Bags on disk stay there, and are scaled as they are read."""
         check_is_fitted(self)
-        bags = as_bags(bags, self.n_features_in_)
+        bags = checked_bags(self, bags, reset=False)
         scaled = scaled_on_reading(bags, self.mean_, self.scale_, self.dtype)
         return scaled if bags.on_disk else scaled.load()
 

@@ -44,8 +44,13 @@ class BoxCounter:
     seed: int
 
     @classmethod
-    def spanning(cls, bags: Bags, step: float | None, epsilon: float, delta: float, seed: int) -> "BoxCounter":
-        """Return a counter on the ranges of the features that vary. Without a `step`, each has `LEVELS` steps."""
+    def spanning(
+        cls, bags: Bags, step: float | None, epsilon: float, delta: float, seed: int, padding: float = 0
+    ) -> "BoxCounter":
+        """Return a counter on the ranges of the features that vary. Without a `step`, each has `LEVELS` steps.
+
+        The grid extends beyond each range, on both sides, by the share `padding` of it.
+        """
         whole = Bags(bags.instances, [0, bags.n_instances])
         low, high = as_dense(pooled(whole, ("min", "max"))).reshape(2, -1)
         features = np.flatnonzero(high > low)
@@ -56,13 +61,14 @@ class BoxCounter:
                 f"{len(bags):,} bags and {bags.n_instances:,} × {len(features):,}. Level-2 has no such limit."
             )
         steps = span / LEVELS if step is None else np.full(len(span), float(step))
-        top = np.rint(span / steps)
+        extra_steps = np.rint(padding * span / steps)
+        top = np.rint(span / steps) + 2 * extra_steps
         if top.max(initial=0) > LARGEST_COORDINATE:
             raise InputError(
                 f"Box takes at most {LARGEST_COORDINATE:,} steps per feature, and step={step:g} gives "
                 f"{top.max():,.0f}. Use a larger step, or leave it out."
             )
-        return cls(features, low[features], steps, top.astype(np.int16), epsilon, delta, seed)
+        return cls(features, low[features] - extra_steps * steps, steps, top.astype(np.int16), epsilon, delta, seed)
 
     def place(self, bags: Bags) -> list[GridBag]:
         """Return the bags on the grid. A value beyond its range moves to the edge."""

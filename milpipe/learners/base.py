@@ -1,6 +1,7 @@
 """The base classes of classifiers and regressors: scikit-learn's interface around the hooks of `BaseLearner`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from milpipe.bags import Bags, BagsLike
 from milpipe.cache import current_cache, using
+from milpipe.data.labels import class_position
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
 from milpipe.feature_names import checked_bags
@@ -19,9 +21,14 @@ from milpipe.learners.context import Context
 from milpipe.learners.interface import BaseLearner, Model, SearchSpace
 from milpipe.learners.one_vs_rest import OneVsRest
 from milpipe.learners.paths import Fits, Job, Search
+from milpipe.selection.folds import inner_folds
+from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.split import Decisions, Split
+from milpipe.selection.thresholds import best_thresholds
 
 __all__ = ["BaseLearner", "Fits", "Job", "Learner", "Model", "Regressor", "Search", "SearchSpace"]
+
+_THRESHOLD_FOLDS = 5
 
 
 class Learner(ClassifierMixin, BaseLearner):
@@ -37,7 +44,10 @@ class Learner(ClassifierMixin, BaseLearner):
         The numbers that "auto" parameters stood for.
     model_ : Model
         What `train` returned.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless the method tunes its threshold.
     n_features_in_ : int
+        The number of features of an instance.
     feature_names_in_ : array of shape (n_features_in_,)
         Only if the training bags were data frames.
     """
@@ -50,15 +60,27 @@ class Learner(ClassifierMixin, BaseLearner):
     def fit(
         self, bags: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Train on `bags`, with one label, or a row of yes and no, for each.
+        """Train on labelled bags.
 
-        `groups` matter to methods that cross-validate within their fit.
+        Parameters
+        ----------
+        bags : Bags, or list of 2-D arrays, sparse matrices or data frames
+            Each bag has a row for each of its instances.
+        y : array of shape (n_bags,) or (n_bags, n_labels)
+            One label for each bag, or a row of yes and no.
+        sample_weight : array of shape (n_bags,), optional
+            A bag of weight zero is left out.
+        groups : array of shape (n_bags,), optional
+            A method that cross-validates within its fit keeps each group in one fold, as it does identical bags.
         """
         bags, (positive, matters) = checked_bags(self, bags, reset=True), self._positive_class()
-        target = Target.of_classes(y, len(bags), positive, "pos_label" if matters else None)
+        target = Target.of_classes(y, len(bags), _positive_label(positive, y), "pos_label" if matters else None)
         with using(current_cache()):
-            context = _training_context(bags, target, y, sample_weight, groups)
-            decisions = _train_on_all(self, context)
+            context = _training_context(self, bags, target, y, sample_weight, groups)
+            decisions, self.threshold_ = _train_on_all(self, context), 0.0
+            if self._tunes_threshold and target.kind != "multiclass":
+                self.threshold_ = _tuned_threshold(self, context)
+                decisions = Decisions.of(target.kind, decisions.scores, self.threshold_)
         self.target_, self.classes_ = target, np.sort(target.classes)
         self.pos_label_ = target.classes[1] if target.kind == "binary" else None
         if decisions.all_alike():
@@ -91,8 +113,9 @@ class Learner(ClassifierMixin, BaseLearner):
         return getattr(self, "pos_label", None), self.needs_positive
 
     def _scores(self, bags: BagsLike) -> np.ndarray:
+        """Return scores that are above zero for the positive class, with a row for each of many classes or labels."""
         bags = self._checked(bags)
-        return self.model_.bag_scores(bags)
+        return (self.model_.bag_scores(bags).T - getattr(self, "threshold_", 0.0)).T
 
 
 class Regressor(RegressorMixin, BaseLearner):
@@ -104,7 +127,7 @@ class Regressor(RegressorMixin, BaseLearner):
         """Train on `bags`, with one number for each."""
         bags, target = checked_bags(self, bags, reset=True), Target("regression", np.empty(0))
         with using(current_cache()):
-            _train_on_all(self, _training_context(bags, target, y, sample_weight, groups))
+            _train_on_all(self, _training_context(self, bags, target, y, sample_weight, groups))
         self.target_ = target
         return self
 
@@ -119,7 +142,38 @@ class Regressor(RegressorMixin, BaseLearner):
         return self
 
 
-def _training_context(bags: Bags, target: Target, y: Any, sample_weight: Any, groups: Any) -> Context:
+def _positive_label(pos_label: Any, y: Any) -> Any:
+    """Return the label in `y` that `pos_label` names.
+
+    `cross_val_predict` and `VotingClassifier` replace the labels by 0 and 1, in their sorted order. Only a `pos_label`
+    that names both classes can tell which of these is the positive one.
+    """
+    if pos_label is None:
+        return None
+    is_zero_and_one = set(np.ravel(y).tolist()) == {0, 1}
+    if not isinstance(pos_label, Mapping):
+        if is_zero_and_one:
+            try:
+                class_position(np.unique(y), pos_label)
+            except InputError as error:
+                raise InputError(
+                    f"{error} If scikit-learn has encoded them, as cross_val_predict and VotingClassifier do, name "
+                    f"both classes: pos_label={{'positive': {pos_label!r}, 'negative': ...}}."
+                ) from None
+        return pos_label
+    positive, negative = pos_label.get("positive"), pos_label.get("negative")
+    are_alike = isinstance(positive, str) == isinstance(negative, str)
+    if len(pos_label) != 2 or positive is None or negative is None or positive == negative or not are_alike:
+        raise InputError(f"pos_label must name a 'positive' and a 'negative' class, or be a label; got {pos_label!r}.")
+    if is_zero_and_one:
+        return int(positive > negative)
+    class_position(np.unique(y), negative)
+    return positive
+
+
+def _training_context(
+    estimator: BaseLearner, bags: Bags, target: Target, y: Any, sample_weight: Any, groups: Any
+) -> Context:
     """Check the arguments of `fit`, and return the context of the bags whose weight is above zero."""
     truth, groups = target.encode(y, len(bags)), None if groups is None else np.asarray(groups)
     weights = np.ones(len(bags)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
@@ -134,6 +188,10 @@ def _training_context(bags: Bags, target: Target, y: Any, sample_weight: Any, gr
             raise InputError("sample_weight leaves a single class.")
         bags, truth, weights = bags[kept], truth[..., kept], weights[kept]
         groups = None if groups is None else groups[kept]
+    if estimator._has_inner_folds:
+        merged = merge_identical_bags(bags, groups)
+        if merged is not None and len(np.unique(merged)) > 1:  # if all bags are one, there is nothing to keep apart
+            groups = merged
     return Context.of(Geometry(bags), target, truth, groups, weights)
 
 
@@ -147,3 +205,18 @@ def _train_on_all(estimator: BaseLearner, context: Context) -> Decisions:
         message = f"{type(estimator).__name__} did not converge. Scale the features, or lower C."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return decisions
+
+
+def _tuned_threshold(estimator: Learner, context: Context) -> np.ndarray | float:
+    """Return the threshold with the least weighted error on cross-validated scores, or 0 if the bags are too few."""
+    everything = context.geometry.train
+    try:
+        splits = inner_folds(context.target, context.truth, context.groups, everything, _THRESHOLD_FOLDS, seed=0)
+    except InputError:
+        return 0.0
+    (scores,) = estimator.for_target(context.target).cross_validate(context, [estimator.params_], splits).scores
+    thresholds = [
+        best_thresholds("accuracy", output.truth, row, output.weights(everything, estimator._class_weight))
+        for output, row in zip(map(context.output, range(len(context.outputs))), np.atleast_2d(scores), strict=True)
+    ]
+    return float(thresholds[0]) if context.target == "binary" else np.array(thresholds)

@@ -50,7 +50,7 @@ class BaseLearner(BaseEstimator):
     _wants_raw_features = False
     """Whether the method must be given unscaled features."""
     _tunes_threshold = False
-    """Whether a score of zero means so little that `fit` and studies cut the scores where held-out bags suggest."""
+    """Whether a score of zero means so little that classes are divided where cross-validated scores suggest."""
     _bandwidth_parameters: Collection[str] = ()
     """The γ of instance kernels. Their "auto", and their searched ranges, snap to powers of two."""
     _cost_parameters: Sequence[str] = ()
@@ -202,6 +202,11 @@ class BaseLearner(BaseEstimator):
     @property
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)
+
+    @property
+    def _has_inner_folds(self) -> bool:
+        """Whether a fit may hold some of its bags out, so that identical bags must be found and kept together."""
+        return self._tunes_threshold or self._has_own("train")
 
     def _checked(self, bags: BagsLike) -> Bags:
         check_is_fitted(self, "model_")

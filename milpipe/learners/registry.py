@@ -41,14 +41,14 @@ METHODS = {
     ),
     "MInD": Method("learners.embedding.dissimilarity.MInD", 1, "SVM on a bag's distance to each training bag"),
     "Box": Method(
-        "learners.embedding.box_counting.BoxSVC", 1, "SVM on the share of axis-parallel boxes that meet both bags"
+        "learners.embedding.box_counting.BoxSVC", 2, "SVM on the share of axis-parallel boxes that meet both bags"
     ),
     "Pooled": Method(
         "learners.embedding.pooled.PooledClassifier", 1, "SVM, or any classifier, on bags' means and extremes"
     ),
-    "SIL": Method("learners.instance.sil.SIL", 1, "SVM, or any classifier, on instances that take their bag's label"),
+    "SIL": Method("learners.instance.sil.SIL", 2, "SVM, or any classifier, on instances that take their bag's label"),
     "mi-SVM": Method(
-        "learners.instance.label_svm.MiSVM", 1, "Instance SVM that relabels the instances of positive bags"
+        "learners.instance.label_svm.MiSVM", 2, "Instance SVM that relabels the instances of positive bags"
     ),
     "MI-SVM": Method(
         "learners.instance.witness_svm.MISVM", 3, "Instance SVM that picks one witness in each positive bag"
@@ -56,22 +56,22 @@ METHODS = {
     "MI-SVM_I": Method("learners.instance.witness_svm.MISVMI", 2, "MI-SVM with a slack for each negative instance"),
     "MICA": Method("learners.instance.witness_svm.MICA", 2, "Instance SVM on a convex mix of each positive bag"),
     "MissSVM": Method(
-        "learners.instance.witness_svm.MissSVM", 2, "Witnesses, with the rest of positive bags as unlabelled data"
+        "learners.instance.witness_svm.MissSVM", 3, "Witnesses, with the rest of positive bags as unlabelled data"
     ),
     "sMIL": Method(
-        "learners.instance.sparse_mil.SparseMIL", 1, "Convex instance SVM that bounds each positive bag's mean score"
+        "learners.instance.sparse_mil.SparseMIL", 2, "Convex instance SVM that bounds each positive bag's mean score"
     ),
     "stMIL": Method(
-        "learners.instance.sparse_mil.SparseTransductiveMIL", 1, "sMIL that keeps all instances out of the margin"
+        "learners.instance.sparse_mil.SparseTransductiveMIL", 2, "sMIL that keeps all instances out of the margin"
     ),
     "sbMIL": Method(
         "learners.instance.sparse_mil.SparseBalancedMIL", 1, "Instance SVM on the labels that an sMIL ranking gives"
     ),
     "I-KI-SVM": Method(
-        "learners.instance.key_instance_svm.InstanceKISVM", 1, "Convex mix of key instances, against negative instances"
+        "learners.instance.key_instance_svm.InstanceKISVM", 2, "Convex mix of key instances, against negative instances"
     ),
     "B-KI-SVM": Method(
-        "learners.instance.key_instance_svm.BagKISVM", 1, "Convex mix of key instances, against negative bags' means"
+        "learners.instance.key_instance_svm.BagKISVM", 2, "Convex mix of key instances, against negative bags' means"
     ),
     "OneSided-SIL": Method(
         "learners.instance.one_sided.OneSidedSIL", 1, "SIL with its threshold above every training negative"

@@ -3,7 +3,7 @@
 import pytest
 
 from milpipe import make_method
-from milpipe.learners import KernelSVC
+from milpipe.learners import AutoMILRegressor, KernelRidge, KernelSVC, KernelSVR
 from milpipe.learners.registry import METHODS
 from milpipe.testing import CHECKS, check_estimator, check_labels
 
@@ -26,6 +26,12 @@ VARIANTS = {name: (name, {}) for name in METHODS} | {
 def test_contract(variant, check):
     name, params = VARIANTS[variant]
     check(make_method(name, **params))
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
+@pytest.mark.parametrize("regressor", [KernelSVR(), KernelRidge(), KernelRidge("EMD"), AutoMILRegressor()], ids=repr)
+def test_contract_of_regressors(regressor, check):
+    check(regressor)
 
 
 class ReturnsClassIndices(KernelSVC):

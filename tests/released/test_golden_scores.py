@@ -12,6 +12,10 @@ TOLERANCE = {"rtol": 2e-3, "atol": 2e-3}
 
 # The parameters that restore the defaults of a6361ae, as CHANGELOG.md lists them.
 FORMER_DEFAULTS = {"auto": {"instance_views": "all"}, "auto+Bagging3": {"instance_views": "all"}}
+FORMER_DEFAULTS |= {"Box": {"padding": 0}} | {
+    name: {"tune_threshold": False}
+    for name in ("SIL", "SIL+Bagging3", "mi-SVM", "MissSVM", "sMIL", "stMIL", "I-KI-SVM", "B-KI-SVM")
+}
 
 
 def test_tuned_models(release, case):

@@ -64,6 +64,9 @@ class BoxSVC(EmbeddingSVC):
     root : float, default 50
     step : float, optional
         The grid's spacing, such as 1 for integer features. By default each feature's range has 1,000 steps.
+    padding : float, default 0.5
+        The grid extends beyond each range, on both sides, by this share of it. Few boxes reach the edge of a grid, so
+        with 0, as published, the most extreme instances hardly count.
     grid : {"train", "all"}, default "train"
         In a study, "all" spans the grid over the held-out bags as well, without their labels, as `scale: dataset`
         does for scaling. All splits then share one set of counts. It makes no difference to `fit`.
@@ -80,6 +83,7 @@ class BoxSVC(EmbeddingSVC):
     kernel: VectorKernel = "linear"
     root: Positive = 50
     step: Annotated[float | None, POSITIVE.or_value(None)] = None
+    padding: Annotated[float, number(least=0, most=10)] = 0.5
     grid: Annotated[str, one_of("train", "all")] = "train"
     epsilon: Annotated[float, number(least=1e-3, below=1)] = 0.1
     delta: Probability = 0.01
@@ -127,8 +131,8 @@ class BoxSVC(EmbeddingSVC):
         return float(len(sizes) ** 2 / 2 * per_pair / fits_per_grid) + super().seconds_per_fit(sizes, n_features)
 
     @property
-    def _counting(self) -> tuple[float | None, float, float, int]:
-        return self.step, float(self.epsilon), float(self.delta), int(self.seed)
+    def _counting(self) -> tuple[float | None, float, float, int, float]:
+        return self.step, float(self.epsilon), float(self.delta), int(self.seed), float(self.padding)
 
     def _counted(self, geometry: Geometry, train: np.ndarray) -> Counted:
         if self.grid == "train":

@@ -15,6 +15,7 @@ from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.base import Fits, Job, Model, Search
 from milpipe.learners.context import Context
 from milpipe.learners.instance.sil import SIL
+from milpipe.parameters import Flag
 from milpipe.selection.candidates import Candidate
 
 STATISTICS = ("mean", "min", "max")
@@ -79,6 +80,7 @@ class PooledClassifier(SIL):
     """
 
     statistics: str | Sequence[str] = STATISTICS
+    tune_threshold: Flag = False
 
     needs_positive = False
 

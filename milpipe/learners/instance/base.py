@@ -12,7 +12,7 @@ from milpipe.learners.context import Context
 from milpipe.learners.instance.indexed_bags import IndexedBags
 from milpipe.learners.instance.pool import Fit, InstancePool, Summary, Training
 from milpipe.learners.svm import SOLVERS, Solver
-from milpipe.parameters import ClassWeight, Positive, PositiveOrAuto, auto_window, size_order
+from milpipe.parameters import ClassWeight, Flag, Positive, PositiveOrAuto, auto_window, size_order
 from milpipe.solvers.kernel_rows import KernelRows, row_cache_bytes, rows_in_cache
 from milpipe.solvers.problem import Problem, Solution
 
@@ -62,6 +62,7 @@ class InstanceSVM(Learner):
     pos_label: Any = None
     tol: Positive = 1e-3
     solver: Solver = "smo"
+    tune_threshold: Flag = False
 
     needs_positive = True
     _bandwidth_parameters = ("gamma",)
@@ -158,6 +159,10 @@ class InstanceSVM(Learner):
     def _search_order(self) -> tuple:
         """In this order, each pool and each kernel's rows are made once."""
         return self._pool_kind(), size_order(self.gamma)
+
+    @property
+    def _tunes_threshold(self) -> bool:  # type: ignore[override]
+        return self.tune_threshold
 
     def _pool_kind(self) -> tuple:
         """Return what the pool depends on."""

@@ -13,7 +13,7 @@ from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Fit, Side, Summary, Training
 from milpipe.learners.svm import SOLVERS
-from milpipe.parameters import Count, PositiveOrAuto, auto_multiple
+from milpipe.parameters import Count, Flag, PositiveOrAuto, auto_multiple
 from milpipe.solvers.kernel_rows import KernelRows, row_cache_bytes
 from milpipe.solvers.multiple_kernels import SelectionMixer
 
@@ -44,6 +44,7 @@ class KeyInstanceSVM(InstanceSVM):
 
     positive_cost: PositiveOrAuto = "auto"
     max_rounds: Count = 20
+    tune_threshold: Flag = True
 
     def _negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         """The negative examples' points and weights."""

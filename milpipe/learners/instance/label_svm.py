@@ -1,11 +1,14 @@
 """Instance SVMs that give every instance a label, at equal cost."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from milpipe.learners.instance import examples
 from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Training
+from milpipe.parameters import Flag
 from milpipe.solvers.problem import Problem
 
 
@@ -24,6 +27,7 @@ class BagLabelSVM(InstanceSVM):
         return examples.instances(training.positive, 1, 1 / training.n_instances)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MiSVM(AlternatingSVM, BagLabelSVM):
     """mi-SVM (Andrews, Tsochantaridis and Hofmann 2003): SIL's objective, minimised over the labels as well.
 
@@ -31,6 +35,8 @@ class MiSVM(AlternatingSVM, BagLabelSVM):
     bag stays positive. An instance costs C / instances, and "auto" makes that 1. Parameters are as for
     `AlternatingSVM`.
     """
+
+    tune_threshold: Flag = True
 
     def _positive_examples(self, training: Training) -> Problem:
         return self._relabelled(training, np.ones(training.positive.pool.n_distinct))

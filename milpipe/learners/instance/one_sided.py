@@ -13,6 +13,7 @@ from milpipe.learners.base import Learner
 from milpipe.learners.context import Context
 from milpipe.learners.instance.pool import Fit, Training, pooled
 from milpipe.learners.instance.sil import SIL, InstanceClassifier
+from milpipe.parameters import Flag
 from milpipe.selection.split import Decisions, Split
 from milpipe.solvers.kernel_rows import KernelRows
 
@@ -23,11 +24,14 @@ def _threshold(negative_scores: np.ndarray) -> float:
     return float(negative_scores.max() + _ROUNDING * (1 + np.abs(negative_scores).max()))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OneSidedSIL(SIL):
     """SIL's scores, less the highest score of a training negative. Parameters are as for `SIL`.
 
     `class_weight` changes the ranking but never that threshold, so it does not trade one class for the other.
     """
+
+    tune_threshold: Flag = False
 
     class_weight_moves_threshold = False
 

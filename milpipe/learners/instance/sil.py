@@ -18,7 +18,7 @@ from milpipe.learners.context import Context
 from milpipe.learners.external_scores import foreign_scores
 from milpipe.learners.instance.label_svm import BagLabelSVM
 from milpipe.learners.instance.pool import pooled
-from milpipe.parameters import Seed
+from milpipe.parameters import Flag, Seed
 from milpipe.selection.candidates import Candidate
 
 _NESTED = "estimator__"
@@ -58,6 +58,7 @@ class SIL(BagLabelSVM):
 
     estimator: Any = None
     random_state: Seed = 0
+    tune_threshold: Flag = True
 
     def set_params(self, **params: Any) -> Self:
         if any(name.startswith(_NESTED) for name in params):

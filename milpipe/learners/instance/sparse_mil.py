@@ -12,7 +12,7 @@ from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.base import InstanceSVM, fit_of
 from milpipe.learners.instance.label_svm import BagLabelSVM
 from milpipe.learners.instance.pool import Fit, Summary, Training
-from milpipe.parameters import PositiveOrAuto, auto_window, number, one_of
+from milpipe.parameters import Flag, PositiveOrAuto, auto_window, number, one_of
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import Problem, Solution
 
@@ -36,6 +36,7 @@ class SparseMIL(InstanceSVM):
 
     gamma: PositiveOrAuto = field(default="auto/8", kw_only=False)
     pooling: Annotated[str, one_of("max", "mean")] = "max"
+    tune_threshold: Flag = True
 
     def _summary(self) -> Summary:
         return "mean"

@@ -10,7 +10,7 @@ from milpipe.learners.instance import examples
 from milpipe.learners.instance.alternating import AlternatingSVM
 from milpipe.learners.instance.base import InstanceSVM
 from milpipe.learners.instance.pool import Summary, Training
-from milpipe.parameters import one_of
+from milpipe.parameters import Flag, one_of
 from milpipe.solvers.problem import Problem
 
 _MOST_FOR_MEANS = 8000  # distinct instances; about as many as the row cache holds whole
@@ -104,6 +104,7 @@ class MICA(WitnessSVM):
         return examples.instances(training.negative, -1, 1 / training.n_bags)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MissSVM(WitnessSVM):
     """MissSVM (Zhou and Xu 2007): witnesses, with the instances of positive bags as unlabelled data.
 
@@ -111,6 +112,8 @@ class MissSVM(WitnessSVM):
     instances, with the hinge h. λ is C / bags, and the three terms have equal total cost. Parameters are as for
     `WitnessSVM`.
     """
+
+    tune_threshold: Flag = True
 
     _solves_per_fit = 3.0
 

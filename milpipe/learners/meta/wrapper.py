@@ -91,6 +91,10 @@ class Wrapper(Learner):
     def _tunes_threshold(self) -> bool:  # type: ignore[override]
         return self._learner._tunes_threshold
 
+    @property
+    def _class_weight(self) -> Any:
+        return self._learner._class_weight
+
     @classmethod
     def _from_flat_params(cls, name: str, params: Candidate) -> Self:
         """Return an estimator for `make_method`, whose `params` may also name those of the base."""

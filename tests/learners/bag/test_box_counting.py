@@ -91,15 +91,16 @@ def test_a_value_depends_on_its_two_bags_alone(random_bags):
     assert_allclose(whole.diagonal(), 0, atol=1e-12)
 
 
-def test_the_classifier_is_an_svm_on_the_exact_empirical_kernel():
-    random, top = np.random.default_rng(0), [4, 4]
+@pytest.mark.parametrize("padding, extra", [(0, 0), (0.25, 1)])
+def test_the_classifier_is_an_svm_on_the_exact_empirical_kernel(padding, extra):
+    random, top = np.random.default_rng(0), [4 + 2 * extra] * 2
     bags = [np.array([[0, 0], [4, 4]]), *(random.integers(0, 5, (random.integers(1, 4), 2)) for _ in range(11))]
     new = [random.integers(-3, 9, (2, 2)) for _ in range(5)]
     y = np.array([bag[:, 0].max() > 2 for bag in bags])
-    met = [meeting(bag.clip(0, 4), top) for bag in bags + new]
+    met = [meeting((bag + extra).clip(0, top), top) for bag in bags + new]
     vectors = np.array([[(one & other).sum() / (one | other).sum() for other in met[:12]] for one in met]) ** (1 / 5)
     gram = vectors @ vectors[:12].T
     gram /= gram[:12].max()
     expected = SVC(kernel="precomputed", C=30, tol=1e-8).fit(gram[:12], y).decision_function(gram[12:])
-    model = make_method("Box", C=30, root=5, step=1, epsilon=0.01, tol=1e-8).fit(bags, y)
+    model = make_method("Box", C=30, root=5, step=1, padding=padding, epsilon=0.01, tol=1e-8).fit(bags, y)
     assert_allclose(model.decision_function(new), expected, atol=0.02)

@@ -16,7 +16,7 @@ from milpipe.selection.split import Split
 def test_held_out_bags_stretch_the_grid_only_on_request(grid, spanned, random_bags):
     bags, y = random_bags(0, 12)
     bags[-1] = 5 * bags[-1]
-    counter = BoxCounter.spanning(Bags.from_list(bags[spanned]), None, 0.1, 0.01, 0)
+    counter = BoxCounter.spanning(Bags.from_list(bags[spanned]), None, 0.1, 0.01, 0, padding=0.5)
     placed = counter.place(Bags.from_list(bags))
     vectors = np.exp(counter.log_ratios(placed, placed[:10]) / 5)
     gram = vectors @ vectors[:10].T

@@ -85,7 +85,7 @@ def test_sil_around_a_classifier_is_that_classifier_on_instances(noisy_bags):
         SIL()._configured({"estimator": LOGISTIC, "estimator__C": 0.2}),
         GridSearchCV(SIL(estimator=LOGISTIC), {"estimator__C": [0.2]}, cv=2).fit(bags, y).best_estimator_,
     ):
-        assert_allclose(np.concatenate(model.fit(bags, y).instance_scores(bags)), expected)
+        assert_allclose(np.concatenate(model.fit(bags, y).instance_scores(bags)) + model.threshold_, expected)
 
 
 def test_a_search_may_mix_the_svm_with_other_classifiers(noisy_bags):
@@ -94,7 +94,7 @@ def test_a_search_may_mix_the_svm_with_other_classifiers(noisy_bags):
     context, learner = context_of(bags, y, train), SIL()
     candidates = learner.resolve(context, [{"estimator": None}, {"estimator": LOGISTIC, "estimator__C": 3}])
     found = learner.cross_validate(context, candidates, [Split(train, test)]).scores[:, test]
-    models = SIL(), SIL(estimator=LogisticRegression(C=3))
+    models = (SIL(estimator=estimator, tune_threshold=False) for estimator in (None, LogisticRegression(C=3)))
     assert_allclose(found, [model.fit(bags[:14], y[:14]).decision_function(bags[14:]) for model in models])
     assert learner.estimator is None
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from milpipe import make_method
 
-HARD = {"kernel": "linear", "C": 1e5, "tol": 1e-9}
+HARD = {"kernel": "linear", "C": 1e5, "tol": 1e-9, "tune_threshold": False}
 
 
 def balancing_slack(model, bag):

@@ -52,7 +52,7 @@ def loss(name, scores, y, weights):
 def test_the_true_objective_is_reported_and_never_rises(name, noisy_bags, seed, C):
     bags, y = noisy_bags(seed)
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(y))
-    model = make_method(name, C=C, gamma=0.25, tol=1e-9).fit(bags, y, sample_weight=weights)
+    model = make_method(name, C=C, gamma=0.25, tol=1e-9, tune_threshold=False).fit(bags, y, sample_weight=weights)
     found = model.model_
     squared_norm = found.coef @ rbf_kernel(found.support, gamma=0.25) @ found.coef
     expected = squared_norm / 2 + C * loss(name, model.instance_scores(bags), y, weights)
@@ -66,7 +66,7 @@ def test_the_true_objective_is_reported_and_never_rises(name, noisy_bags, seed, 
 @given(seed=seeds, C=costs)
 def test_no_small_step_improves_a_linear_model(name, noisy_bags, seed, C):
     bags, y = noisy_bags(seed)
-    model = make_method(name, C=C, kernel="linear", tol=1e-9).fit(bags, y)
+    model = make_method(name, C=C, kernel="linear", tol=1e-9, tune_threshold=False).fit(bags, y)
     bias, *weights = model.decision_function(np.eye(4, 3, -1)[:, None])
     point = np.append(np.subtract(weights, bias), bias)
 
@@ -103,7 +103,10 @@ def test_a_cycle_ends_the_rounds(noisy_bags):
 @pytest.mark.parametrize("name", [*ALTERNATING, "sbMIL", "B-KI-SVM"])
 def test_warm_smo_agrees_with_cold_cvxopt(name, noisy_bags):
     bags, y = noisy_bags(5)
-    ours, theirs = (make_method(name, C=100, gamma=0.3, tol=1e-7, solver=s).fit(bags, y) for s in ("smo", "cvxopt"))
+    ours, theirs = (
+        make_method(name, C=100, gamma=0.3, tol=1e-7, solver=s, tune_threshold=False).fit(bags, y)
+        for s in ("smo", "cvxopt")
+    )
     assert_allclose(ours.decision_function(bags), theirs.decision_function(bags), atol=1e-4)
 
 

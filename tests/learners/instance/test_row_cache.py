@@ -33,7 +33,7 @@ def cache_of(gram):
 @pytest.mark.parametrize("name", SVMS)
 def test_a_tiny_cache_gives_the_same_model(name, noisy_bags, monkeypatch):
     bags, y = noisy_bags(0, n_bags=20)
-    model = make_method(name, C=100, gamma=1, tol=1e-8)
+    model = make_method(name, C=100, gamma=1, tol=1e-8, tune_threshold=False)
     expected = model.fit(bags, y).decision_function(bags)
     monkeypatch.setattr(rows, "CACHE_BYTES", 1)
     assert_allclose(model.fit(bags, y).decision_function(bags), expected, atol=1e-4 * np.ptp(expected))
@@ -103,7 +103,7 @@ def test_memory_stays_far_below_the_whole_kernel(name, noisy_bags, monkeypatch):
     monkeypatch.setattr(rows, "CACHE_BYTES", 2**23)
     monkeypatch.setattr("milpipe.solvers.smo.decomposition.BLOCK", 400)
     monkeypatch.setattr("milpipe.solvers.smo.newton_steps.MOST_EXAMPLES", 800)
-    model = make_method(name).fit(*noisy_bags(0))  # compiled before memory is traced
+    model = make_method(name, tune_threshold=False).fit(*noisy_bags(0))  # compiled before memory is traced
     bags, y = noisy_bags(0, n_bags=500, largest=20)
     tracemalloc.start()
     try:

@@ -17,7 +17,9 @@ def column(bags):
 
 
 def fitted(name, bags, y, **params):
-    return make_method(name, **{"kernel": "linear", "C": 1000, "tol": 1e-9} | params).fit(column(bags), y)
+    return make_method(name, **{"kernel": "linear", "C": 1000, "tol": 1e-9, "tune_threshold": False} | params).fit(
+        column(bags), y
+    )
 
 
 def line(model):
@@ -104,7 +106,7 @@ def test_one_sided_stump():
 def test_sil_on_singletons_is_an_ordinary_svm(noisy_bags):
     bags, y = noisy_bags(0, n_bags=40)
     firsts = np.array([bag[0] for bag in bags])
-    ours = make_method("SIL", C=2 * len(y), gamma=0.3, tol=1e-8).fit(firsts[:, None], y)
+    ours = make_method("SIL", C=2 * len(y), gamma=0.3, tol=1e-8, tune_threshold=False).fit(firsts[:, None], y)
     expected = SVC(C=2, gamma=0.3, tol=1e-8).fit(firsts, y).decision_function(firsts)
     assert_allclose(ours.decision_function(firsts[:, None]), expected, atol=1e-5)
 
@@ -121,7 +123,10 @@ def test_sil_on_singletons_is_an_ordinary_svm(noisy_bags):
 def test_methods_that_coincide(one, other, noisy_bags):
     bags, y = noisy_bags(1)
     bags = [bag if label else bag[:1] for bag, label in zip(bags, y, strict=True)]
-    models = [make_method(name, C=50, gamma=0.5, tol=1e-9, **params).fit(bags, y) for name, params in (one, other)]
+    models = [
+        make_method(name, C=50, gamma=0.5, tol=1e-9, tune_threshold=False, **params).fit(bags, y)
+        for name, params in (one, other)
+    ]
     assert_allclose(*(model.decision_function(bags) for model in models), atol=1e-6)
 
 
@@ -133,5 +138,5 @@ def test_misssvm_without_its_unlabelled_term_is_mica_up_to_costs(noisy_bags):
     bags, y = noisy_bags(2)
     ratio = sum(len(bag) for bag in bags[::2]) / y.sum()
     expected = make_method("MICA", C=20, gamma=0.5, tol=1e-9, class_weight={1: ratio}).fit(bags, y)
-    found = WitnessesOnly(C=20, gamma=0.5, tol=1e-9).fit(bags, y)
+    found = WitnessesOnly(C=20, gamma=0.5, tol=1e-9, tune_threshold=False).fit(bags, y)
     assert_allclose(found.decision_function(bags), expected.decision_function(bags), atol=1e-6)

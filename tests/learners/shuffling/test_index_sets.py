@@ -33,8 +33,8 @@ BASES = {
     "MInD": ("MInD", {"gamma2": 0.1}),
     "MI-SVM_I": ("MI-SVM_I", {"gamma": 0.25, "C": 30.0}),
     "MI-SVM-centroid": ("MI-SVM", {"gamma": 0.25, "C": 30.0, "start": "centroid"}),
-    "SIL": ("SIL", {"gamma": 0.25, "C": 30.0}),
-    "sMIL": ("sMIL", {"gamma": 0.25, "C": 300.0}),
+    "SIL": ("SIL", {"gamma": 0.25, "C": 30.0, "tune_threshold": False}),
+    "sMIL": ("sMIL", {"gamma": 0.25, "C": 300.0, "tune_threshold": False}),
 }
 INNER = np.where(np.arange(24) < 18, np.arange(24) // 2 % 3, HELD_OUT)
 
