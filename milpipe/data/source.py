@@ -147,7 +147,11 @@ def one_source(data: str | PathLike[str], keys: dict[str, Any]) -> DataSource:
 
 
 def _name_or_path(text: str, base: Path) -> dict[str, Any]:
-    """Return the key `name` or `path` for a text. A registry name wins; a file of that name is given as `./name`."""
+    """Return the key `name` or `path` for a text.
+
+    A known name wins, and a file of that name is given as `./name`. But `slides` is what many users call their folder.
+    """
     if any(mark in text for mark in "./\\"):  # no name in the registry has these
         return {"path": text}
-    return {"path" if text.strip() and (base / text).exists() and not registry.knows(text) else "name": text}
+    name_wins = registry.knows(text) and text.lower() != "slides"
+    return {"path" if text.strip() and (base / text).exists() and not name_wins else "name": text}

@@ -41,7 +41,7 @@ class BagFile:
                     )
                 limits.check_features(self.shape[1])
             self.index = None if self.coordinates_key else index_file(self.path)
-            self.slide = Slide(centred=True) if self.index else _slide(arrays.get(self.coordinates_key or None))
+            self.slide = Slide(centred=True) if self.index else _slide(arrays.get(self.coordinates_key))
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         with self._open() as arrays:
@@ -149,4 +149,5 @@ def _slide(coordinates: Any) -> Slide:
 
     if tile_size := length(coordinates.file.attrs, "tile_size_um"):
         return Slide(tile_size, in_microns=True)
-    return Slide(*(length(coordinates.attrs, name) for name in ("patch_size_level0", "level0_width", "level0_height")))
+    width, height = length(coordinates.attrs, "level0_width"), length(coordinates.attrs, "level0_height")
+    return Slide(length(coordinates.attrs, "patch_size_level0"), width, height)

@@ -149,7 +149,7 @@ class Reader:
     @classmethod
     def of(cls, keywords: dict[str, Any], layout: Layout | None = None) -> Self:
         """Make a reader from the keywords of `read_bags`."""
-        labels = keywords.get("labels")
+        labels: Any = keywords.get("labels")
         several = isinstance(labels, list | tuple) and not any(isinstance(one, int | float) for one in labels)
         tables = labels if several else [] if labels is None else [labels]
         paths = [table for table in tables if isinstance(table, str | PathLike)]

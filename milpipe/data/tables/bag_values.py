@@ -62,7 +62,7 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, o
     for name in roles.get("group", ()):
         values, which = cells.optional_ids(name)
         fields["groups"] = own_group_if_empty(values[per_bag(name, "group", values, which, values == "")], ids)
-    splits = {}
+    splits: dict[str, np.ndarray] = {}
     for name in roles.get("split", ()):
         values, which = cells.ids(name) if len(roles["split"]) == 1 else cells.optional_ids(name)
         if not splits:
