@@ -126,7 +126,7 @@ class AutoMILClassifier(AutoLearner, Learner):
         if self.metric not in METRICS:
             raise unknown_name("metric for classes", self.metric, METRICS)
         truth, weights = context.truth[..., split.train], context.weights(split.train, self.class_weight)
-        inner, left_out = self._fit_views(context, split.train, weights)
+        inner, left_out = self._fit_views(context, split, weights)
         if context.target == "multilabel":  # One fit serves all labels, so their class weights enter only here.
             weights = np.array([context.output(k).weights(split.train, self.class_weight) for k in range(len(truth))])
             lines = [Calibration.of("binary", *label) for label in zip(truth, left_out, weights, strict=True)]

@@ -23,6 +23,7 @@ from milpipe.learners.auto.steps import EXACT, Step
 from milpipe.learners.base import BaseLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import POSITIVE, one_of
+from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.split import Split
 
 logger = logging.getLogger(__name__)
@@ -53,18 +54,23 @@ class AutoLearner(BaseLearner):
         data = Dimensions(sizes, n_features)
         return max(step.n_bytes(data) for step in choose_steps(data, self.budget)[0])
 
-    def _fit_views(self, context: Context, train: np.ndarray, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
-        """Return the model of the bags at `train`, and their out-of-fold scores. It looks at no other bag."""
+    def _fit_views(self, context: Context, split: Split, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
+        """Return the model of the training bags, and their out-of-fold scores. It looks at no other bag."""
         self.check_params()
+        train = split.train
         targets, offset, unit, bounds = context.outputs[:, train].T, 0.0, 1.0, (-1.0, 1.0)
         if context.target == "regression":
             offset, unit = float(np.median(targets)), float(np.ptp(targets)) / 2 or 1.0
             targets = (targets - offset) / unit
             bounds = (targets.min() - 2 * _EXTRAPOLATION, targets.max() + 2 * _EXTRAPOLATION)
-        shares, groups = np.maximum(weights / weights.mean(), _LIGHTEST), _group_numbers(context.groups, train)
+        bags = context.geometry.bags.select(train).load_if_small()
+        groups = _group_numbers(context.groups, train)
+        if np.array_equal(split.test, train):  # As in `fit`. The groups of a fold already join identical bags.
+            merged = np.unique(np.asarray(merge_identical_bags(bags, groups)), return_inverse=True)[1]
+            groups = merged if merged.any() else groups
+        shares = np.maximum(weights / weights.mean(), _LIGHTEST)
         loss = SquaredLoss(targets, shares, groups, exclusive=context.target == "multiclass")
 
-        bags = context.geometry.bags.select(train).load_if_small()
         sample = sample_of(bags)
         n_features = sample.matrix.nnz / len(sample) if sample.is_sparse else bags.n_features
         data = Dimensions(bags.sizes, n_features, bags.n_features, targets.shape[1], np.bincount(groups))

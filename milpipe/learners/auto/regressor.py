@@ -56,5 +56,5 @@ class AutoMILRegressor(AutoLearner, Regressor):
         self.instance_views = instance_views
 
     def train(self, context: Context, split: Split) -> tuple[AutoModel, Decisions]:
-        model, left_out = self._fit_views(context, split.train, context.sample_weight[split.train])
+        model, left_out = self._fit_views(context, split, context.sample_weight[split.train])
         return model, Decisions.of(context.target, scores_on(split, context, model, left_out))

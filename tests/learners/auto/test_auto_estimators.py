@@ -39,15 +39,18 @@ def test_musk1_is_learnt_and_shuffled_labels_are_not():
     assert abs(np.mean(chance) - 0.5) < 0.09  # three standard errors
 
 
+@pytest.mark.filterwarnings("ignore:The model gives")
 def test_groups_keep_copies_of_a_bag_from_vouching_for_each_other(planted):
     bags, y = planted(40, shift=0)
     groups = np.repeat(np.arange(40), 3)
     fresh, _ = planted(40, seed=1, shift=0)
-    fooled = AutoMILClassifier().fit(bags[groups], y[groups])
-    honest = AutoMILClassifier().fit(bags[groups], y[groups], groups=[f"patient {group}" for group in groups])
+    alike = [bag + 1e-9 * position for position, bag in enumerate(bags[groups])]
+    fooled = AutoMILClassifier().fit(alike, y[groups])
+    honest = AutoMILClassifier().fit(alike, y[groups], groups=[f"patient {group}" for group in groups])
     assert "chance" not in fooled.account()
     assert "no better than chance" in honest.account()
     assert "one of 40 groups" in honest.account()
+    assert "one of 40 groups" in AutoMILClassifier(SMALL).fit(bags[groups], y[groups]).account()  # Copies are found.
     assert honest.predict_proba(fresh).std() < 0.15 < fooled.predict_proba(fresh).std()
 
 
