@@ -6,7 +6,7 @@ import numpy as np
 
 
 def foreign_scores(estimator: Any, examples: Any, predicted: np.ndarray | None = None) -> np.ndarray:
-    """Its decision function, else its probability of class 1 less ½, else ±1 by `predicted` or its `predict`."""
+    """Return its decision function, or else its probability of class 1 less ½, or else its predictions as ±1."""
     if hasattr(estimator, "decision_function"):
         return np.ravel(estimator.decision_function(examples)).astype(np.float64)
     if hasattr(estimator, "predict_proba"):

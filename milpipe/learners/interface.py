@@ -215,5 +215,5 @@ class BaseLearner(BaseEstimator):
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
-        """scikit-learn would inspect the constructor on every call."""
+        """Return the parameters' names, which scikit-learn would read from the constructor on every call."""
         return list(super()._get_param_names())

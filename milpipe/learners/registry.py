@@ -198,7 +198,7 @@ _TWINS = (("MI-SVM", "mi-SVM"), ("MIGraph", "miGraph"))
 
 
 def canonical_name(name: str) -> str:
-    """The registry's spelling of a name. A dotted path stays as it is."""
+    """Return the registry's spelling of a name. A dotted path stays as it is."""
     if wrapped := Wrapped.parse(name):
         return "{}+{}{}".format(*wrapped)
     if name in METHODS or "." in name:
@@ -217,7 +217,7 @@ def canonical_name(name: str) -> str:
 
 
 def lineage(name: str, params: dict[str, Any]) -> list[str]:
-    """The wrappers of a method, outermost first, and then the method that they are around. Imports nothing."""
+    """Return the wrappers of a method, outermost first, and then the method that they are around. Imports nothing."""
     if wrapped := Wrapped.parse(name):
         of_base = {key.removeprefix(BASE_PREFIX): value for key, value in params.items() if key != "base"}
         return [wrapped.wrapper, *lineage(wrapped.base, of_base)]
@@ -244,7 +244,7 @@ def method_class(name: str) -> Any:
 
 
 def make_method(name: str, **params: Any) -> Any:
-    """An unfitted estimator, by its name in study files or by the dotted path of an estimator or a `BagKernel`.
+    """Return an unfitted estimator, by its name in study files or by the dotted path of an estimator or a `BagKernel`.
 
     A kernel is put into a `KernelSVC`, and `params` may name the parameters of either. So they may for a wrapper,
     such as NSK+SMILe25, and its base.
@@ -260,7 +260,7 @@ def make_method(name: str, **params: Any) -> Any:
 
 
 def construct(kind: Any, params: dict[str, Any], name: str, also: Iterable[str] = ()) -> Any:
-    """`kind(**params)`, with a clear error for a wrong name. `step__option` goes to a nested estimator."""
+    """Return `kind(**params)`, with a clear error for a wrong name. `step__option` goes to a nested estimator."""
     accepted = inspect.signature(kind).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
         for key in params:

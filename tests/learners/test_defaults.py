@@ -78,6 +78,7 @@ def test_a_label_that_was_encoded_away_points_to_the_remedy():
         MISVM(pos_label={"positive": "a", "negative": "c"}).fit(bags, np.array(["a", "b"])[y])
 
 
+@pytest.mark.filterwarnings("ignore:The model gives")
 @pytest.mark.parametrize("name", ["SIL", "SIL+Bagging3"])
 def test_a_tuned_threshold_labels_well_where_zero_does_not(name):
     (bags, y), (new_bags, new_y) = (task(seed, n_bags=80, sizes=(15, 25), spread=0.5) for seed in (0, 1))

@@ -1,11 +1,14 @@
 """Finding things by name: `milpipe methods NAME`, the package's attributes, and the error for a wrong name."""
 
+import inspect
+import re
 from importlib.metadata import version
 
 import pytest
 from ruamel.yaml import YAML
 
 import milpipe
+from milpipe import learners
 from milpipe.cli.methods import meanings_in, methods, parameters_of
 from milpipe.errors import InputError, unknown_name
 from milpipe.learners.registry import METHODS
@@ -63,3 +66,13 @@ def test_the_package_has_its_version_and_its_modules():
 
 def test_choices_that_hold_a_comma_are_quoted():
     assert str(unknown_name("column", "zzz", ["MW", "Energy, kJ"])).endswith("Choose from: MW, 'Energy, kJ'.")
+
+
+@pytest.mark.parametrize("name", [name for name in learners.__all__ if name != "Learner"])
+def test_a_docstring_has_every_parameter_and_an_example(name):
+    estimator = getattr(learners, name)
+    sections = re.split(r"(?m)^(\w+)\n-+\n", inspect.getdoc(estimator))
+    parameters = sections[sections.index("Parameters") + 1]
+    documented = ", ".join(re.findall(r"(?m)^(\w[\w, ]*) :", parameters)).split(", ")
+    assert sorted(documented) == sorted(inspect.signature(estimator).parameters)
+    assert "Examples" in sections

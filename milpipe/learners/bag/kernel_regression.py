@@ -30,15 +30,41 @@ class KernelSVR(OnBagKernel, Regressor):
 
     Parameters
     ----------
-    kernel : BagKernel or its method's name, default SetKernel()
+    kernel : BagKernel or str, default None
+        The kernel between bags, or its method's name, such as "EMD". None stands for `SetKernel()`. Its own parameters
+        are set as `kernel__name`.
     C : float or str, default "auto"
         The cost of a unit of error. "auto" is 10 × (the targets' standard deviation) / (the variance of the training
         bags in the kernel's feature space).
     epsilon : float or str, default "auto"
         Errors up to this size cost nothing. "auto" is a tenth of the targets' standard deviation.
-    tol : float, default 1e-3
+    tol : float, default 0.001
         The largest violation of the optimality conditions that is accepted, in standard deviations of the targets.
     solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver, which needs a positive semidefinite kernel.
+
+    Attributes
+    ----------
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support bags, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] A. J. Smola and B. Schölkopf. A tutorial on support vector regression. Statistics and Computing 14, 2004.
+
+    Examples
+    --------
+    >>> from milpipe.learners import KernelSVR
+    >>> bags = [[[size], [size + 1]] for size in range(10)]
+    >>> model = KernelSVR().fit(bags, range(10))
+    >>> model.predict([[[3], [4]], [[6], [7]]]).round().tolist()
+    [3.0, 6.0]
     """
 
     kernel: BagKernel | str | None = None
@@ -61,7 +87,7 @@ class KernelSVR(OnBagKernel, Regressor):
         return {"C": 10 * deviation / (self._kernel_variance(context.geometry) or 1.0), "epsilon": deviation / 10}
 
     def _fit_path(self, job: Job) -> Fits:
-        """Each bag is two examples: its estimate must lie above y − ε, and below y + ε."""
+        """Solve with two examples for each bag: its estimate must lie above y − ε, and below y + ε."""
         targets = job.context.truth[job.train]
         centre, unit = targets.mean(), _deviation(targets)
         signs = np.repeat([1.0, -1.0], len(targets))
@@ -74,15 +100,41 @@ class KernelSVR(OnBagKernel, Regressor):
 
 @dataclass(eq=False, repr=False)
 class KernelRidge(OnBagKernel, Regressor):
-    """Least squares with the penalty α‖w‖² and a free intercept. An instance is scored as a bag of one.
+    """Ridge regression on a kernel between bags.
 
+    It minimises the squared error with the penalty α‖w‖² and a free intercept. An instance is scored as a bag of one.
     Where a kernel such as EMD's has negative eigenvalues, the penalty counts their sizes, so that a fit always exists.
 
     Parameters
     ----------
-    kernel : BagKernel or its method's name, default SetKernel()
+    kernel : BagKernel or str, default None
+        The kernel between bags, or its method's name, such as "EMD". None stands for `SetKernel()`. Its own parameters
+        are set as `kernel__name`.
     alpha : float or str, default "auto"
-        "auto" is a tenth of the variance of the training bags in the kernel's feature space.
+        The penalty α. "auto" is a tenth of the variance of the training bags in the kernel's feature space.
+
+    Attributes
+    ----------
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The training bags, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] C. Saunders, A. Gammerman and V. Vovk. Ridge regression learning algorithm in dual variables. ICML, 1998.
+
+    Examples
+    --------
+    >>> from milpipe.learners import KernelRidge
+    >>> bags = [[[size], [size + 1]] for size in range(10)]
+    >>> model = KernelRidge().fit(bags, range(10))
+    >>> model.predict([[[3], [4]], [[6], [7]]]).round().tolist()
+    [3.0, 6.0]
     """
 
     kernel: BagKernel | str | None = None
@@ -100,7 +152,7 @@ class KernelRidge(OnBagKernel, Regressor):
         return {"alpha": (self._kernel_variance(context.geometry) or 1.0) / 10}
 
     def _fit_path(self, job: Job) -> Fits:
-        """One eigendecomposition serves every α."""
+        """Solve for every α from one eigendecomposition."""
         spectrum = kernel_spectrum(job.prepared[np.ix_(job.train, job.train)], job.weights)
         targets, tested = job.context.truth[job.train], job.prepared[np.ix_(job.test, job.train)]
         for alpha in job.values("alpha"):

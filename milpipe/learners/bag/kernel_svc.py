@@ -25,15 +25,16 @@ class KernelSVC(OnBagKernel, Learner):
     Parameters
     ----------
     kernel : BagKernel or str, default None
-        The kernel between bags, or its method's name, such as "EMD". None stands for `SetKernel()`. Its own
-        parameters are set as `kernel__name`.
+        The kernel between bags, or its method's name, such as "EMD". None stands for `SetKernel()`. Its own parameters
+        are set as `kernel__name`.
     C : float or str, default "auto"
         The cost of a bag's slack. "auto" is 10 / (the variance of the training bags in the kernel's feature space).
     class_weight : dict or "balanced", default None
-        Multiplies the cost of each class's bags.
+        Multiplies the weight of each class's bags.
     pos_label : label or dict, default None
-        The positive class. It only orients `instance_scores`.
-    tol : float, default 1e-3
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
         The largest violation of the optimality conditions that is accepted.
     solver : {"smo", "cvxopt"}, default "smo"
         milpipe's SMO, or a dense interior-point solver, which needs a positive semidefinite kernel.
@@ -42,22 +43,29 @@ class KernelSVC(OnBagKernel, Learner):
     ----------
     classes_ : array of shape (n_classes,)
         The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
     params_ : dict
-        The numbers that "auto" parameters stood for, the kernel's included.
-    model_ : BagExpansion
+        The numbers that "auto" parameters stood for.
+    model_ : object
         The support bags, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
 
     References
     ----------
-    Gärtner, Flach, Kowalczyk and Smola (2002). Multi-instance kernels. ICML.
+    .. [1] T. Gärtner, P. A. Flach, A. Kowalczyk and A. J. Smola. Multi-instance kernels. ICML, 2002.
 
     Examples
     --------
     >>> from milpipe.learners import KernelSVC
-    >>> bags = [[[0, 0], [1, 0]], [[0, 1]], [[0, 0], [5, 5]], [[4, 5], [1, 1]]]
-    >>> model = KernelSVC("EMD").fit(bags, ["no", "no", "yes", "yes"])
-    >>> model.predict([[[1, 0]], [[0, 1], [5, 4]]]).tolist()
-    ['no', 'yes']
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = KernelSVC("EMD").fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     kernel: BagKernel | str | None = None

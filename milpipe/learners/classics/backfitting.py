@@ -30,7 +30,7 @@ class _Box(NamedTuple):
 
 
 def grow(positives: np.ndarray, offsets: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The rows for each seed: that nearest the centre of the minimax rectangle, and then `others`."""
+    """Return the rows for each seed: that nearest the centre of the minimax rectangle, and then `others`."""
     columns, starts = np.ascontiguousarray(positives.T), offsets[:-1]
     least_top = np.maximum.reduceat(columns, starts, axis=1).min(axis=1)
     greatest_bottom = np.minimum.reduceat(columns, starts, axis=1).max(axis=1)
@@ -102,7 +102,7 @@ def _pick(box: _Box, k: int, row: int, last: int) -> bool:
 
 @compiled
 def _savings(box: _Box, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
-    """How much more each row would cost if its bag's pick were taken out of the box."""
+    """Return how much more each row would cost if its bag's pick were taken out of the box."""
     for row in range(len(out)):
         out[row] = 0.0
     for face in range(len(box.tops)):

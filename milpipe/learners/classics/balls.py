@@ -44,7 +44,7 @@ class BallModel:
 
 
 def boost(distances: np.ndarray, signs: np.ndarray, weights: np.ndarray, n_rounds: int) -> Balls:
-    """AdaBoost, given the distance from each possible centre (a row) to each bag."""
+    """Run AdaBoost, given the distance from each possible centre (a row) to each bag."""
     order = np.argsort(distances, axis=1).T.astype(np.uint32, order="C")
     found = Balls(np.empty(n_rounds, np.int64), *np.empty((2, n_rounds)))
     n_found = _boost(np.ascontiguousarray(distances), order, signs, signs * weights / weights.sum(), found)
@@ -72,7 +72,9 @@ def _boost(distances: np.ndarray, order: np.ndarray, signs: np.ndarray, signed: 
 
 @compiled
 def _best_ball(distances: np.ndarray, order: np.ndarray, signed: np.ndarray) -> tuple[int, int]:
-    """The centre, and the rank of the farthest bag inside, with the most signed weight inside. −1 is the empty ball.
+    """Return the centre, and the rank of the farthest bag inside, with the most signed weight inside.
+
+    −1 is the empty ball.
 
     A ball's edge lies halfway between two bags. Of equally good balls, the one with the most room there is taken.
     """
@@ -94,7 +96,7 @@ def _best_ball(distances: np.ndarray, order: np.ndarray, signed: np.ndarray) -> 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class OptimalBall(ClassicLearner):
-    """Auer and Ortner (2004): AdaBoost whose weak rule is "some instance lies in this ball".
+    """AdaBoost whose weak rule is "some instance lies in this ball".
 
     Each round takes the Euclidean ball with the least weighted error among all those centred on an instance of a
     positive bag. Centres are not moved afterwards. Boosting ends at a ball without error. An instance is scored as a
@@ -102,9 +104,43 @@ class OptimalBall(ClassicLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags in the first round.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
     n_rounds : int, default 100
-    class_weight, pos_label : as for `ClassicLearner`
-        The weights are those of the first round.
+        The most rounds of boosting.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The balls' centres, radii and weights.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] P. Auer and R. Ortner. A boosting approach to multiple instance learning. ECML, 2004.
+
+    Examples
+    --------
+    >>> from milpipe.learners import OptimalBall
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = OptimalBall().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     n_rounds: Count = 100

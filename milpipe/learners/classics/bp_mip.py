@@ -43,7 +43,7 @@ class Layers(NamedTuple):
 
 
 def loss_and_gradient(layers: Layers, matrix: Matrix, training: Labelled, margin: float) -> tuple[float, np.ndarray]:
-    """The weighted mean of ½ shortfall², by which a bag's largest output misses ½ ± margin."""
+    """Return the weighted mean of ½ shortfall², by which a bag's largest output misses ½ ± margin."""
     bags, signs = training.bags, np.where(training.is_positive, 1.0, -1.0)
     hidden = matrix @ layers.inner
     hidden += layers.inner_bias
@@ -59,7 +59,7 @@ def loss_and_gradient(layers: Layers, matrix: Matrix, training: Labelled, margin
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BPMIP(ClassicLearner):
-    """BP-MIP (Zhou and Zhang 2002): a network with one hidden layer scores instances; a bag takes the largest.
+    """BP-MIP: a network with one hidden layer that scores instances, of which a bag takes the highest.
 
     A bag's loss is half the squared amount by which that output misses ½ + `margin` if it is positive, or ½ − `margin`
     if not. Its gradient flows through the top instance alone. The paper has no margin and updates after each bag; here
@@ -67,16 +67,54 @@ class BPMIP(ClassicLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
     n_hidden : int, default 16
+        The number of hidden units.
     n_epochs : int, default 100
+        The number of steps, each on all training bags.
     learning_rate : float, default 0.01
+        Adam's step size.
     margin : float, default 0.4
         Below 0.5. With 0, training stops as soon as every bag is on the right side of ½, however barely.
     decay : float, default 0.001
         The loss gains decay × ‖weights‖² / 2.
     random_state : int or None, default 0
         Seeds the first weights.
-    class_weight, pos_label : as for `ClassicLearner`
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The network's weights.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou and M.-L. Zhang. Neural networks for multi-instance learning. International Conference on
+       Intelligent Information Technology, 2002.
+
+    Examples
+    --------
+    >>> from milpipe.learners import BPMIP
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = BPMIP().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     n_hidden: Count = 16

@@ -94,7 +94,7 @@ class NormalisedExpansion:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CCCPSVM(ClassicLearner):
-    """The regularised MI SVM of Cheung and Kwok (2006), solved by the concave-convex procedure.
+    """An SVM in which a bag should score as its best instance, solved by the concave-convex procedure.
 
     It minimises ½‖F‖² + C Σ hinge(y F(B)) + C λ Σ |F(B) − max F({x})| under the RBF set kernel, normalised in feature
     space. It starts from the plain SVM. Each round fixes every bag's best instance in the concave half of the last
@@ -102,12 +102,54 @@ class CCCPSVM(ClassicLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is 10.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
     agreement : float, default 0.1
-        λ. Zero gives the SVM on the set kernel.
+        The weight λ of the disagreement between a bag and its best instance. Zero gives the SVM on the set kernel.
     max_rounds : int, default 10
-        Rounds end sooner once the objective falls by under 1%.
+        The most rounds. They end sooner once the objective falls by under 1%.
 
-    The other parameters are those of `KernelMachine`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The function that scores both bags and instances.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] P.-M. Cheung and J. T. Kwok. A regularization framework for multiple-instance learning. ICML, 2006.
+
+    Examples
+    --------
+    >>> from milpipe.learners import CCCPSVM
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = CCCPSVM().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     C: PositiveOrAuto = "auto"

@@ -45,7 +45,7 @@ class Span(NamedTuple):
 
 
 def majority(scores: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean of the members' signs. Their mean score, squashed to less than one vote, orders equal counts."""
+    """Return the mean of the members' signs. Their mean score, squashed to less than one vote, orders equal counts."""
     return (np.where(np.array(scores) > 0, 1, -1).sum(axis=0) + np.tanh(np.mean(scores, axis=0)) / 2) / len(scores)
 
 
@@ -67,18 +67,61 @@ class Vote:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CCE(LearntVectorSVC):
-    """Constructive clustering ensemble (Zhou and Zhang 2007): the majority of one SVM for each number of clusters.
+    """The constructive clustering ensemble: a majority vote of SVMs, one for each number of clusters.
 
     k-means divides the training instances, and a bag's vector has a bit for each cluster that it touches. An instance
     is scored as a bag of one.
 
     Parameters
     ----------
-    n_clusters : list of int, default 3, 5, …, 23
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
+    kernel : {"rbf", "linear"}, default "rbf"
+        The kernel between two bags' vectors.
+    gamma2 : float or str, default "auto"
+        That RBF kernel's γ. "auto" is the power of two nearest to 1 / (the mean squared distance between vectors).
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    n_clusters : list of int, default (3, 5, …, 23)
+        The number of clusters for each SVM.
     random_state : int or None, default 0
         Seeds k-means.
 
-    The other parameters are those of `EmbeddingSVC`, for every member.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The clusterings, and the SVM of each.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou and M.-L. Zhang. Solving multi-instance problems with classifier ensemble based on constructive
+       clustering. Knowledge and Information Systems 11, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import CCE
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = CCE(n_clusters=[2, 3]).fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     n_clusters: Any = tuple(range(3, 24, 2))

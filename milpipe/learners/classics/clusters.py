@@ -32,7 +32,7 @@ class Clusters(NamedTuple):
     variances: np.ndarray
 
     def excess(self, bags: Bags) -> np.ndarray:
-        """How much larger each instance's squared distance is to each centre than to the first."""
+        """Return how much larger each instance's squared distance is to each centre than to the first."""
         moves = self.centres - self.centres[0]
         return Affine(self.features, -2 * moves.T, np.vecdot(moves, self.centres + self.centres[0]))(bags)
 
@@ -41,7 +41,7 @@ class Clusters(NamedTuple):
 
 
 def clusters_of(geometry: Geometry, counts: Sequence[int], seed: int | None) -> Clusters:
-    """Among the instances of the geometry's reference bags. Clusters that stay empty are dropped.
+    """Cluster the instances of the geometry's training bags. Clusters that stay empty are dropped.
 
     All clusterings start from one run of k-means++, each from as many of its first centres as it needs.
     """
@@ -59,7 +59,7 @@ def clusters_of(geometry: Geometry, counts: Sequence[int], seed: int | None) -> 
 
 
 def lloyd(matrix: Matrix, centres: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centres, and for each row and clustering its centre c and ‖x − c‖² − ‖x‖². `centres` is written over.
+    """Return the centres, and for each row and clustering its centre c and ‖x − c‖² − ‖x‖². `centres` is written over.
 
     One product serves all clusterings. Only rows and centres that have moved are worked on again.
     """

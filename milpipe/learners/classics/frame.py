@@ -10,13 +10,13 @@ from milpipe.kernels.compute.points import Points, as_dense
 
 
 def varying_features(matrix: Matrix) -> np.ndarray:
-    """The columns that are not constant; the first, if all are."""
+    """Return the columns that are not constant; the first, if all are."""
     varies = as_dense(matrix.max(axis=0)).ravel() > as_dense(matrix.min(axis=0)).ravel()
     return np.flatnonzero(varies) if varies.any() else np.arange(1)
 
 
 def columns_of(matrix: Matrix, features: np.ndarray) -> Matrix:
-    """`matrix[:, features]` for ascending features, with no copy if they are all."""
+    """Return `matrix[:, features]` for ascending features, with no copy if they are all."""
     if len(features) == matrix.shape[1]:
         return matrix
     return matrix[:, features] if sparse.issparse(matrix) else matrix.take(features, axis=1)
@@ -50,7 +50,7 @@ class Frame(NamedTuple):
         return cls(matrix, features, centre, unit)
 
     def affine(self, coef: np.ndarray, bias: np.ndarray) -> "Affine":
-        """The function x ↦ x·coef + bias on this frame, for instances as they were given."""
+        """Return the function x ↦ x·coef + bias on this frame, for instances as they were given."""
         return Affine(self.features, coef / self.unit, bias - self.centre @ coef / self.unit)
 
 

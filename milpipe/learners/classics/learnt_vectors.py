@@ -53,7 +53,7 @@ class LearntVectorSVC(EmbeddingSVC):
     _seconds_per_value = 1e-8
 
     def _learn(self, job: Job) -> tuple[Embedding, np.ndarray]:
-        """The embedding, and the vectors of all the context's bags."""
+        """Return the embedding, and the vectors of all the context's bags."""
         raise NotImplementedError
 
     def search_space(self) -> SearchSpace:

@@ -20,7 +20,7 @@ _LARGEST_LOGIT = 300.0
 
 @compiled
 def _bag_loss(logits: np.ndarray, is_positive: bool, weight: float, a: float, scratch: np.ndarray) -> float:
-    """−weight × ln P(label) for one bag. Its slopes are written over `logits`. 1 − P is free of cancellation."""
+    """Return −weight × ln P(label) for one bag, free of cancellation, and write its slopes over `logits`."""
     total = positive = negative = 0.0
     for i in range(len(logits)):
         odds_against = np.exp(-min(max(logits[i], -_LARGEST_LOGIT), _LARGEST_LOGIT))
@@ -49,7 +49,7 @@ def _bag_losses(
 def _dense_losses(
     points: np.ndarray, matrix: np.ndarray, offsets: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, a: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Bag by bag, so that the instances are read from memory once for all losses and gradients."""
+    """Return all losses and gradients. It works bag by bag, so that the instances are read from memory once."""
     losses, gradients = np.zeros(len(points)), np.zeros(points.shape)
     values, scratch = np.empty(len(matrix)), np.empty(len(matrix))
     for bag in range(len(weights)):
@@ -68,7 +68,7 @@ def _dense_losses(
 def penalised_loss(
     matrix: Matrix, training: Labelled, a: float, ridges: np.ndarray, points: np.ndarray, which: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row (coefficients, bias) of `points`, the loss and its gradient."""
+    """Return, for each row (coefficients, bias) of `points`, the loss and its gradient."""
     labels, coef = (training.bags.offsets, training.is_positive, training.weights, float(a)), points[:, :-1]
     if sparse.issparse(matrix):
         slopes = np.add(coef @ matrix.T, points[:, -1:], order="C")
@@ -100,19 +100,54 @@ class LogisticModel:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MILogistic(ClassicLearner):
-    """MI logistic regression (Ray and Craven 2005): a bag's probability is Σ p·exp(a·p) / Σ exp(a·p).
+    """Multiple-instance logistic regression, in which a bag's probability is a soft maximum of its instances'.
 
-    An instance's p is logistic in its features. L-BFGS maximises the penalised likelihood of the labels, from zero and
-    without restarts. All values of `ridge` in a search run together.
+    A bag's probability is Σ p·exp(a·p) / Σ exp(a·p). An instance's p is logistic in its features. L-BFGS maximises the
+    penalised likelihood of the labels, from zero and without restarts. All values of `ridge` in a search run together.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
     a : float, default 3
         Zero gives the mean of p, and a large value its maximum.
     ridge : float, default 10
         The penalty is ridge × ‖w‖² / 2, for features divided by the root of their mean variance.
     max_steps : int, default 500
-    class_weight, pos_label : as for `ClassicLearner`
+        The most steps that L-BFGS takes.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The linear function that gives an instance's log-odds.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] S. Ray and M. Craven. Supervised versus multiple instance learning: an empirical comparison. ICML, 2005.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MILogistic
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MILogistic().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     a: Annotated[float, number(least=0, below=500)] = 3

@@ -35,7 +35,7 @@ class Rectangle(BestInstance):
 
 
 def discriminating(outside: np.ndarray, weights: np.ndarray, margin: float) -> np.ndarray:
-    """Features, chosen greedily until every negative that lies `outside` the box at all is well excluded by one."""
+    """Choose features greedily until every negative that lies `outside` the box at all is well excluded by one."""
     excludes = (outside > 0) & (outside >= np.minimum(outside.max(axis=1, keepdims=True), margin))
     counts, is_left, chosen = weights @ excludes, excludes.any(axis=1), []
     while is_left.any():
@@ -47,7 +47,7 @@ def discriminating(outside: np.ndarray, weights: np.ndarray, margin: float) -> n
 
 
 def lower_quantiles(values: np.ndarray, weights: np.ndarray, widths: np.ndarray, mass: float) -> np.ndarray:
-    """For each column, the point with `mass` below it under a Gaussian density estimate, by bisection."""
+    """Return, for each column, the point with `mass` below it under a Gaussian density estimate, by bisection."""
     low, high = values.min(axis=0) + ndtri(mass) * widths, values.max(axis=0)
     for _ in range(20):
         middle = (low + high) / 2
@@ -77,7 +77,7 @@ class _Search:
         self.first = self.tight(np.arange(len(self.varying)), smallest_first[: n_seeds - 1])
 
     def tight(self, features: np.ndarray, seeds: np.ndarray) -> tuple[Rectangle, np.ndarray]:
-        """The best of the rectangles grown on these features, and the rows that it was drawn around."""
+        """Return the best of the rectangles grown on these features, and the rows that it was drawn around."""
         positives, negatives = columns_of(self.positives, features), columns_of(self.negatives, features)
 
         def faults(box: Rectangle) -> tuple[float, float]:
@@ -109,14 +109,20 @@ class _Search:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class APR(ClassicLearner):
-    """Iterated-discrim APR (Dietterich, Lathrop and Lozano-Pérez 1997): a bag is positive if it meets one rectangle.
+    """The iterated-discrim axis-parallel rectangle: a bag is positive if one of its instances lies inside.
 
-    A rectangle with a small sum of sides is grown over one instance of every positive bag, with
-    backfitting. Features that exclude the negatives are selected, and the two steps repeat until the selection is
-    stable. Each side then moves to a tail of a Gaussian density estimate of the positive instances inside.
+    A rectangle with a small sum of sides is grown over one instance of every positive bag, with backfitting. Features
+    that exclude the negatives are selected, and the two steps repeat until the selection is stable. Each side then
+    moves to a tail of a Gaussian density estimate of the positive instances inside.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags. The odds of `epsilon` are multiplied by the mean weight of a
+        negative bag over that of a positive one.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
     margin : float, default 1.0
         A feature excludes a negative that lies this far outside, or farther than on any other feature. The unit is the
         root of the varying features' mean variance.
@@ -128,8 +134,37 @@ class APR(ClassicLearner):
         Rectangles to grow at first: from the centre of the data, and from instances of the smallest positive bags. The
         one that lets in the fewest negative bags is kept, of those the smallest, and it adds a seed to the next round.
         The paper grows only the central one, which finds the background wherever all positive bags have some.
-    class_weight, pos_label : as for `ClassicLearner`
-        The odds of `epsilon` are multiplied by the mean weight of a negative bag over that of a positive one.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The rectangle's `features`, and their `lower` and `upper` bounds.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] T. G. Dietterich, R. H. Lathrop and T. Lozano-Pérez. Solving the multiple instance problem with axis-parallel
+       rectangles. Artificial Intelligence 89, 1997.
+
+    Examples
+    --------
+    >>> from milpipe.learners import APR
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = APR().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     margin: Positive = 1.0

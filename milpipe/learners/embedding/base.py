@@ -31,7 +31,7 @@ class Embedding(Protocol):
     def __call__(self, bags: Bags) -> np.ndarray: ...
 
     def entries(self, sizes: np.ndarray) -> np.ndarray:
-        """How many numbers it holds in memory for a bag of each size."""
+        """Return how many numbers it holds in memory for a bag of each size."""
 
 
 def in_batches(embedding: Embedding, bags: Bags) -> Iterator[Bags]:
@@ -73,30 +73,30 @@ class _Compared:
 
 
 class EmbeddingLearner(Learner):
-    """A subclass says how bags become vectors, given the training bags."""
+    """The base class of the learners on one vector per bag. A subclass says how bags become vectors."""
 
     _cost_parameters: Sequence[str] = ("C",)
     _path_parameters: Sequence[str] = ("C",)
 
     def _embedding_key(self) -> Hashable:
-        """The parameters that the vectors depend on."""
+        """Return the parameters that the vectors depend on."""
         raise NotImplementedError
 
     def _vectors(self, geometry: Geometry, rows: Rows, train: np.ndarray) -> np.ndarray:
-        """A new array with the vectors of the bags at `rows`, read from the geometry's tables."""
+        """Return a new array with the vectors of the bags at `rows`, read from the geometry's tables."""
         raise NotImplementedError
 
     def _embedding(self, geometry: Geometry, train: np.ndarray) -> Embedding:
-        """The same vectors, for bags that the geometry lacks."""
+        """Return the same vectors, for bags that the geometry lacks."""
         raise NotImplementedError
 
     def _parts(self, geometry: Geometry, train: np.ndarray) -> list[np.ndarray]:
-        """`train` in pieces whose vectors, side by side, are those of the whole; so that they fit in memory."""
+        """Split `train` into parts whose vectors fit in memory, and side by side are those of the whole."""
         offsets = offsets_from_sizes(geometry.bags.sizes[train])
         return [train[start:stop] for start, stop in bag_runs(offsets, rows_per_block(len(geometry.bags)))]
 
     def _centre(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
-        """A point to measure from. No SVM with a bias depends on it, but rounding does."""
+        """Return a point to measure from. No SVM with a bias depends on it, but rounding does."""
         sample = self._vectors(geometry, geometry.train[evenly_spaced(len(geometry.train), 5)], train)
         return np.sort(sample, axis=0)[len(sample) // 2]
 
@@ -106,7 +106,7 @@ class EmbeddingLearner(Learner):
         return vectors
 
     def _vector_spread(self, geometry: Geometry) -> float:
-        """Half the mean squared distance between the training bags' vectors."""
+        """Return half the mean squared distance between the training bags' vectors."""
         train = geometry.train
 
         def measured() -> float:
@@ -122,18 +122,7 @@ class EmbeddingLearner(Learner):
 
 @dataclass(eq=False, repr=False)
 class EmbeddingSVC(EmbeddingLearner):
-    """An SVM on the bags' vectors.
-
-    Parameters
-    ----------
-    C : float or str, default "auto"
-        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
-    kernel : {"rbf", "linear"}
-        Between two vectors.
-    gamma2 : float or str, default "auto"
-        That RBF kernel's γ. "auto" is the power of two nearest to 1 / (the mean squared distance between vectors).
-    class_weight, pos_label, tol, solver : as for `KernelSVC`
-    """
+    """The base class of the ordinary SVMs on one vector per bag."""
 
     C: PositiveOrAuto = "auto"
     _: KW_ONLY
@@ -147,7 +136,7 @@ class EmbeddingSVC(EmbeddingLearner):
     _sharing_parameters = ("kernel", "gamma2", "class_weight", "tol", "solver")
 
     def _products(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
-        """Inner products between the centred vectors of all bags."""
+        """Return the inner products between the centred vectors of all bags."""
         total = np.zeros((len(geometry.bags),) * 2)
         for part in self._parts(geometry, train):
             vectors = self._centred(geometry, ALL, part)
@@ -155,7 +144,7 @@ class EmbeddingSVC(EmbeddingLearner):
         return total
 
     def _products_by_split(self, search: Search) -> Iterator[np.ndarray]:
-        """Products are sums over prototypes, so bags that train in the same splits are multiplied out once."""
+        """Yield each split's inner products. Prototypes that train in the same splits are multiplied out once."""
         geometry, splits = search.context.geometry, search.splits
         if search.is_single_fit:
             yield self._products(geometry, splits[0].train)

@@ -53,7 +53,7 @@ class BoxRatios:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoxSVC(EmbeddingSVC):
-    """The box-counting kernel (Tao, Scott, Vinodchandran and Osugi 2004, 2008), normalised and made empirical.
+    """An SVM on the box-counting kernel, normalised and made empirical.
 
     On a grid over the training bags' range, two bags are as similar as the share of axis-parallel boxes meeting both
     among those meeting either. A bag's vector holds a root of that share for each training bag, scaled so that the
@@ -61,23 +61,68 @@ class BoxSVC(EmbeddingSVC):
 
     Parameters
     ----------
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
+    kernel : {"rbf", "linear"}, default "linear"
+        The kernel between two bags' vectors.
+    gamma2 : float or str, default "auto"
+        That RBF kernel's γ. "auto" is the power of two nearest to 1 / (the mean squared distance between vectors).
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
     root : float, default 50
-    step : float, optional
+        The root that is taken of each share. A larger one makes bags more alike.
+    step : float, default None
         The grid's spacing, such as 1 for integer features. By default each feature's range has 1,000 steps.
     padding : float, default 0.5
         The grid extends beyond each range, on both sides, by this share of it. Few boxes reach the edge of a grid, so
         with 0, as published, the most extreme instances hardly count.
     grid : {"train", "all"}, default "train"
-        In a study, "all" spans the grid over the held-out bags as well, without their labels, as `scale: dataset`
-        does for scaling. All splits then share one set of counts. It makes no difference to `fit`.
-    epsilon, delta : float, default 0.1 and 0.01
-        Each count is within a factor 1 ± epsilon, with probability at least 1 − delta. epsilon is from 0.001 up.
+        In a study, "all" spans the grid over the held-out bags as well, without their labels, as `scale: dataset` does
+        for scaling. All splits then share one set of counts. It makes no difference to `fit`.
+    epsilon : float, default 0.1
+        Each count is within a factor 1 ± epsilon of the truth. It is at least 0.001.
+    delta : float, default 0.01
+        The chance that a count misses that bound.
     seed : int, default 0
         With the two bags themselves, it seeds each estimate.
     score_instances : bool, default True
         False spares a study on data with instance labels a count for each test instance and training bag.
 
-    The other parameters are those of `EmbeddingSVC`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The map from bags to vectors, and the SVM on those.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Q. Tao, S. Scott, N. V. Vinodchandran and T. T. Osugi. SVM-based generalized multiple-instance learning via
+       approximate box counting. ICML, 2004.
+
+    Examples
+    --------
+    >>> from milpipe.learners import BoxSVC
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = BoxSVC().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     kernel: VectorKernel = "linear"

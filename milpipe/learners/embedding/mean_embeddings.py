@@ -54,7 +54,7 @@ class MeanFeatureModel:
 
 @dataclass(eq=False, repr=False)
 class MeanEmbeddingSVC(Learner):
-    """A subclass names the feature map."""
+    """The base class of the linear SVMs on each bag's mean features. A subclass names the feature map."""
 
     C: PositiveOrAuto = "auto"
     _: KW_ONLY
@@ -144,7 +144,7 @@ class MeanEmbeddingSVC(Learner):
         return self._map_class.drawn(bags, train, self.n_components, self.random_state)
 
     def _variances(self, geometry: Geometry, gammas: set[float]) -> dict[float, float]:
-        """Of the training bags in feature space, by bandwidth. A few bags and a small map give the scale for C."""
+        """Estimate the training bags' variance in feature space for each bandwidth, from a few bags and a small map."""
 
         def measure(some: list[float]) -> list[float]:
             sample = geometry.bags.select(geometry.train[evenly_spaced(len(geometry.train), _SAMPLED_BAGS)])
@@ -156,7 +156,7 @@ class MeanEmbeddingSVC(Learner):
 
 
 class NystroemSVC(MeanEmbeddingSVC):
-    """`KernelSVC(SetKernel())`, with the instance kernel approximated through landmarks from the training bags.
+    """An SVM on the set kernel, whose instance kernel is approximated through landmarks from the training bags.
 
     It is exact if every distinct training instance is a landmark. A bag's score is the mean of its instances' scores.
 
@@ -165,11 +165,49 @@ class NystroemSVC(MeanEmbeddingSVC):
     C : float or str, default "auto"
         The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
     gamma : float or str, default "auto"
-        As for `SetKernel`.
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
     n_components : int, default 512
         The number of landmarks.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
     random_state : int or None, default 0
-    class_weight, pos_label, tol, solver : as for `KernelSVC`
+        Seeds the feature map.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The feature map, and a linear function of its features.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] C. K. I. Williams and M. Seeger. Using the Nyström method to speed up kernel machines. NIPS, 2001.
+
+    Examples
+    --------
+    >>> from milpipe.learners import NystroemSVC
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = NystroemSVC().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     _map_class = NystroemMap
@@ -177,14 +215,59 @@ class NystroemSVC(MeanEmbeddingSVC):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomFeatureSVC(MeanEmbeddingSVC):
-    """`KernelSVC(SetKernel())`, with the instance kernel approximated by random Fourier features.
+    """An SVM on the set kernel, whose instance kernel is approximated by random Fourier features.
+
+    A bag's score is the mean of its instances' scores.
 
     Parameters
     ----------
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
     n_components : int, default 1024
         The number of features: a cosine and a sine for each frequency. Data with more features than frequencies also
         gets the kernel's linear term exactly, up to 3,000 bags and 2²⁵ bags × features.
-    C, gamma, random_state, class_weight, pos_label, tol, solver : as for `NystroemSVC`
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    random_state : int or None, default 0
+        Seeds the feature map.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The feature map, and a linear function of its features.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] A. Rahimi and B. Recht. Random features for large-scale kernel machines. NIPS, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import RandomFeatureSVC
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = RandomFeatureSVC().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     n_components: Annotated[int, whole(2, MAX_COMPONENTS)] = 1024

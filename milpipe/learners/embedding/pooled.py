@@ -22,12 +22,25 @@ STATISTICS = ("mean", "min", "max")
 
 
 class BagPooler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turns bags into a matrix with a row per bag, for any scikit-learn estimator. Sparse bags give a sparse matrix.
+    """Turn bags into a matrix with a row per bag, for any scikit-learn estimator. Sparse bags give a sparse matrix.
 
     Parameters
     ----------
-    statistics : "mean", "min", "max" or a list of them, default all three
+    statistics : {"mean", "min", "max"} or a list of them, default ("mean", "min", "max")
         The columns are all features under the first statistic, then all under the next.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    Examples
+    --------
+    >>> from milpipe.learners import BagPooler
+    >>> BagPooler(["min", "max"]).fit_transform([[[0, 3], [2, 1]], [[4, 4]]]).tolist()
+    [[0.0, 1.0, 2.0, 3.0], [4.0, 4.0, 4.0, 4.0]]
     """
 
     def __init__(self, statistics: str | Sequence[str] = STATISTICS) -> None:
@@ -40,7 +53,7 @@ class BagPooler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         return self
 
     def transform(self, bags: BagsLike) -> Matrix:
-        """A matrix of shape (bags, statistics × features)."""
+        """Return a matrix of shape (bags, statistics × features)."""
         check_is_fitted(self)
         return pooled(checked_bags(self, bags, reset=False), self.statistics)
 
@@ -66,17 +79,72 @@ class PooledModel:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PooledClassifier(SIL):
-    """An ordinary classifier on one vector of statistics per bag: `SIL` on those vectors, as bags of one.
+    """An ordinary classifier on each feature's mean, minimum and maximum over the bag.
 
     By default it is an SVM in which a bag costs C / bags, and "auto" makes that 1.
 
     Parameters
     ----------
-    statistics : "mean", "min", "max" or a list of them, default all three
-    estimator : scikit-learn classifier or its dotted path, optional
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    estimator : scikit-learn classifier or its dotted path, default None
         Takes the place of the SVM and of its parameters. Its own are set as `estimator__name`.
+    random_state : int or None, default 0
+        Seeds `estimator`, unless that has a seed of its own.
+    statistics : {"mean", "min", "max"} or a list of them, default ("mean", "min", "max")
+        What is taken of each feature.
 
-    The other parameters are those of `SIL`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The statistics, and as `inner` the classifier of the pooled vectors.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] T. Gärtner, P. A. Flach, A. Kowalczyk and A. J. Smola. Multi-instance kernels. ICML, 2002.
+
+    Examples
+    --------
+    >>> from milpipe.learners import PooledClassifier
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = PooledClassifier().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     statistics: str | Sequence[str] = STATISTICS

@@ -21,7 +21,7 @@ from milpipe.selection.candidates import Candidate
 
 @compiled
 def _gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, gamma: float, out: np.ndarray) -> None:
-    """A row at a time, since the table may be most of the memory. Squared distances come with a `gamma`."""
+    """Copy part of a table into `out`, row by row. Given a `gamma`, turn squared distances into similarities."""
     scratch = np.empty(len(columns))
     for i in range(len(rows)):
         source, target = values[rows[i]], scratch if gamma else out[i]
@@ -85,15 +85,62 @@ class PrototypeLearner(EmbeddingLearner):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MILES(PrototypeLearner, EmbeddingSVC):
-    """MILES (Chen, Bi and Wang 2006) with an ordinary SVM, on the vectors max over x in the bag of exp(−γ‖x − v‖²).
+    """MILES: an SVM on a bag's greatest similarity to each training instance.
+
+    For a training instance v, that is the largest exp(−γ‖x − v‖²) of any x in the bag. The SVM is an ordinary one;
+    `SparseMILES` has the paper's 1-norm SVM.
 
     Parameters
     ----------
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
+    kernel : {"rbf", "linear"}, default "rbf"
+        The kernel between two bags' vectors.
+    gamma2 : float or str, default "auto"
+        That RBF kernel's γ. "auto" is the power of two nearest to 1 / (the mean squared distance between vectors).
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
     gamma : float or str, default "auto"
-        As for `SetKernel`.
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
     device : {"cpu", "cuda"}, default "cpu"
+        Where the tables of distances are computed.
 
-    The other parameters are those of `EmbeddingSVC`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The map from bags to vectors, and the SVM on those.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y. Chen, J. Bi and J. Z. Wang. MILES: multiple-instance learning via embedded instance selection. IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 28(12), 2006.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MILES
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MILES().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     gamma: PositiveOrAuto = "auto"
@@ -107,7 +154,61 @@ class MILES(PrototypeLearner, EmbeddingSVC):
 
 
 class YARDS(MILES):
-    """YARDS (Foulds 2008): `MILES` with the mean similarity over a bag in place of the largest."""
+    """YARDS: an SVM on a bag's mean similarity to each training instance.
+
+    For a training instance v, that is the mean of exp(−γ‖x − v‖²) over all x in the bag.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is about 10 / (the variance of the training bags in feature space).
+    kernel : {"rbf", "linear"}, default "rbf"
+        The kernel between two bags' vectors.
+    gamma2 : float or str, default "auto"
+        That RBF kernel's γ. "auto" is the power of two nearest to 1 / (the mean squared distance between vectors).
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the tables of distances are computed.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The map from bags to vectors, and the SVM on those.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] J. R. Foulds. Learning instance weights in multi-instance learning. Thesis, University of Waikato, 2008.
+
+    Examples
+    --------
+    >>> from milpipe.learners import YARDS
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = YARDS().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    """
 
     def _layer(self, gamma: float) -> Layer:
         return Layer(MeanSimilarityTable(device=self.device), gamma)

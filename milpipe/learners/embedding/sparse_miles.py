@@ -31,7 +31,7 @@ class PrototypeSum:
         return np.concatenate(sums) + self.bias
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
-        """Each prototype's term goes to the bag's nearest instance, or is shared among equally near ones."""
+        """Credit each prototype's term to the bag's nearest instance, or share it among equally near ones."""
         return np.concatenate([self._credits(batch) for batch in in_batches(self.embedding, bags)])
 
     def _credits(self, bags: Bags) -> np.ndarray:
@@ -43,19 +43,56 @@ class PrototypeSum:
 
 @dataclass(eq=False, repr=False)
 class SparseMILES(PrototypeLearner):
-    """MILES (Chen, Bi and Wang 2006): minimise ‖w‖₁ + C Σ slack, on the vectors of `MILES`.
+    """MILES as published: a 1-norm SVM that keeps a few training instances as prototypes.
 
-    A bag's instance scores, plus `model_.bias`, add up to its score. `model_.embedding.prototypes` holds the training
-    instances that were kept, each under its bag's id, and `model_.weights` their weights.
+    It minimises ‖w‖₁ + C Σ slack, on the vectors of `MILES`. A bag's instance scores, plus `model_.bias`, add up to its
+    score. `model_.embedding.prototypes` holds the training instances that were kept, each under its bag's id, and
+    `model_.weights` their weights.
 
     Parameters
     ----------
     C : float or str, default "auto"
-        "auto" is 4 / (√bags × the typical standard deviation of a similarity). Larger values keep more prototypes.
+        The cost of a bag's slack. "auto" is 4 / (√bags × the typical standard deviation of a similarity). Larger values
+        keep more prototypes.
     gamma : float or str, default "auto"
-        As for `SetKernel`.
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
     device : {"cpu", "cuda"}, default "cpu"
-    class_weight, pos_label : as for `KernelSVC`
+        Where the tables of distances are computed.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The prototypes, their weights and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y. Chen, J. Bi and J. Z. Wang. MILES: multiple-instance learning via embedded instance selection. IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 28(12), 2006.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SparseMILES
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SparseMILES().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     C: PositiveOrAuto = "auto"

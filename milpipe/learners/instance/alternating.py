@@ -16,19 +16,9 @@ from milpipe.solvers.smo.solver import carried_over
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class AlternatingSVM(InstanceSVM):
-    """Solve, restate the positive bags' examples from the scores, and stop when a statement comes up again.
+    """The base class of the SVMs that alternate between solving and choosing the positive bags' examples.
 
-    Each round starts from the solution before it. `model_.objectives` holds the true primal objective after each.
-
-    Parameters
-    ----------
-    max_rounds : int, default 50
-    restarts : int, default 0
-        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
-    random_state : int or None, default 0
-        Seeds the restarts.
-
-    The other parameters are those of `InstanceSVM`.
+    Each round starts from the solution before it. The rounds stop when the assignment of instances repeats.
     """
 
     max_rounds: Count = 50
@@ -38,7 +28,7 @@ class AlternatingSVM(InstanceSVM):
     _solves_per_fit = 3.0
 
     def _relabelled(self, training: Training, scores: np.ndarray) -> Problem:
-        """The positive bags' examples that have the least loss under these scores of the pool's points.
+        """Return the positive bags' examples that have the least loss under these scores of the pool's points.
 
         They are as many as `positive_examples`, and each takes over the coefficient of the one in its place.
         """
@@ -48,22 +38,25 @@ class AlternatingSVM(InstanceSVM):
         return self._positive_examples(training)
 
     def _improved_start(self, training: Training, problem: Problem, start: Solution) -> Solution:
-        """A start for a round's `problem` that is no worse than the one carried over."""
+        """Return a start for a round's `problem` that is no worse than the one carried over."""
         return start
 
     def _tied_on_margin(self, scores: np.ndarray) -> np.ndarray:
-        """Several instances often sit on the positive margin. They tie, whatever the solver's last digits say."""
+        """Return the scores with those on the positive margin set to 1, so that the solver's rounding breaks no tie."""
         return np.where(np.abs(scores - 1) <= self.tol, 1.0, scores)
 
     def _has_settled(self, objectives: list[float]) -> bool:
-        """Whether to stop after rounds with these objectives, though no statement has come up again."""
+        """Return whether to stop after rounds with these objectives, although the assignment has not repeated."""
         return False
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return (1 + self.restarts) * super().seconds_per_fit(sizes, n_features)
 
     def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
-        """Only the first solves are warm along C. Every C starts from the same guess, as it would alone."""
+        """Return a model for each C.
+
+        Only the first solves are warm, so every C starts from the same guess, as it would alone.
+        """
         negatives = self._negative_examples(training)
         best: dict[int, Fit] = {}
         for guess in self._first_guesses(training, len(rows.slot)):
@@ -89,11 +82,11 @@ class AlternatingSVM(InstanceSVM):
         while True:
             fit = fit_of(problem, solution)
             guess = self._relabelled(training, fit.scores)
-            problem, state = negatives.followed_by(guess), _fingerprint(guess)
+            problem, assignment = negatives.followed_by(guess), _fingerprint(guess)
             objectives.append(float(fit.coef @ solution.fitted[fit.points] / 2 + cost * problem.loss(fit.scores)))
-            if state in seen or len(objectives) == self.max_rounds or self._has_settled(objectives):
+            if assignment in seen or len(objectives) == self.max_rounds or self._has_settled(objectives):
                 return fit._replace(objectives=tuple(objectives))
-            seen.add(state)
+            seen.add(assignment)
             start = carried_over(rows, solution, fit.points, scaled := problem.scaled(cost))
             (solution,) = self._solve(rows, problem, [cost], self._improved_start(training, scaled, start))
 

@@ -33,23 +33,9 @@ def fit_of(problem: Problem, solution: Solution) -> Fit:
 
 @dataclass(eq=False, repr=False)
 class InstanceSVM(Learner):
-    """An SVM that scores instances; a bag scores as its best instance. A subclass states its examples and costs.
+    """The base class of the SVMs that score instances, in which a bag scores as its best instance.
 
-    Parameters
-    ----------
-    C : float or str, default "auto"
-        The cost of slack, which each method divides among its examples. "auto" suits that division, and for the
-        linear kernel is divided by the sum of the features' variances.
-    gamma : float or str, default "auto"
-        As for `SetKernel`.
-    kernel : {"rbf", "linear", "poly"}, default "rbf"
-    degree, coef0 : the polynomial kernel's, default 3 and 1.0
-    class_weight : dict or "balanced", optional
-        Multiplies the cost of all examples from a class's bags.
-    pos_label : label, optional
-        The positive class. Needed unless the labels make it obvious.
-    tol : float, default 1e-3
-    solver : {"smo", "cvxopt"}, default "smo"
+    A subclass states its examples and their costs.
     """
 
     C: PositiveOrAuto = "auto"
@@ -74,23 +60,23 @@ class InstanceSVM(Learner):
     # What a method states.
 
     def _summary(self) -> Summary:
-        """The point that stands for a whole bag, if the examples need one."""
+        """Return the point that stands for a whole bag, if the examples need one."""
         return None
 
     def _negative_examples(self, training: Training) -> Problem:
-        """The examples from negative bags, with their costs at C = 1."""
+        """Return the examples from negative bags, with their costs at C = 1."""
         raise NotImplementedError
 
     def _positive_examples(self, training: Training) -> Problem:
-        """The examples from positive bags, with their costs at C = 1. Of an alternating method, the first ones."""
+        """Return the examples from positive bags, with their costs at C = 1. An alternating method starts from them."""
         raise NotImplementedError
 
     def _suitable_cost(self, negative_sizes: np.ndarray, positive_sizes: np.ndarray) -> float:
-        """The default C for training bags of these sizes, with kernel values of about 1."""
+        """Return the default C for training bags of these sizes, with kernel values of about 1."""
         raise NotImplementedError
 
     def _fit_costs(self, training: Training, rows: KernelRows, costs: list[float]) -> Iterator[Fit]:
-        """A model for each C, ascending."""
+        """Return a model for each C, ascending."""
         problem = self._negative_examples(training).followed_by(self._positive_examples(training))
         return (fit_of(problem, solution) for solution in self._solve(rows, problem, costs))
 
@@ -106,7 +92,7 @@ class InstanceSVM(Learner):
     def _bag_pooling(self) -> str:
         return "max"
 
-    # The method interface.
+    # The hooks of `BaseLearner`.
 
     def check_params(self) -> None:
         super().check_params()
@@ -133,7 +119,10 @@ class InstanceSVM(Learner):
         return n_caches * row_cache_bytes(n_points) + 8 * _COPIES_OF_POINTS * n_points * n_features
 
     def _prepare(self, search: Search) -> Iterable[PooledSplit | None]:
-        """All splits and bandwidths of a search share one pool. A single fit pools its training bags alone."""
+        """Return each split's place in one pool, which all bandwidths share.
+
+        A single fit pools its training bags alone.
+        """
         if search.is_single_fit:
             ((train, test),) = search.splits
             places = np.arange(len(train))
@@ -157,7 +146,7 @@ class InstanceSVM(Learner):
         return job.prepared.pool.model(self._instance_kernel(), learnt, self._bag_pooling())
 
     def _search_order(self) -> tuple:
-        """In this order, each pool and each kernel's rows are made once."""
+        """Return a key in whose order each pool and each kernel's rows are made once."""
         return self._pool_kind(), size_order(self.gamma)
 
     @property

@@ -26,28 +26,14 @@ _FEATURES = 200  # the most input features that serve as directions for the line
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KeyInstanceSVM(InstanceSVM):
-    """Learns a convex mix of selections of key instances, adding one selection in each round.
-
-    Slacks are squared and the margin is learnt. There is no bias, so the linear kernel is x·y + 1. Scores are small:
-    the coefficients sum to 1. `model_.objectives` holds the lower bound on the relaxed optimum after each round.
-
-    Parameters
-    ----------
-    C : float or str, default "auto"
-        The cost of a negative example's squared slack. "auto" makes a negative bag of average size cost 1.
-    positive_cost : float or str, default "auto"
-        A positive bag's cost as a multiple of C, the paper's λ. "auto" is the cost of that negative bag.
-    max_rounds : int, default 20
-
-    The other parameters are those of `InstanceSVM`.
-    """
+    """The base class of the SVMs that learn a convex mix of selections of key instances, one more in each round."""
 
     positive_cost: PositiveOrAuto = "auto"
     max_rounds: Count = 20
     tune_threshold: Flag = True
 
     def _negative_points(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
-        """The negative examples' points and weights."""
+        """Return the negative examples' points and weights."""
         raise NotImplementedError
 
     def _examples_per_bag(self, negative_sizes: np.ndarray) -> float:
@@ -95,7 +81,7 @@ class KeyInstanceSVM(InstanceSVM):
             yield Fit(points, coef, 0.0, scores, mixture.converged, tuple(values))
 
     def _coordinates(self, side: Side, rows: KernelRows) -> Iterator[np.ndarray]:
-        """Values of the pool's points along some directions, each in both senses."""
+        """Yield the values of the pool's points along some directions, each in both senses."""
         landmarks = side.instances[evenly_spaced(side.n_instances, _LANDMARKS)]
         if self.kernel == "linear":
             matrix = side.pool.points.matrix
@@ -111,9 +97,74 @@ class KeyInstanceSVM(InstanceSVM):
 
 
 class InstanceKISVM(KeyInstanceSVM):
-    """Instance-KI-SVM: every negative instance is an example.
+    """Instance-KI-SVM: a convex mix of selections of key instances, against every negative instance.
 
-    Parameters are as for `KeyInstanceSVM`.
+    Each round adds one selection to the mix. Slacks are squared and the margin is learnt. There is no bias, so the
+    linear kernel is x·y + 1. Scores are small, since the coefficients sum to 1.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of a negative example's squared slack. "auto" makes a negative bag of average size cost 1.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    positive_cost : float or str, default "auto"
+        A positive bag's cost as a multiple of C, the paper's λ. "auto" is the cost of that negative bag.
+    max_rounds : int, default 20
+        The most rounds of training.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the lower bound on the relaxed
+        optimum after each round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y.-F. Li, J. T. Kwok, I. W. Tsang and Z.-H. Zhou. A convex method for locating regions of interest with
+       multi-instance learning. ECML PKDD, 2009.
+
+    Examples
+    --------
+    >>> from milpipe.learners import InstanceKISVM
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = InstanceKISVM().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     _solves_per_fit = 8.0
@@ -126,9 +177,74 @@ class InstanceKISVM(KeyInstanceSVM):
 
 
 class BagKISVM(KeyInstanceSVM):
-    """Bag-KI-SVM: a negative bag is one example, its mean in feature space.
+    """Bag-KI-SVM: a convex mix of selections of key instances, against the mean of each negative bag.
 
-    Parameters are as for `KeyInstanceSVM`.
+    Each round adds one selection to the mix. Slacks are squared and the margin is learnt. There is no bias, so the
+    linear kernel is x·y + 1. Scores are small, since the coefficients sum to 1.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of a negative example's squared slack. "auto" makes a negative bag of average size cost 1.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    positive_cost : float or str, default "auto"
+        A positive bag's cost as a multiple of C, the paper's λ. "auto" is the cost of that negative bag.
+    max_rounds : int, default 20
+        The most rounds of training.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the lower bound on the relaxed
+        optimum after each round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y.-F. Li, J. T. Kwok, I. W. Tsang and Z.-H. Zhou. A convex method for locating regions of interest with
+       multi-instance learning. ECML PKDD, 2009.
+
+    Examples
+    --------
+    >>> from milpipe.learners import BagKISVM
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = BagKISVM().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     _solves_per_fit = 3.5

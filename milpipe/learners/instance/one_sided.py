@@ -26,9 +26,73 @@ def _threshold(negative_scores: np.ndarray) -> float:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class OneSidedSIL(SIL):
-    """SIL's scores, less the highest score of a training negative. Parameters are as for `SIL`.
+    """Single-instance learning with its threshold at the highest score of a training negative.
 
     `class_weight` changes the ranking but never that threshold, so it does not trade one class for the other.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    estimator : scikit-learn classifier or its dotted path, default None
+        Takes the place of the SVM and of its parameters. Its own are set as `estimator__name`.
+    random_state : int or None, default 0
+        Seeds `estimator`, unless that has a seed of its own.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The SVM's support instances and coefficients, or the fitted `estimator`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] H. U. Simon. PAC-learning in the presence of one-sided classification noise. Annals of Mathematics and
+       Artificial Intelligence, 2012.
+
+    Examples
+    --------
+    >>> from milpipe.learners import OneSidedSIL
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = OneSidedSIL().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     tune_threshold: Flag = False
@@ -68,12 +132,46 @@ class Stump:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class OneSidedStump(Learner):
-    """The exact best rule "one feature lies beyond every training negative". Ties go to the lowest feature, upwards.
+    """A threshold on one feature, which rejects all training negatives and accepts the most other instances.
+
+    The search is exact. Ties go to the lowest feature, and to values above the threshold.
 
     Parameters
     ----------
-    pos_label : label, optional
-        The positive class. Needed unless the labels make it obvious.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The rule's `feature`, `direction` and `threshold`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] H. U. Simon. PAC-learning in the presence of one-sided classification noise. Annals of Mathematics and
+       Artificial Intelligence, 2012.
+
+    Examples
+    --------
+    >>> from milpipe.learners import OneSidedStump
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = OneSidedStump().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     pos_label: Any = None
@@ -95,7 +193,7 @@ class OneSidedStump(Learner):
 
 
 def _weight_beyond(instances: Matrix, weights: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """For each feature, the weight of the instances with x > edges[feature, 0], and with −x > edges[feature, 1]."""
+    """Return, for each feature j, the weight of the instances with x > edges[j, 0], and with −x > edges[j, 1]."""
     if not sparse.issparse(instances):
         beyond = (instances > edges[:, 0], instances < -edges[:, 1])
         return np.column_stack([np.einsum("i,ij->j", weights, side) for side in beyond])

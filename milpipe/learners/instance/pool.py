@@ -21,7 +21,7 @@ Summary = Literal["centroid", "mean"] | None
 
 
 def pooled(scores: np.ndarray, offsets: np.ndarray, pooling: str = "max") -> np.ndarray:
-    """Each bag's score, from those of its instances."""
+    """Return each bag's score, from those of its instances."""
     if pooling == "max":
         return np.maximum.reduceat(scores, offsets[:-1])
     return np.add.reduceat(scores, offsets[:-1]) / np.diff(offsets)
@@ -132,7 +132,7 @@ class Side:
         return np.bincount(self.instances, np.repeat(self.weights, self.sizes))[self.points]
 
     def witnesses(self, scores: np.ndarray) -> np.ndarray:
-        """The point of each bag's first instance with its highest score."""
+        """Return the point of each bag's first instance with its highest score."""
         return _first_best(scores, self.instances, self.sizes)
 
 
@@ -149,7 +149,7 @@ class Training(NamedTuple):
         return cls(*(Side(pool, bags[side], weights[side]) for side in sides))
 
     def sampled(self, share: float) -> "Training":
-        """That share of each class's bags, evenly spaced, in a pool of their own that has their means."""
+        """Return that share of each class's bags, evenly spaced, in a pool of their own that has their means."""
         kept = [evenly_spaced(side.n_bags, math.ceil(share * side.n_bags)) for side in self]
         bags = np.concatenate([side.bags[some] for side, some in zip(self, kept, strict=True)])
         weights = np.concatenate([side.weights[some] for side, some in zip(self, kept, strict=True)])
@@ -166,7 +166,7 @@ class Training(NamedTuple):
 
 
 def distinct_instances(bags: Bags, origin: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
-    """The distinct instances, measured from `origin`, and each instance's place among them."""
+    """Return the distinct instances, measured from `origin`, and each instance's place among them."""
     if not isinstance(bags, IndexedBags):
         return _distinct_rows(Points.of(bags.load().instances, origin).matrix)
     rows, place = np.unique(bags.rows, return_inverse=True)
@@ -176,14 +176,14 @@ def distinct_instances(bags: Bags, origin: np.ndarray | None) -> tuple[Matrix, n
 
 
 def point_counts(points: np.ndarray, offsets: np.ndarray, n_points: int) -> sparse.csr_array:
-    """How often each bag holds each point, given the point of each instance."""
+    """Return how often each bag holds each point, given the point of each instance."""
     counts = sparse.csr_array((np.ones(len(points)), points, offsets), (len(offsets) - 1, n_points), copy=True)
     counts.sum_duplicates()
     return counts
 
 
 def _distinct_rows(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
-    """The distinct rows in their first order, and each row's place among them."""
+    """Return the distinct rows in their first order, and each row's place among them."""
     rows = np.arange(matrix.shape[0])
     _, firsts, alike = np.unique(matrix @ np.cos(np.arange(matrix.shape[1])), return_index=True, return_inverse=True)
     original = firsts[alike]

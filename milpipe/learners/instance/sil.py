@@ -42,18 +42,72 @@ class InstanceClassifier:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SIL(BagLabelSVM):
-    """Single-instance learning (Ray and Craven 2005): an ordinary classifier, on instances that take their bag's label.
+    """Single-instance learning: an ordinary classifier, trained on instances that take their bag's label.
 
     By default it is an SVM in which an instance costs C / instances, and "auto" makes that 1.
 
     Parameters
     ----------
-    estimator : scikit-learn classifier or its dotted path, optional
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    estimator : scikit-learn classifier or its dotted path, default None
         Takes the place of the SVM and of its parameters. Its own are set as `estimator__name`.
     random_state : int or None, default 0
         Seeds `estimator`, unless that has a seed of its own.
 
-    The other parameters are those of `InstanceSVM`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The SVM's support instances and coefficients, or the fitted `estimator`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] S. Ray and M. Craven. Supervised versus multiple instance learning: an empirical comparison. ICML, 2005.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SIL
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SIL().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     estimator: Any = None
@@ -112,7 +166,7 @@ class SIL(BagLabelSVM):
         return super()._model_of(learnt, job) if self.estimator is None else learnt
 
     def _wrapped(self, estimator: Any, negatives: Bags) -> InstanceClassifier:
-        """The model around a fitted `estimator`, given the negative training bags."""
+        """Return the model around a fitted `estimator`, given the negative training bags."""
         return InstanceClassifier(estimator)
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
@@ -127,7 +181,7 @@ class SIL(BagLabelSVM):
 
 
 def _classifier(estimator: Any) -> Any:
-    """A fresh classifier, from one or from its dotted path."""
+    """Return a fresh classifier, from one or from its dotted path."""
     if estimator is None:
         raise InputError(f"{_NESTED} parameters need an estimator, such as sklearn.linear_model.LogisticRegression.")
     try:
@@ -141,7 +195,7 @@ def _classifier(estimator: Any) -> Any:
 
 
 def _own_copy(bags: Bags) -> Matrix:
-    """A classifier may write to its input. Several of scikit-learn's take only 32-bit sparse indices."""
+    """Return a copy of the instances that a classifier may write to, with the 32-bit indices that many need."""
     instances = bags.load().instances.copy()
     if sparse.issparse(instances) and max(instances.nnz, *instances.shape) < 2**31:
         instances.indices, instances.indptr = instances.indices.astype(np.int32), instances.indptr.astype(np.int32)

@@ -19,19 +19,72 @@ from milpipe.solvers.problem import Problem, Solution
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SparseMIL(InstanceSVM):
-    """sMIL: the mean score of a positive bag B must reach (2 − |B|) / |B|, as if one instance were +1 and the rest −1.
+    """sMIL: a convex SVM for positive bags that hold few positive instances.
 
-    Negative instances share a total cost of C, and so do positive bags. "auto" is 100 for each instance of a
-    positive bag.
+    The mean score of a positive bag B must reach (2 − |B|) / |B|, as if one instance were +1 and the rest −1. Negative
+    instances share a total cost of C, and so do positive bags. "auto" is 100 for each instance of a positive bag.
 
     Parameters
     ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
     gamma : float or str, default "auto/8"
-        Wider than for other methods. With a narrow kernel the bias, which is near −1, decides most unseen bags.
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that. The default is wide, since with a narrow
+        kernel the bias, which is near −1, decides most unseen bags.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
     pooling : {"max", "mean"}, default "max"
         How a bag is scored from its instances. By "mean", large positive bags fall below zero by design.
 
-    The other parameters are those of `InstanceSVM`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] R. Bunescu and R. Mooney. Multiple instance learning for sparse positive bags. ICML, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SparseMIL
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SparseMIL().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     gamma: PositiveOrAuto = field(default="auto/8", kw_only=False)
@@ -60,9 +113,78 @@ class SparseMIL(InstanceSVM):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SparseTransductiveMIL(SparseMIL, AlternatingSVM):
-    """stMIL: sMIL, with the instances of positive bags pushed out of the margin to either side, at a total cost of C.
+    """stMIL: sMIL with every instance of a positive bag kept out of the margin.
 
-    It starts from the sMIL model. Parameters are those of `SparseMIL` and `AlternatingSVM`.
+    Those instances may lie on either side, and share a total cost of C. It starts from the sMIL model.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto/8"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that. The default is wide, since with a narrow
+        kernel the bias, which is near −1, decides most unseen bags.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    max_rounds : int, default 50
+        The most rounds. They end sooner once the assignment of instances repeats.
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+    pooling : {"max", "mean"}, default "max"
+        How a bag is scored from its instances. By "mean", large positive bags fall below zero by design.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the primal objective after each
+        round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] R. Bunescu and R. Mooney. Multiple instance learning for sparse positive bags. ICML, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SparseTransductiveMIL
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SparseTransductiveMIL().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     _solves_per_fit = 5.0
@@ -94,14 +216,72 @@ class SparseTransductiveMIL(SparseMIL, AlternatingSVM):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SparseBalancedMIL(BagLabelSVM):
-    """sbMIL: rank the instances of positive bags by sMIL, label the top share positive, and fit an SVM on all.
+    """sbMIL: an SVM on all instances, with labels that come from the ranking of sMIL.
+
+    It ranks the instances of positive bags by sMIL, and labels the top share positive. An instance costs C / instances,
+    and "auto" makes that 1.
 
     Parameters
     ----------
-    eta : float in [0, 1], default 0.5
-        That share. At least as many instances as there are positive bags are labelled positive; 1 gives SIL.
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    eta : float, default 0.5
+        The share of positive bags' instances that is labelled positive, from 0 to 1. It is at least one for each such
+        bag on average, and 1 gives SIL.
 
-    The other parameters are those of `InstanceSVM`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] R. Bunescu and R. Mooney. Multiple instance learning for sparse positive bags. ICML, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SparseBalancedMIL
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SparseBalancedMIL().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     eta: Annotated[float, number(least=0, most=1)] = 0.5

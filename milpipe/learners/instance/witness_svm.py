@@ -18,18 +18,7 @@ _MOST_FOR_MEANS = 8000  # distinct instances; about as many as the row cache hol
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class WitnessSVM(AlternatingSVM):
-    """A positive bag is represented first by its average, and then by its highest-scoring instance.
-
-    Parameters
-    ----------
-    start : {"mean", "centroid"}, default "mean"
-        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
-        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
-        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses
-        come from the means of a sample of the bags.
-
-    The other parameters are those of `AlternatingSVM`.
-    """
+    """The base class of the SVMs that represent a positive bag first by its average, and then by its best instance."""
 
     start: Annotated[str, one_of("mean", "centroid")] = "mean"
 
@@ -49,7 +38,7 @@ class WitnessSVM(AlternatingSVM):
         return examples.one_per_bag(training.positive, training.positive.summaries, self._witness_cost(training))
 
     def _first_guess(self, training: Training) -> Problem:
-        """A mean's kernel row costs a row for each of its instances, which is too dear to compute again and again."""
+        """Return the bags' averages or, where their kernel rows cost too much, witnesses from a sample of bags."""
         if self._summary() == "centroid" or sum(len(side.points) for side in training) <= _MOST_FOR_MEANS:
             return self._positive_examples(training)
         kernel, sample = self._instance_kernel(), training.sampled(_MOST_FOR_MEANS / 2 / training.n_instances)
@@ -65,10 +54,82 @@ class WitnessSVM(AlternatingSVM):
 
 
 class MISVM(WitnessSVM):
-    """MI-SVM (Andrews, Tsochantaridis and Hofmann 2003): minimise ½‖w‖² + c Σ_bags max(0, 1 − y · max f(x)).
+    """MI-SVM: an SVM in which each positive bag is represented by its highest-scoring instance.
 
-    The instances of a negative bag share one slack. c is C / (negative instances + positive bags), and "auto" makes
-    c = 1. Parameters are as for `WitnessSVM`.
+    It minimises ½‖w‖² + c Σ_bags max(0, 1 − y · max f(x)). The instances of a negative bag share one slack. c is C /
+    (negative instances + positive bags), and "auto" makes c = 1.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    max_rounds : int, default 50
+        The most rounds. They end sooner once the assignment of instances repeats.
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+    start : {"mean", "centroid"}, default "mean"
+        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
+        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
+        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses come
+        from the means of a sample of the bags.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the primal objective after each
+        round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] S. Andrews, I. Tsochantaridis and T. Hofmann. Support vector machines for multiple-instance learning. NIPS,
+       2003.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MISVM
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MISVM().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     def _witness_cost(self, training: Training) -> float:
@@ -82,10 +143,80 @@ class MISVM(WitnessSVM):
 
 
 class MISVMI(WitnessSVM):
-    """MI-SVM_I (Han, Tao and Wang 2010): MI-SVM with a slack for each negative instance.
+    """MI-SVM_I: a variant of MI-SVM with a slack for each negative instance.
 
-    A witness costs C / bags, and so does a negative bag of average size. "auto" makes that 1. Parameters are as for
-    `WitnessSVM`.
+    A witness costs C / bags, and so does a negative bag of average size. "auto" makes that 1.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    max_rounds : int, default 50
+        The most rounds. They end sooner once the assignment of instances repeats.
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+    start : {"mean", "centroid"}, default "mean"
+        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
+        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
+        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses come
+        from the means of a sample of the bags.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the primal objective after each
+        round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y. Han, Q. Tao and J. Wang. Avoiding false positive in multi-instance learning. NIPS, 2010.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MISVMI
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MISVMI().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     def _negative_examples(self, training: Training) -> Problem:
@@ -93,11 +224,82 @@ class MISVMI(WitnessSVM):
 
 
 class MICA(WitnessSVM):
-    """MICA (Mangasarian and Wild 2008), with an L2 penalty: a positive bag is a convex mix of its instances.
+    """MICA with an L2 penalty: an SVM in which a positive bag is a convex mix of its instances.
 
     The mix starts uniform. For a fixed w the highest-scoring instance alone is always a best mix, so no linear
-    programme is solved. A mix and a negative instance each cost C / bags, and "auto" makes that 1. Parameters are as
-    for `WitnessSVM`.
+    programme is solved. A mix and a negative instance each cost C / bags, and "auto" makes that 1.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default False
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    max_rounds : int, default 50
+        The most rounds. They end sooner once the assignment of instances repeats.
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+    start : {"mean", "centroid"}, default "mean"
+        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
+        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
+        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses come
+        from the means of a sample of the bags.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the primal objective after each
+        round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] O. Mangasarian and E. Wild. Multiple instance classification via successive linear programming. Journal of
+       Optimization Theory and Applications 137, 2008.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MICA
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MICA().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     def _negative_examples(self, training: Training) -> Problem:
@@ -106,11 +308,82 @@ class MICA(WitnessSVM):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MissSVM(WitnessSVM):
-    """MissSVM (Zhou and Xu 2007): witnesses, with the instances of positive bags as unlabelled data.
+    """MissSVM: an SVM on witnesses, with the instances of positive bags as unlabelled data.
 
     It minimises ½‖w‖² + λ Σ h(−f) over negative instances + γ Σ h(max f) over positive bags + δ Σ h(|f|) over their
-    instances, with the hinge h. λ is C / bags, and the three terms have equal total cost. Parameters are as for
-    `WitnessSVM`.
+    instances, with the hinge h. λ is C / bags, and the three terms have equal total cost.
+
+    Parameters
+    ----------
+    C : float or str, default "auto"
+        The cost of slack, which is divided among the examples. For the linear kernel, "auto" is also divided by the sum
+        of the features' variances.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+    tune_threshold : bool, default True
+        Whether to divide the classes at the score that is best in five-fold cross-validation of the training bags, and
+        not at zero. That takes five more fits.
+    max_rounds : int, default 50
+        The most rounds. They end sooner once the assignment of instances repeats.
+    restarts : int, default 0
+        Further runs, from random witnesses and labels. The run with the lowest primal objective is kept.
+    random_state : int or None, default 0
+        Seeds the restarts.
+    start : {"mean", "centroid"}, default "mean"
+        Whether that average is taken in feature space or in input space, as MI-SVM was published. They agree for the
+        linear kernel. Otherwise a centroid often lies among the background instances, which then become the witnesses
+        and stay so, even on data that is easy to separate. Beyond 8,000 distinct instances, the first witnesses come
+        from the means of a sample of the bags.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    threshold_ : float, or array of shape (n_labels,)
+        What is subtracted from the model's scores. It is zero unless it is tuned.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The support instances, their coefficients and the bias. Its `objectives` holds the primal objective after each
+        round.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou and J.-M. Xu. On the relation between multi-instance learning and semi-supervised learning. ICML,
+       2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MissSVM
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MissSVM().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     tune_threshold: Flag = True
@@ -131,7 +404,10 @@ class MissSVM(WitnessSVM):
         return super()._relabelled(training, scores).followed_by(self._unlabelled(training, signs))
 
     def _unlabelled(self, training: Training, signs: np.ndarray) -> Problem:
-        """Each instance once per label. Its cost goes to the label `signs`, or half to each where that is zero."""
+        """Return each instance once per label.
+
+        Its cost goes to the label `signs`, or half to each where that is zero.
+        """
         side = training.positive
         half = training.negative.n_instances / (training.n_bags * side.n_instances) / 2
         as_positive = examples.instances(side, 1, half * (1 + signs))

@@ -23,7 +23,7 @@ class Queries:
         self.open = random.permutation(bags)
 
     def next(self, count: int, scores: np.ndarray | None) -> np.ndarray:
-        """Those nearest to the separator, given a score for each of `open`. Without scores, any."""
+        """Return the bags nearest to the separator, given a score for each of `open`. Without scores, take any."""
         return self.open[:count] if scores is None else self.open[np.argsort(np.abs(scores), kind="stable")[:count]]
 
     def close(self, bags: np.ndarray) -> None:
@@ -31,7 +31,7 @@ class Queries:
 
 
 class ActiveLearner:
-    """Tells a person which bags to label next, and learns from the answers. It can be pickled between sittings.
+    """Tell a person which bags to label next, and learn from the answers. It can be pickled between sittings.
 
     Parameters
     ----------
@@ -40,15 +40,30 @@ class ActiveLearner:
     bags : Bags or list of 2-D arrays
         All bags, labelled or not. They are known by their positions.
     batch : int, default 2
+        The number of bags that `ask` returns.
     strategy : {"margin", "random"}, default "margin"
         "margin" asks about the bags whose scores are nearest to zero (Tong and Koller 2002). Until both classes have
         a label, all queries are random.
     random_state : int or None, default 0
+        Seeds the random queries, and the order that breaks ties.
 
     Attributes
     ----------
     labels : dict
         The answers so far, by position, in the order in which they were first given.
+
+    References
+    ----------
+    .. [1] S. Tong and D. Koller. Support vector machine active learning with applications to text classification.
+       Journal of Machine Learning Research 2, 2002.
+
+    Examples
+    --------
+    >>> from milpipe.learners import ActiveLearner
+    >>> learner = ActiveLearner("NSK", [[[value]] for value in range(11)], batch=1)
+    >>> learner.tell([0, 10], ["no", "yes"])
+    >>> learner.ask().tolist()
+    [5]
     """
 
     def __init__(
@@ -63,7 +78,7 @@ class ActiveLearner:
         self._model: Any = None
 
     def ask(self, count: int | None = None) -> np.ndarray:
-        """The positions of the next `count` bags, by default a batch; fewer once they run out.
+        """Return the positions of the next `count` bags, by default a batch; fewer once they run out.
 
         Asking again gives the same bags, until they are told or skipped.
         """
@@ -106,7 +121,7 @@ class ActiveLearner:
         return self._model
 
     def _given(self, positions: np.ndarray) -> BagsLike:
-        """Someone else's estimator gets a list of arrays that it may write to."""
+        """Return these bags for the estimator. One that is not milpipe's gets a list of arrays that it may write to."""
         bags = self.bags.select(positions)
         return bags if isinstance(self.estimator, Learner) else list(bags.copy())
 

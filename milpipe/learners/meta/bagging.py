@@ -22,7 +22,7 @@ from milpipe.selection.split import Decisions, Split
 
 
 def _member_contribution(scores: np.ndarray, votes: bool) -> np.ndarray:
-    """What a member adds to the mean."""
+    """Return what a member adds to the mean."""
     return (scores > 0) - 0.5 if votes else scores
 
 
@@ -50,18 +50,48 @@ class Committee:
 
 @dataclass(eq=False, repr=False)
 class Bagging(Wrapper):
-    """Bag-level bagging (Zhou and Zhang 2003): the mean score of models trained on bootstrap samples of the bags.
+    """The mean score of models that are trained on bootstrap samples of the bags.
 
     A sample that holds a single class is drawn again. All members share the base's tables.
 
     Parameters
     ----------
     base : estimator, BagKernel, method name or dotted path, default "NSK"
-        `set_params` and searches reach its parameters by their own names, or as `base__name`.
+        The method to train. `set_params` and searches reach its parameters by their own names, or as `base__name`.
     n_members : int, default 25
-    pos_label : label, optional
-        The positive class. Needed if the base needs it and does not name it.
+        The number of models.
+    pos_label : label or dict, default None
+        The positive class, as for the base. None stands for the base's own.
     random_state : int or None, default 0
+        Seeds the random draws.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `members`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou and M.-L. Zhang. Ensembles of multi-instance learners. ECML, 2003.
+
+    Examples
+    --------
+    >>> from milpipe.learners import Bagging
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = Bagging("NSK", n_members=5).fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     n_members: Annotated[int, whole(1, MOST_ADDED)] = 25
@@ -69,7 +99,7 @@ class Bagging(Wrapper):
     _votes = False
 
     def samples(self, context: Context, train: np.ndarray) -> list[np.ndarray]:
-        """Each member's training bags, ascending. They depend on the seed and on the bags at `train` alone."""
+        """Return each member's training bags, ascending. They depend on the seed and on the bags at `train` alone."""
         random = np.random.default_rng(self.random_state)
         samples: list[np.ndarray] = []
         while len(samples) < self.n_members:
@@ -114,9 +144,48 @@ class Bagging(Wrapper):
 
 
 class MIEnsemble(Bagging):
-    """The ensemble of Zhou and Zhang (2003), whose members vote. A tie is negative. Parameters are as for `Bagging`.
+    """The majority vote of models that are trained on bootstrap samples of the bags.
 
-    A score is the share of the members that say positive, less ½.
+    A tie is negative. A score is the share of the members that say positive, less ½.
+
+    Parameters
+    ----------
+    base : estimator, BagKernel, method name or dotted path, default "NSK"
+        The method to train. `set_params` and searches reach its parameters by their own names, or as `base__name`.
+    n_members : int, default 25
+        The number of models.
+    pos_label : label or dict, default None
+        The positive class, as for the base. None stands for the base's own.
+    random_state : int or None, default 0
+        Seeds the random draws.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `members`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou and M.-L. Zhang. Ensembles of multi-instance learners. ECML, 2003.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MIEnsemble
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MIEnsemble("NSK", n_members=5).fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     _votes = True
@@ -125,7 +194,7 @@ class MIEnsemble(Bagging):
 def _kernel_members(
     base: KernelSVC, context: Context, samples: list[np.ndarray], test: np.ndarray
 ) -> tuple[list[Model], list[np.ndarray]]:
-    """All members as one expansion with a row for each, so that a new bag meets each support bag once."""
+    """Fit all members as one expansion with a row for each, so that a new bag meets each support bag once."""
     geometry, kernel = context.geometry, base._kernel
     gram = kernel.gram(geometry)
     solutions = [fit_bag_svms(Job(context, sample, test, [base], None), gram)[0][0] for sample in samples]

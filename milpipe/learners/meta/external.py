@@ -95,5 +95,5 @@ class ExternalLearner(Learner):
 
 
 def _own_copy(bags: Bags) -> list[Any]:
-    """The user's code may write to its input, which other fits share."""
+    """Return a copy of the bags, since the user's code may write to its input and other fits share it."""
     return list(bags.copy())

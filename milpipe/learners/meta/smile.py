@@ -28,7 +28,7 @@ _SHARE = re.compile(r"(\d{1,4}(?:\.\d+)?)\s*%")
 
 @dataclass(eq=False, repr=False)
 class SMILe(ShuffledSize, Wrapper):
-    """Shuffled multiple-instance learning (Doran and Ray 2013; Doran 2015, chapter 8).
+    """Shuffled multiple-instance learning: any method, trained with further bags that are drawn at random.
 
     The instances of the positive training bags are pooled, and new positive bags are drawn from that pool, large enough
     to hold a positive instance with probability 1 − `noise`. New negative bags are drawn likewise.
@@ -36,27 +36,57 @@ class SMILe(ShuffledSize, Wrapper):
     Parameters
     ----------
     base : estimator, BagKernel, method name or dotted path, default "NSK"
-        `set_params` and searches reach its parameters by their own names, or as `base__name`.
+        The method to train. `set_params` and searches reach its parameters by their own names, or as `base__name`.
     n_positive : int or str, default 25
         The number of shuffled positive bags, or a share of the positive training bags such as "50%".
     n_negative : int or str, default "auto"
-        Likewise. "auto" is none for a method that learns from single instances, which they tell nothing new, and
-        otherwise the same as `n_positive`. Set it to 0 if negative bags may be mislabelled.
-    share_cap : int or None, default 40
-        The most bags that a share stands for.
+        The number or share of shuffled negative bags. "auto" is none for a method that learns from single instances,
+        which they tell nothing new, and otherwise the same as `n_positive`. Set it to 0 if negative bags may be
+        mislabelled.
+    pos_label : label or dict, default None
+        The positive class, as for the base. None stands for the base's own.
+    random_state : int or None, default 0
+        Seeds the random draws.
     noise : float, default 0.1
         The highest chance that a shuffled positive bag holds no positive instance. It sets their size.
-    positive_share : float, optional
-        The share of positive bags' instances that are positive. Default: one in each bag.
-    label_noise : float, default 0
+    positive_share : float, default None
+        The share of positive bags' instances that are positive. None stands for one in each bag.
+    label_noise : float, default 0.0
         The share of the positive bags that are mislabelled.
-    size : int, optional
+    size : int, default None
         The size of the shuffled bags, outright.
+    share_cap : int or None, default 40
+        The most bags that a share stands for.
     negative_size : {"same", "average"}, default "same"
         Shuffled negative bags are as large as positive ones, or as the average negative bag.
-    pos_label : label, optional
-        The positive class. Needed unless the labels make it obvious, or the base names it.
-    random_state : int or None, default 0
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The model of the base.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] G. Doran and S. Ray. SMILe: shuffled multiple-instance learning. AAAI, 2013.
+
+    Examples
+    --------
+    >>> from milpipe.learners import SMILe
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = SMILe("NSK", n_positive=5).fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     n_positive: int | str = 25
@@ -69,11 +99,11 @@ class SMILe(ShuffledSize, Wrapper):
     _many_fits = False
 
     def for_many_fits(self) -> Self:
-        """A copy for fit after fit on few bags of one context, as in active learning. It keeps a table to that end."""
+        """Return a copy that keeps a table for many fits on few bags of one context, as in active learning."""
         return self._copy({"_many_fits": True})
 
     def draw(self, context: Context, train: np.ndarray) -> AddedBags:
-        """The shuffled bags of a split. They depend on the seed and on the bags at `train` alone."""
+        """Return the shuffled bags of a split. They depend on the seed and on the bags at `train` alone."""
         positive, negative = train[context.signs[train] > 0], train[context.signs[train] < 0]
         sizes, random = context.geometry.bags.sizes, np.random.default_rng(self.random_state)
         size = self._size_for(sizes[positive])
@@ -111,7 +141,7 @@ class SMILe(ShuffledSize, Wrapper):
         return 1.5 * self._learner.seconds_per_fit(sizes, n_features) + 2e-4 + summing
 
     def _counts(self, n_positive: int, n_negative: int) -> tuple[int, int]:
-        """How many bags to draw, for training sets with this many of each class."""
+        """Return how many bags to draw, for training sets with this many of each class."""
         negatives = self.n_negative
         if negatives == "auto":
             negatives = 0 if _learns_from_instances(self._learner) else self.n_positive
@@ -129,7 +159,7 @@ class SMILe(ShuffledSize, Wrapper):
 
 
 def _learns_from_instances(base: Any) -> bool:
-    """Those of ours treat the two classes differently. Someone else's is taken to, if it scores instances."""
+    """Return whether `base` learns from single instances. One that is not milpipe's does if it scores them."""
     if isinstance(base, Wrapper):
         return _learns_from_instances(base._learner)
     if isinstance(base, ExternalLearner):

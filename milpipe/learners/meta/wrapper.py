@@ -26,7 +26,7 @@ MOST_ADDED = 10_000
 
 @dataclass(eq=False, repr=False)
 class Wrapper(Learner):
-    """A subclass defines `train` and `_search`."""
+    """The base class of the methods around another method. A subclass defines `train` and `_search`."""
 
     base: Any = DEFAULT_BASE
     _: KW_ONLY
@@ -34,7 +34,7 @@ class Wrapper(Learner):
     random_state: Seed = 0
 
     def _search(self, context: Context, candidates: list[Candidate], splits: list[Split]) -> Decisions:
-        """`cross_validate` for candidates that hold the base's parameters alone."""
+        """Cross-validate candidates that hold the base's parameters alone."""
         raise NotImplementedError
 
     @property
@@ -62,7 +62,7 @@ class Wrapper(Learner):
         return self
 
     def _positive_class(self) -> tuple[Any, bool]:
-        """The base's, unless it is named here."""
+        """Return the positive class that is named here, or else the base's, and whether it matters."""
         named, matters = self._learner._positive_class()
         named = getattr(self.base, "pos_label", named) if self.pos_label is None else self.pos_label
         return named, matters or self.needs_positive
@@ -112,7 +112,7 @@ class Wrapper(Learner):
         return self._learner.layers(geometry, [self._route(candidate)[1] for candidate in candidates])
 
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        """Defaults come from the real training bags, and so are those of the base alone."""
+        """Resolve the base's parameters on the real training bags, as if there were no wrapper."""
         routed = [self._route(candidate) for candidate in candidates]
         for own in {repr(own): own for own, _ in routed}.values():
             self._copy(own)._check_own_params()
@@ -133,13 +133,13 @@ class Wrapper(Learner):
         return self._learner.bytes_per_fit(sizes, n_features)
 
     def _flat(self, of_base: dict[str, Any]) -> dict[str, Any]:
-        """The base's parameters under the names that reach it."""
+        """Return the base's parameters under the names that reach it."""
         own = self._get_param_names()
         return {BASE_PREFIX + name if name.split("__")[0] in own else name: value for name, value in of_base.items()}
 
 
 def as_estimator(base: Any) -> Any:
-    """From an estimator, a `BagKernel`, a method's name or a dotted path."""
+    """Return a classifier, given an estimator, a `BagKernel`, a method's name or a dotted path."""
     if isinstance(base, str):
         return make_method(base)
     if isinstance(base, BagKernel):
@@ -150,7 +150,7 @@ def as_estimator(base: Any) -> Any:
 
 
 def _changed(estimator: Any, params: Candidate) -> Any:
-    """A copy with other parameters, which for a `KernelSVC` may be its kernel's."""
+    """Return a copy with other parameters, which for a `KernelSVC` may be its kernel's."""
     if isinstance(estimator, KernelSVC) and "kernel" not in params:
         own, of_kernel = estimator._route(params)
         estimator = estimator._configured({})

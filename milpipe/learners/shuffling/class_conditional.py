@@ -38,7 +38,7 @@ class _Means(NamedTuple):
         return distance if distance > 1e-14 * abs(gram.trace()) else 0.0
 
     def solved(self, cost: float) -> tuple[float, float]:
-        """The coefficient of both means, and the bias. A mean whose coefficient is free lies on its margin."""
+        """Return the coefficient of both means, and the bias. A mean whose coefficient is free lies on its margin."""
         (positive, negative), gram, distance = cost * self.costs, self.gram, self.distance
         alpha = min(2 / distance if distance else np.inf, positive, negative)
         on_margin = 1 - alpha * (gram[0, 0] - gram[0, 1]), -1 - alpha * (gram[0, 1] - gram[1, 1])
@@ -52,7 +52,7 @@ class _Means(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class CCNSK(Learner):
-    """The class-conditional NSK (Doran 2015, section 8.6.3): an SVM on two points, each class's mean instance.
+    """The class-conditional NSK: an SVM on two points, which are the mean instances of the two classes.
 
     It has a closed form, and needs only the table of NSK. An instance is scored as a bag of one.
 
@@ -60,8 +60,50 @@ class CCNSK(Learner):
     ----------
     C : float or str, default "auto"
         A class costs C times its share of the bags. "auto" is ten times the least C that puts both on their margins.
-    gamma, instance_kernel, degree, coef0, device : as for `SetKernel`
-    class_weight, pos_label : as for `KernelSVC`
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    instance_kernel : {"rbf", "linear", "poly"}, default "rbf"
+        The kernel between two instances.
+    degree : int, default 3
+        The polynomial kernel's degree.
+    coef0 : float, default 1.0
+        The polynomial kernel's constant term.
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the tables of distances are computed.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The training bags, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] G. Doran. Multiple-instance learning from distributions. PhD thesis, Case Western Reserve University, 2015.
+
+    Examples
+    --------
+    >>> from milpipe.learners import CCNSK
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = CCNSK().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     C: PositiveOrAuto = "auto"

@@ -32,7 +32,7 @@ class AddedBags(NamedTuple):
 def shuffled_size(
     n_instances: int, n_bags: int, noise: float = 0.1, positive_share: float | None = None, label_noise: float = 0.0
 ) -> int:
-    """The least size at which a shuffled positive bag lacks a positive instance with probability at most `noise`.
+    """Return the least size at which a shuffled positive bag has no positive instance with chance `noise` at most.
 
     It is ⌈ln ε / ln(1 − q)⌉, where q is the share of the pool that is surely positive (Doran 2015, section 8.3).
 
@@ -71,7 +71,7 @@ class ShuffledSize:
 
 
 def draw_bags(context: Context, bags: np.ndarray, count: int, size: int, random: np.random.Generator) -> AddedBags:
-    """`count` bags from the instances of `bags`, which are of one class, each drawn without replacement.
+    """Draw `count` bags from the instances of `bags`, which are of one class, each without replacement.
 
     They weigh as much as those bags do on average.
     """
@@ -84,7 +84,7 @@ def draw_bags(context: Context, bags: np.ndarray, count: int, size: int, random:
 
 @compiled
 def _samples(pool: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """The first steps of a Fisher–Yates shuffle for each bag. They are uniform whatever order the pool was left in."""
+    """Draw each bag by the first steps of a Fisher–Yates shuffle, which is uniform whatever the pool's order."""
     samples = np.empty(uniform.shape, np.int64)
     for bag in range(len(uniform)):
         for place in range(uniform.shape[1]):

@@ -57,7 +57,7 @@ def extended_geometry(parent: Geometry, added: AddedBags, shortcut: Shortcut | N
 
 
 def extended(context: Context, added: AddedBags, shortcut: Shortcut | None = None) -> Context:
-    """The added bags come last, so that the others keep their positions. Each joins its first instance's group."""
+    """Return the context with the added bags after the others. Each joins its first instance's group."""
     signs, weights = np.append(context.signs, added.signs), np.append(context.sample_weight, added.weights)
     groups = context.groups
     if groups is not None:
@@ -67,7 +67,7 @@ def extended(context: Context, added: AddedBags, shortcut: Shortcut | None = Non
 
 
 def with_added(split: Split, first: int, added: AddedBags) -> Split:
-    """The split that also trains on the added bags, which stand from position `first` on."""
+    """Return the split that also trains on the added bags, which stand from position `first` on."""
     return Split(np.concatenate([split.train, first + np.arange(len(added.sizes))]), split.test)
 
 
@@ -79,7 +79,7 @@ def cross_validate_with(
     additions: list[AddedBags],
     shortcut: Callable[[int, Layer], np.ndarray | None],
 ) -> Decisions:
-    """`cross_validate`, with each split's own added bags. `shortcut` takes the number of the split first."""
+    """Cross-validate with each split's own added bags. `shortcut` takes the number of the split first."""
     n = len(context.signs)
     if isinstance(learner, InstanceSVM):  # it has no tables, and its splits share one cache of kernel rows
         firsts = n + np.cumsum([0, *(len(added.sizes) for added in additions[:-1])])

@@ -46,7 +46,7 @@ class Basis:
         return geometry.shared.get(("basis", weighted), lambda: cls(geometry.bags, geometry.origin, weighted))
 
     def weights(self, rows: np.ndarray, offsets: np.ndarray) -> sparse.csr_array:
-        """For each bag of the instances `rows`, weights that sum to 1."""
+        """Return, for each bag of the instances `rows`, weights that sum to 1."""
         weights = point_counts(self._point_of[rows], offsets, len(self.points))
         if self._graph_weighted:
             members = Points(self.points.matrix[weights.indices])
@@ -86,7 +86,7 @@ class DrawnRows:
     def expansion(
         self, kernel: BagKernel, geometry: Geometry, positions: np.ndarray, coef: np.ndarray, bias: float, done: bool
     ) -> "WeightedExpansion":
-        """The model with these coefficients for the bags at `positions` of the first draw's extended geometry."""
+        """Return the model with `coef` for the bags at `positions` of the first draw's extended geometry."""
         layer, used = kernel.layer(), support_of(coef)
         basis, support, coef = Basis.of(self._geometry, layer), positions[used], coef[used]
         parts = [basis.plain, self._weights[layer.table][0]]
@@ -119,7 +119,7 @@ class DrawnRows:
 
 
 def _combined(rows: sparse.csr_array, coef: np.ndarray) -> np.ndarray:
-    """`coef @ rows`, without SciPy's overhead."""
+    """Return `coef @ rows`, without SciPy's overhead."""
     return np.bincount(rows.indices, rows.data * np.repeat(coef, np.diff(rows.indptr)), rows.shape[1])
 
 

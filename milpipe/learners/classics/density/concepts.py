@@ -37,7 +37,7 @@ class Concepts(NamedTuple):
         return Concepts(self.features, self.targets[which], self.scales[which], self.losses[which])
 
     def distances(self, bags: Bags) -> np.ndarray:
-        """The scaled squared distances, of shape (instances, concepts)."""
+        """Return the scaled squared distances, of shape (instances, concepts)."""
         x, targets, weights = columns_of(bags.load().instances, self.features), self.targets, self.scales**2
         if sparse.issparse(x):
             x = x.astype(np.float64)
@@ -50,7 +50,7 @@ class Concepts(NamedTuple):
 
 
 def start_rows(training: Labelled, n_starts: int | None) -> np.ndarray:
-    """The instances of whole positive bags, since each holds a witness. Small bags hold the fewest others."""
+    """Return the instances of whole positive bags, since each holds a witness. Small bags hold the fewest others."""
     positives = np.flatnonzero(training.is_positive)
     positives = positives[np.argsort(training.bags.sizes[positives], kind="stable")]
     n_bags = None if n_starts is None else np.searchsorted(training.bags.sizes[positives].cumsum(), n_starts) + 1
@@ -58,7 +58,7 @@ def start_rows(training: Labelled, n_starts: int | None) -> np.ndarray:
 
 
 def alternate(loss: DensityLoss, starts: np.ndarray, max_steps: int, max_rounds: int) -> Minima:
-    """EM-DD: choose each bag's nearest instance, fit to those alone, and repeat."""
+    """Run EM-DD: choose each bag's nearest instance, fit to those alone, and repeat."""
     found = Minima(starts.copy(), np.full(len(starts), np.inf), np.zeros(len(starts), bool))
     active, points, chosen = np.arange(len(starts)), starts, loss.nearest(starts)
 
@@ -81,17 +81,7 @@ def alternate(loss: DensityLoss, starts: np.ndarray, max_steps: int, max_rounds:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ConceptSearch:
-    """The parameters of that search.
-
-    Parameters
-    ----------
-    n_starts : int or None, default 32
-        Start from every instance of the smallest positive bags that hold this many. None takes all positive bags.
-    scale : float, default 1.0
-        The scales start equal, at this multiple of 1 / √(the sum of the features' variances).
-    max_steps : int
-        Of L-BFGS, from each start. A concept has two parameters per feature, so stopping early guards against overfit.
-    """
+    """The search for Diverse Density's optima, with its parameters. `DiverseDensity` describes them."""
 
     n_starts: Annotated[int | None, whole(1).or_value(None)] = 32
     scale: Annotated[float, number(above=0, below=1e6)] = 1.0

@@ -28,7 +28,7 @@ class DensityModel:
     converged: bool = True
 
     def log_probabilities(self, bags: Bags) -> np.ndarray:
-        """Of each bag under each concept."""
+        """Return the log-probability of each bag under each concept."""
         distances = self.concepts.distances(bags)
         likeliest = -np.minimum.reduceat(distances, bags.offsets[:-1])
         if not self.noisy_or:
@@ -44,7 +44,7 @@ class DensityModel:
 
 
 def best_threshold(logs: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:
-    """The cut among log-probabilities with the least weighted error: halfway between two probabilities."""
+    """Return the cut among log-probabilities with the least weighted error: halfway between two probabilities."""
     order = np.argsort(logs)
     edges = np.concatenate([[-np.inf], logs[order], [max(0.0, logs.max())]])
     errors = np.append(0, np.where(is_positive, weights, -weights)[order].cumsum())
@@ -56,7 +56,7 @@ def best_threshold(logs: np.ndarray, is_positive: np.ndarray, weights: np.ndarra
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DiverseDensity(ConceptSearch, ClassicLearner):
-    """Diverse Density (Maron and Lozano-Pérez 1998): a target point and feature scales, under the noisy-or model.
+    """Diverse Density: a target point and feature scales, fitted under the noisy-or model.
 
     An instance is positive with probability p = exp(−Σ s²(x − t)²), and a bag with 1 − Π(1 − p). L-BFGS maximises the
     likelihood of the labels from several positive instances. The paper starts from all (`n_starts=None`), runs to
@@ -65,10 +65,50 @@ class DiverseDensity(ConceptSearch, ClassicLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    n_starts : int or None, default 32
+        Start from every instance of the smallest positive bags that hold this many. None takes all positive bags.
+    scale : float, default 1.0
+        The scales start equal, at this multiple of 1 / √(the sum of the features' variances).
+    max_steps : int, default 30
+        The most steps that L-BFGS takes from each start. A concept has two parameters per feature, so stopping early
+        guards against overfitting.
     n_concepts : int, default 8
         Probabilities are averaged over this many of the best optima.
 
-    The other parameters are those of `ConceptSearch` and `ClassicLearner`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `concepts` and the `threshold`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] O. Maron and T. Lozano-Pérez. A framework for multiple-instance learning. NIPS, 1998.
+
+    Examples
+    --------
+    >>> from milpipe.learners import DiverseDensity
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = DiverseDensity().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     n_concepts: Count = 8
@@ -94,17 +134,59 @@ class DiverseDensity(ConceptSearch, ClassicLearner):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EMDD(DiverseDensity):
-    """EM-DD (Zhang and Goldman 2001): Diverse Density in which a bag has the probability of its likeliest instance.
+    """EM-DD: Diverse Density in which a bag has the probability of its likeliest instance.
 
-    Each round chooses that instance in every bag, and takes up to `max_steps` steps on those alone. Rounds end when
-    the choices repeat or the loss falls by under 1%. Optima are ranked by their loss on the training bags, never on
-    others.
+    Each round chooses that instance in every bag, and takes up to `max_steps` steps on those alone. Rounds end when the
+    choices repeat or the loss falls by under 1%. Optima are ranked by their loss on the training bags, never on others.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    n_starts : int or None, default 32
+        Start from every instance of the smallest positive bags that hold this many. None takes all positive bags.
+    scale : float, default 1.0
+        The scales start equal, at this multiple of 1 / √(the sum of the features' variances).
+    max_steps : int, default 5
+        The most steps that L-BFGS takes from each start. A concept has two parameters per feature, so stopping early
+        guards against overfitting.
+    n_concepts : int, default 8
+        Probabilities are averaged over this many of the best optima.
     max_rounds : int, default 10
+        The most rounds of training.
 
-    The other parameters are those of `DiverseDensity`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `concepts` and the `threshold`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Q. Zhang and S. A. Goldman. EM-DD: an improved multiple-instance learning technique. NIPS, 2001.
+
+    Examples
+    --------
+    >>> from milpipe.learners import EMDD
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = EMDD().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     max_steps: Count = 5

@@ -28,14 +28,14 @@ class DensityLoss:
         self.offsets, self.is_positive, self.weights = offsets, is_positive, weights / weights.mean()
 
     def of_bags(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss of each concept, and its gradient."""
+        """Return the loss of each concept, and its gradient."""
         coef, constants = _expanded(concepts)
         slopes = self._products(coef)
         losses, totals = _noisy_or(slopes, constants, self.offsets, self.is_positive, self.weights)
         return losses, _gradients(concepts, np.ascontiguousarray(slopes @ self.powers), totals)
 
     def of_chosen(self, concepts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same, if for concept k each bag b held only the instance `chosen[k, b]`."""
+        """Return the same, if for concept k each bag b held only the instance `chosen[k, b]`."""
         coef, constants = _expanded(concepts)
         if self.is_sparse:
             slopes = np.take_along_axis(self._products(coef), chosen, axis=1)
@@ -52,7 +52,7 @@ class DensityLoss:
         return losses, _gradients(concepts, moments, totals)
 
     def nearest(self, concepts: np.ndarray) -> np.ndarray:
-        """For each concept, each bag's first instance at the least distance."""
+        """Return, for each concept, each bag's first instance at the least distance."""
         return first_least(self._products(_expanded(concepts)[0]), self.offsets)
 
     def _products(self, coef: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class DensityLoss:
 
 @compiled(fastmath={"reassoc", "contract"})
 def _expanded(concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """D = coef · (x, x²) + constant."""
+    """Return the terms of the squared distance as D = coef · (x, x²) + constant."""
     width = concepts.shape[1] // 2
     coef, constants = np.empty(concepts.shape, np.float32), np.empty(len(concepts))
     for k in range(len(concepts)):
@@ -77,7 +77,7 @@ def _expanded(concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled(fastmath={"contract"})
 def _gradients(concepts: np.ndarray, moments: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """From the sums over instances of ∂loss/∂D times x and x² (`moments`), and times 1 (`totals`)."""
+    """Return the gradients, from the instances' sums of ∂loss/∂D times x and x² (`moments`), and times 1 (`totals`)."""
     width = concepts.shape[1] // 2
     gradients = np.empty(concepts.shape)
     for k in range(len(concepts)):
@@ -94,7 +94,7 @@ def _gradients(concepts: np.ndarray, moments: np.ndarray, totals: np.ndarray) ->
 def _noisy_or(
     products: np.ndarray, constants: np.ndarray, offsets: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each concept's loss and the sum of ∂loss/∂D. Those slopes are written over `products`."""
+    """Return each concept's loss and the sum of ∂loss/∂D. Those slopes are written over `products`."""
     n = products.shape[1]
     losses, totals, distances, p = np.empty(len(products)), np.empty(len(products)), np.empty(n), np.empty(n)
     factors = np.empty(n)

@@ -28,11 +28,14 @@ class Agreement(NamedTuple):
     origin: np.ndarray | None
 
     def probabilities(self, bags: Bags) -> np.ndarray:
-        """That each instance is positive: the mean over the optima, weighted by their densities."""
+        """Return each instance's chance of being positive: the mean over the optima, weighted by their densities."""
         return np.exp(-self.concepts.distances(bags)) @ softmax(-self.concepts.losses)
 
     def sides(self, bags: Bags) -> list[Weighted]:
-        """The instances weighted as positives, and as negatives. The kernel is the sum of the two set kernels."""
+        """Return the instances weighted as positives, and as negatives.
+
+        The kernel is the sum of the two set kernels.
+        """
         cloud = Cloud.with_duplicates(bags, self.origin)
         positive, sizes = self.probabilities(bags), bags.sizes[bags.owners]
         return [Weighted(cloud, positive / sizes), Weighted(cloud, np.maximum(1 - positive, 0) / sizes)]
@@ -72,11 +75,65 @@ class AgreementExpansion:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Marginalized(ConceptSearch, ClassicLearner):
-    """The marginalized kernel (Kwok and Cheung 2007) in an SVM: Σₐ Σ_b k(a, b) [π(a) π(b) + (1 − π(a)) (1 − π(b))].
+    """An SVM on the marginalized kernel, which weights each pair of instances by the chance that their labels agree.
 
-    π(x) is the probability that x is positive, averaged over Diverse Density's optima on the training bags, each
-    weighted by its density. The kernel is normalised in feature space. Parameters are those of `ConceptSearch` and
-    `KernelMachine`.
+    The kernel is Σₐ Σ_b k(a, b) [π(a) π(b) + (1 − π(a)) (1 − π(b))]. π(x) is the probability that x is positive,
+    averaged over Diverse Density's optima on the training bags, each weighted by its density. The kernel is normalised
+    in feature space.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    n_starts : int or None, default 32
+        Start from every instance of the smallest positive bags that hold this many. None takes all positive bags.
+    scale : float, default 1.0
+        The scales start equal, at this multiple of 1 / √(the sum of the features' variances).
+    max_steps : int, default 10
+        The most steps that L-BFGS takes from each start. A concept has two parameters per feature, so stopping early
+        guards against overfitting.
+    C : float or str, default "auto"
+        The cost of a bag's slack. "auto" is 10.
+    gamma : float or str, default "auto"
+        The γ of the instance kernel exp(−γ‖x − y‖²). "auto" is the power of two nearest to 1 / (the sum of the
+        features' variances), and "auto*4" or "auto/4" is a multiple of that.
+    tol : float, default 0.001
+        The largest violation of the optimality conditions that is accepted.
+    solver : {"smo", "cvxopt"}, default "smo"
+        milpipe's SMO, or a dense interior-point solver for small problems.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The kernel, the support bags, their coefficients and the bias.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] J. T. Kwok and P.-M. Cheung. Marginalized multi-instance kernels. IJCAI, 2007.
+
+    Examples
+    --------
+    >>> from milpipe.learners import Marginalized
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = Marginalized().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     C: PositiveOrAuto = "auto"

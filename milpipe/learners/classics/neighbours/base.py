@@ -52,7 +52,7 @@ class DistanceLearner(ClassicLearner):
         return self._mind.layers(geometry, candidates)
 
     def _distances_to(self, geometry: Geometry, train: np.ndarray) -> np.ndarray:
-        """From all bags, read from the table that MInD and MILES use too."""
+        """Return the distances from all bags to those at `train`, from the table that MInD and MILES use too."""
         return self._mind._vectors(geometry, ALL, train)
 
     def _model_of(self, learnt: Rule, job: Job) -> DistanceModel:

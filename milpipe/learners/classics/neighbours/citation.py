@@ -45,20 +45,54 @@ class RegionVoters(Voters):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CitationKNN(DistanceLearner):
-    """Citation-kNN (Wang and Zucker 2000): a vote of a bag's nearest training bags, and of those that it is near to.
+    """Citation-kNN: a vote of a bag's nearest training bags, and of those that it is near to.
 
     A bag may vote twice, bags tied for the last place all vote, and a tied vote is negative. The score is the positive
     less the negative share of the weighted votes. An instance is scored as a bag of one.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
+        The distance between bags: the mean, the least or the greatest of the distances from each instance to the
+        nearest one in the other bag. The paper uses "minmin", which fails where bags of both classes share a
+        background.
     references : int, default 2
         The number of nearest training bags that vote.
     citers : int, default 4
         A training bag also votes if the query would be among its own this many nearest.
-    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
-        As for `MInD`. The paper uses "minmin", which fails where bags of both classes share a background.
-    class_weight, pos_label : as for `ClassicLearner`
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The training bags, and their labels and weights as voters.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] J. Wang and J.-D. Zucker. Solving the multiple-instance problem: a lazy learning approach. ICML, 2000.
+
+    Examples
+    --------
+    >>> from milpipe.learners import CitationKNN
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = CitationKNN().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     references: Count = 2
@@ -82,10 +116,57 @@ class CitationKNN(DistanceLearner):
 
 
 class CkNNROI(CitationKNN):
-    """CkNN-ROI (Zhou, Xue and Jiang 2005): Citation-kNN, with instance scores made for finding the region of interest.
+    """CkNN-ROI: Citation-kNN, with instance scores that are made for finding the region of interest.
 
-    Bags score as under `CitationKNN`, whose parameters it has. An instance, as a bag of one, scores its positive less
-    its negative votes. Equal counts are ordered by the distances to the nearest bag of either class.
+    Bags score as under `CitationKNN`. An instance, as a bag of one, scores its positive less its negative votes. Equal
+    counts are ordered by the distances to the nearest bag of either class.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
+        The distance between bags: the mean, the least or the greatest of the distances from each instance to the
+        nearest one in the other bag. The paper uses "minmin", which fails where bags of both classes share a
+        background.
+    references : int, default 2
+        The number of nearest training bags that vote.
+    citers : int, default 4
+        A training bag also votes if the query would be among its own this many nearest.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The training bags, and their labels and weights as voters.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Z.-H. Zhou, X.-B. Xue and Y. Jiang. Locating regions of interest in CBIR with multi-instance learning
+       techniques. Australian Joint Conference on Artificial Intelligence, 2005.
+
+    Examples
+    --------
+    >>> from milpipe.learners import CkNNROI
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = CkNNROI().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     needs_positive = True
@@ -94,5 +175,5 @@ class CkNNROI(CitationKNN):
         return replace(super()._model_of(learnt, job), instance_rule=RegionVoters(**vars(learnt)))
 
     def regions(self, bags: BagsLike) -> np.ndarray:
-        """For each bag predicted positive, the position within it of its key instance; for the others, −1."""
+        """Return, for each bag predicted positive, the position within it of its key instance; for the others, −1."""
         return np.where(self.predict(bags) == self.pos_label_, self.key_instances(bags), -1)

@@ -30,7 +30,7 @@ class RadialUnits(NamedTuple):
 
 
 def medoids(distances: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The most central member of each cluster, by average linkage."""
+    """Return the most central member of each cluster, by average linkage."""
     if n_clusters >= len(distances):
         return np.arange(len(distances))
     labels = fcluster(linkage(squareform(distances, checks=False), "average"), n_clusters, "maxclust")
@@ -41,21 +41,56 @@ def medoids(distances: np.ndarray, n_clusters: int) -> np.ndarray:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RBFMIP(DistanceLearner):
-    """RBF-MIP (Zhang and Zhou 2006): Gaussian units on the distances to clusters of bags, and a least-squares output.
+    """RBF-MIP: a network of Gaussian units on the distances to clusters of bags.
 
     Each class's bags are clustered by average linkage, and a cluster's medoid is a unit's centre. The output weights
     are fitted to ±1, with a small ridge. An instance is scored as a bag of one.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
+        The distance between bags: the mean, the least or the greatest of the distances from each instance to the
+        nearest one in the other bag.
     share : float, default 0.4
         The number of clusters, as a share of each class's bags.
     width : float, default 0.6
         σ, as a multiple of the mean distance between centres.
     ridge : float, default 0.01
-    dissimilarity : {"meanmin", "minmin", "hausdorff"}, default "meanmin"
-        The average, minimal or maximal Hausdorff distance, as for `MInD`.
-    class_weight, pos_label : as for `ClassicLearner`
+        The penalty on the squared output weights.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The bags at the units' centres, and the output weights.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] M.-L. Zhang and Z.-H. Zhou. Adapting RBF neural networks to multi-instance learning. Neural Processing
+       Letters 23, 2006.
+
+    Examples
+    --------
+    >>> from milpipe.learners import RBFMIP
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = RBFMIP().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     share: Annotated[float, number(above=0, most=1)] = 0.4

@@ -44,7 +44,10 @@ class Tree(NamedTuple):
         return self._replace(lower=np.where(self.depths < depth, self.lower, LEAF))
 
     def text(self, question: Callable[[int, float], str], answer: Callable[[int], str]) -> str:
-        """Nested if and else. `question` words the test that leads above a threshold, and `answer` a leaf."""
+        """Return the tree as nested if and else.
+
+        `question` words the test that leads above a threshold, and `answer` a leaf.
+        """
         lines, pending = [], [(0, 0, "")]
         while pending:
             node, depth, prefix = pending.pop()
@@ -75,21 +78,17 @@ class Wording(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BinnedLearner(ClassicLearner):
-    """A learner of thresholds on single features, which need no scaling.
-
-    Parameters
-    ----------
-    max_bins : int, default 128
-        A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
-    class_weight, pos_label : as for `ClassicLearner`
-    """
+    """The base class of the learners of thresholds on single features, which need no scaling."""
 
     max_bins: Annotated[int, whole(2)] = 128
 
     _wants_raw_features = True
 
     def _binned(self, geometry: Geometry) -> Binned:
-        """All instances. Bins use no labels, so the inner splits share those of the fold's training bags."""
+        """Return all instances in bins.
+
+        These use no labels, so the inner splits share those of the fold's training bags.
+        """
         bags = geometry.bags
         return geometry.own.get(
             ("instance bins", self.max_bins),
@@ -105,7 +104,10 @@ class BinnedLearner(ClassicLearner):
 
 class ReadableLearner(BinnedLearner):
     def describe(self, feature_names: Sequence[str] | None = None) -> str:
-        """The fitted model as text, with the training weight behind each verdict. Unnamed features count from 0."""
+        """Return the fitted model as text, with the training weight behind each verdict.
+
+        Unnamed features count from 0.
+        """
         check_is_fitted(self)
         if feature_names is not None and (isinstance(feature_names, str) or len(feature_names) != self.n_features_in_):
             raise InputError(f"feature_names needs one name for each of {self.n_features_in_} features.")
@@ -114,7 +116,7 @@ class ReadableLearner(BinnedLearner):
 
 
 def account_by_class(model: Any, target: Target, feature_names: Sequence[str] | None) -> str:
-    """The account of each model of one class against the rest. Empty if they give none."""
+    """Return the account of each model of one class against the rest. It is empty if they give none."""
     models = model.models if isinstance(model, StackedModels) else (model,)
     if not all(isinstance(one, Unanimous) or hasattr(one, "account") for one in models):
         return ""

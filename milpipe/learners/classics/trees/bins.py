@@ -42,7 +42,7 @@ class Binned:
 
     @classmethod
     def of(cls, matrix: Matrix, known: np.ndarray, max_bins: int) -> "Binned":
-        """All rows of `matrix`, in bins chosen from the rows at `known` alone."""
+        """Put all rows of `matrix` into bins that are chosen from the rows at `known` alone."""
         known = np.unique(known)
         is_all = len(known) == matrix.shape[0]
         features = varying_features(matrix if is_all else matrix[known])
@@ -59,7 +59,7 @@ class Binned:
         return _bins_of(self.codes, self.owners[cut], rows) <= cut
 
     def centred(self, cut: int, below: np.ndarray) -> int:
-        """The middle one of the cuts from `cut` on that give the same sums, since no row lies between them."""
+        """Return the middle one of the cuts from `cut` on that give the same sums, since no row lies between them."""
         later = below[:, cut : self.codes.first_bins[self.owners[cut] + 1]]
         return cut + int((later == later[:, :1]).all(axis=0).sum() - 1) // 2
 
@@ -75,7 +75,7 @@ def _non_zeros_by_column(matrix: Matrix) -> sparse.csc_array:
 
 
 def _cuts(columns: sparse.csc_array, max_bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, a short number within each of its widest gaps, and then infinity; and where each one's start."""
+    """Return each column's cuts and where they start: a short number in each of its widest gaps, then infinity."""
     values, starts = columns.data.copy(), columns.indptr.astype(np.int64)
     for start, stop in pairwise(starts.tolist()):
         values[start:stop].sort()
@@ -90,7 +90,7 @@ def _cuts(columns: sparse.csc_array, max_bins: int) -> tuple[np.ndarray, np.ndar
 
 @compiled
 def _widest_gaps(values: np.ndarray, starts: np.ndarray, n_rows: int, max_bins: int) -> tuple[np.ndarray, ...]:
-    """The ends of the widest gap in each run of a column's distinct values, given its sorted non-zeros.
+    """Return the ends of the widest gap in each run of a column's distinct values, given its sorted non-zeros.
 
     Each column's gaps are followed by a spare one, from 0 to 1.
     """
@@ -141,7 +141,7 @@ def _bins_of(codes: Codes, feature: int, rows: np.ndarray) -> np.ndarray:
 
 @compiled
 def weight_below(codes: Codes, rows: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weight of the negative and of the positive `rows` that pass each cut, of shape (2, cuts)."""
+    """Return the weight of the negative and of the positive `rows` that pass each cut, of shape (2, cuts)."""
     n_bins, bins = codes.first_bins[-1], codes.bins
     below, totals, places = np.zeros((2, n_bins)), np.zeros(2), np.empty(len(rows), np.uintp)
     for i, row in enumerate(rows):
@@ -170,7 +170,7 @@ def weight_below(codes: Codes, rows: np.ndarray, is_positive: np.ndarray, weight
 
 @compiled
 def bag_extremes(codes: Codes, owners: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> tuple[Codes, Codes]:
-    """For each run `rows[offsets[b]:offsets[b + 1]]`, its lowest and its highest bin of every feature."""
+    """Return, for each run `rows[offsets[b]:offsets[b + 1]]`, its lowest and its highest bin of every feature."""
     n_entries, n_features = 0, len(codes.zero_bins)
     for row in rows:
         n_entries += codes.starts[row + 1] - codes.starts[row]

@@ -41,7 +41,7 @@ class BoostedTrees:
 
 
 def best_weight(margins: np.ndarray, weights: np.ndarray) -> float:
-    """The a > 0 that minimises Σ weight × exp(−a × margin); 0 if there is none."""
+    """Return the a > 0 that minimises Σ weight × exp(−a × margin); 0 if there is none."""
     if weights @ margins <= ROUNDING * weights.sum() or weights[margins < 0].sum() <= 0:
         return 0.0
 
@@ -56,7 +56,7 @@ def best_weight(margins: np.ndarray, weights: np.ndarray) -> float:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MIBoosting(BinnedLearner):
-    """MI-Boosting (Xu and Frank 2004): AdaBoost on bags, where a bag's vote is the mean of its instances' votes.
+    """MI-Boosting: AdaBoost on bags, in which a bag's vote is the mean of its instances' votes.
 
     Each round fits a Gini tree to instances that take their bag's label and share its weight, and finds the tree's
     weight by a line search. Boosting stops at a tree that is no better than chance or that outvotes no bag's label; if
@@ -64,10 +64,45 @@ class MIBoosting(BinnedLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    max_bins : int, default 128
+        A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
     n_rounds : int, default 50
+        The most rounds of boosting.
     max_depth : int, default 2
+        The greatest depth of a tree.
 
-    The other parameters are those of `BinnedLearner`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `trees` and their `weights`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] X. Xu and E. Frank. Logistic regression and boosting for labeled bags of instances. PAKDD, 2004.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MIBoosting
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[4, 4], [5, 5]], [[4, 5], [5, 5]], [[5, 4], [4, 4]]]
+    >>> model = MIBoosting().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[4, 5], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     n_rounds: Count = 50

@@ -17,7 +17,7 @@ def _x_log_x(x: float) -> float:
 
 @compiled
 def worth(measure: int, negative: float, positive: float, k: float) -> float:
-    """Minus the node's impurity times its weight, or else positives / (instances + k)."""
+    """Return minus the node's impurity times its weight, or else positives / (instances + k)."""
     if measure == GINI:
         return -negative * positive / (negative + positive)
     if measure == ENTROPY:
@@ -27,7 +27,7 @@ def worth(measure: int, negative: float, positive: float, k: float) -> float:
 
 @compiled
 def _best_cut(below: np.ndarray, total: np.ndarray, least: float, measure: int, k: float, best: float) -> int:
-    """The first cut with the highest merit over `best` that leaves either side the weight `least`; or −1."""
+    """Return the first cut with the highest merit over `best` that leaves either side the weight `least`; or −1."""
     found, before, most = -1, -1.0, total[0] + total[1] - least
     for cut in range(below.shape[1]):
         negative, positive = below[0, cut], below[1, cut]

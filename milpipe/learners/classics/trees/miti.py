@@ -30,7 +30,7 @@ class InstanceTree(BestInstance):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MITI(ReadableLearner):
-    """MITI (Blockeel, Page and Srinivasan 2005): a tree on instances that stops explaining a bag once it is covered.
+    """MITI: a decision tree on instances, which stops explaining a bag once it is covered.
 
     The open node with the highest positives / (instances + k) is expanded first, by the cut whose better child has the
     highest such ratio. A node without negatives becomes a positive leaf, and its bags leave all other nodes. There is
@@ -39,10 +39,45 @@ class MITI(ReadableLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    max_bins : int, default 128
+        A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
     k : float, default 5
         The larger it is, the more a large node is preferred to a pure one.
 
-    The other parameters are those of `BinnedLearner`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `tree`, and the `scores` of its nodes.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] H. Blockeel, D. Page and A. Srinivasan. Multi-instance tree learning. ICML, 2005.
+
+    Examples
+    --------
+    >>> from milpipe.learners import MITI
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = MITI().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     k: NotNegative = 5

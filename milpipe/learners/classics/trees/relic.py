@@ -52,7 +52,7 @@ class BagTree:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RELIC(ReadableLearner):
-    """RELIC (Ruffo 2000): a tree whose tests ask whether some, or every, instance of a bag passes a threshold.
+    """RELIC: a decision tree whose tests ask whether some, or every, instance of a bag passes a threshold.
 
     Tests are chosen by information gain, counted in bags. A limit on depth takes the place of pruning. Two tests may be
     met by different instances. A bag scores (positives − negatives) / (bags + 2) of its leaf, and an instance is scored
@@ -60,11 +60,46 @@ class RELIC(ReadableLearner):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It only orients `instance_scores`. `{"positive": a, "negative": b}` also works where
+        scikit-learn encodes the labels, as in `cross_val_predict`.
+    max_bins : int, default 128
+        A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
     max_depth : int, default 4
+        The greatest depth of a tree.
     min_leaf : float, default 2
         The least weight in a leaf, in bags of mean weight.
 
-    The other parameters are those of `BinnedLearner`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `tree`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] G. Ruffo. Learning single and multiple instance decision trees for computer security applications. PhD
+       thesis, University of Turin, 2000.
+
+    Examples
+    --------
+    >>> from milpipe.learners import RELIC
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = RELIC().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
     """
 
     max_depth: Count = 4

@@ -75,7 +75,7 @@ class _Cover(NamedTuple):
         return rows
 
     def best_condition(self, rows: np.ndarray) -> Condition | None:
-        """By FOIL's gain. A bag stays covered below a cut by its lowest instance, and above by its highest."""
+        """Return the test with the highest FOIL gain. A bag stays covered if any of its instances passes."""
         total, (bags, sizes) = self.total(rows), np.unique(self.owners[rows], return_counts=True)
         if not total.all():
             return None
@@ -99,7 +99,7 @@ class _Cover(NamedTuple):
         return conditions
 
     def pruned(self, rows: np.ndarray, conditions: list[Condition]) -> list[Condition]:
-        """The shortest beginning that covers the most positive less negative weight among these bags."""
+        """Return the shortest beginning that covers the most positive less negative weight among these bags."""
         worth = []
         for condition in conditions:
             rows = self.meeting(rows, [condition])
@@ -109,23 +109,59 @@ class _Cover(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RipperMI(ReadableLearner):
-    """RIPPER-MI (Chevaleyre and Zucker 2001): rules, each of which covers a bag if one instance meets all its tests.
+    """RIPPER-MI: rules, each of which covers a bag if one instance meets all its tests.
 
     A rule is grown by FOIL's gain, counted in bags, and cut back to its most accurate beginning on held-out bags. It is
     kept if it is right at least as often as wrong there, and more often on all open bags; the bags that it covers are
     then closed. The search ends after three rejections in a row; if there is no rule yet, one is grown unpruned.
-    RIPPER's description-length stop and its revision of finished rules are not built.
-    `describe` prints the rules.
+    RIPPER's description-length stop and its revision of finished rules are not built. `describe` prints the rules.
 
     Parameters
     ----------
+    class_weight : dict or "balanced", default None
+        Multiplies the weight of each class's bags.
+    pos_label : label or dict, default None
+        The positive class. It is needed unless the labels make it obvious. `{"positive": a, "negative": b}` also works
+        where scikit-learn encodes the labels, as in `cross_val_predict`.
+    max_bins : int, default 128
+        A feature with more distinct values has a threshold only at the widest gap in each of this many runs of them.
     holdout : float, default 1/3
         The share of each class's open bags that a rule is pruned on. Zero grows on all, and does not prune.
     max_rules : int, default 16
+        The most rules to learn.
     random_state : int or None, default 0
         Seeds the choice of those bags.
 
-    The other parameters are those of `BinnedLearner`.
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    pos_label_ : label or None
+        The positive one of two classes.
+    params_ : dict
+        The numbers that "auto" parameters stood for.
+    model_ : object
+        The `rules`.
+    n_features_in_ : int
+        The number of features of an instance.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if the training bags were data frames.
+
+    References
+    ----------
+    .. [1] Y. Chevaleyre and J.-D. Zucker. Solving multiple-instance and multiple-part learning problems with decision
+       trees and rule sets. Canadian Conference on Artificial Intelligence, 2001.
+
+    Examples
+    --------
+    >>> from milpipe.learners import RipperMI
+    >>> negative = [[[0, 0], [1, 0]], [[0, 1], [1, 1]], [[1, 0], [0, 1]]]
+    >>> positive = [[[0, 0], [5, 5]], [[4, 5], [1, 1]], [[5, 4], [0, 1]]]
+    >>> model = RipperMI().fit(negative + positive, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[[1, 1], [0, 0]], [[1, 0], [5, 5]]]).tolist()
+    [0, 1]
+    >>> model.key_instances([[[1, 0], [5, 5]]]).tolist()
+    [1]
     """
 
     holdout: Annotated[float, number(least=0, below=1)] = 1 / 3

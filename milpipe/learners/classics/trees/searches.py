@@ -9,7 +9,7 @@ from milpipe.compiled import compiled
 
 @compiled(inline="always")
 def first_reaching(ascending: np.ndarray, first: int, last: int, value: float) -> int:
-    """The first place from `first` on that holds `value` or more, and `last` if none before it does."""
+    """Return the first place from `first` on that holds `value` or more, and `last` if none before it does."""
     size = last - first + 1
     while size > 1:
         half = size >> 1
@@ -20,7 +20,7 @@ def first_reaching(ascending: np.ndarray, first: int, last: int, value: float) -
 
 @compiled(boundscheck=True)  # CCE's offsets may come from a model file
 def first_least(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each row and each b, the first column from `offsets[b]` up to `offsets[b + 1]` that has the least value."""
+    """Return, for each row and each b, the first column in `offsets[b]:offsets[b + 1]` with the least value."""
     places = np.empty((len(values), len(offsets) - 1), np.int64)
     for k in range(len(values)):
         row = values[k]
