@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from milpipe.bags import HELD_VALUES, Bags, Matrix, _stacked
+from milpipe.bags import Bags, Matrix, _stacked
 from milpipe.kernels.big_bags import bag_batches, row_blocks, spread_rows, thinned, transformed, values_per_instance
 from milpipe.kernels.compute.gaussian import gaussian
 from milpipe.kernels.compute.points import Cloud, Points, Weighted
@@ -23,15 +23,16 @@ from milpipe.kernels.tables.set_distances import directed_distances, directed_si
 from milpipe.kernels.tables.transport import MAX_BAG_SIZE, TransportTable
 from milpipe.kernels.tables.vectors import compare_vectors
 from milpipe.learners.auto.scalings import Scaling
-from milpipe.memory import BLOCK_VALUES
 
 Tables = dict[str, Any]
 """By name, a matrix with a row per bag: a vector, or a value against each training bag. Or else `Bags`."""
 
+LARGEST_ARRAY = 40_000_000
+"""The most numbers in one array. It decides which views are tried, and so must be the same on every machine."""
+
 GAMMAS = (1.0, 4.0)
 """The wide and the narrow bandwidth of the set kernel. Scaled features have a total variance of 1."""
 
-_LARGEST_TABLE = 10 * BLOCK_VALUES  # It decides which views are tried, so it is the same on every machine.
 _MATCH_GAMMA = 2.0
 _LANDMARK_GAMMA = 1.0
 _N_PROTOTYPES = 2048
@@ -139,8 +140,8 @@ class Representation:
     @classmethod
     def fits_memory(cls, data: Dimensions, width: int) -> bool:
         """Return whether it may be tried on such data."""
-        has_room_for_bags = not cls.holds_bags or data.n_instances * data.n_features <= HELD_VALUES
-        return has_room_for_bags and cls.largest_array(data, width) <= _LARGEST_TABLE
+        held = data.n_instances * data.n_features if cls.holds_bags else 0
+        return max(held, cls.largest_array(data, width)) <= LARGEST_ARRAY
 
 
 @dataclass(frozen=True)

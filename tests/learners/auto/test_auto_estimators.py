@@ -9,11 +9,18 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from milpipe import load_dataset
-from milpipe.bags import HELD_VALUES, Bags
+from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.learners import AutoMILClassifier, AutoMILRegressor
 from milpipe.learners.auto.budget import choose_steps
-from milpipe.learners.auto.representations import Dimensions, InstanceDistances, Nystroem, Transport
+from milpipe.learners.auto.representations import (
+    LARGEST_ARRAY,
+    Dimensions,
+    InstanceDistances,
+    Landmarks,
+    Nystroem,
+    Transport,
+)
 from milpipe.learners.auto.steps import APPROXIMATE
 from milpipe.testing import check_estimator
 
@@ -151,7 +158,7 @@ def test_steps_keep_to_the_budget_and_to_memory(shape):
         steps, kinds = choose_steps(shape, budget)[0], representations_for(shape, budget)
         counts.append(sum(len(step.views) for step in steps))
         assert sum(step.seconds(shape) for step in steps) <= budget or counts[-1] == 1
-        assert not any(kind.holds_bags for kind in kinds) or shape.sizes.sum() * shape.n_features <= HELD_VALUES
+        assert not any(kind.holds_bags for kind in kinds) or shape.sizes.sum() * shape.n_features <= LARGEST_ARRAY
         assert not (InstanceDistances in kinds and kinds & {step.representation for step in APPROXIMATE})
     assert counts == sorted(counts)
     assert counts[0] == 1
@@ -160,6 +167,7 @@ def test_steps_keep_to_the_budget_and_to_memory(shape):
 def test_the_default_budget_is_exact_until_bags_are_huge_or_very_many():
     assert {InstanceDistances, Transport} <= representations_for(Dimensions(np.full(200, 7), 230), 60)
     assert InstanceDistances in representations_for(Dimensions(np.full(2000, 4), 9, n_outputs=20), 60)
+    assert Landmarks in representations_for(Dimensions(np.full(100, 1000), 384), 60)
     for shape in (Dimensions(np.full(500, 10_000), 256), Dimensions(np.full(50_000, 5), 20)):
         assert Nystroem in representations_for(shape, 60)
 
