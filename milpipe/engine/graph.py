@@ -22,6 +22,7 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
+        """Describe an exception, and say what is to blame."""
         text, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
         if isinstance(error, StorageError):
             return cls(str(error), trace, "storage")

@@ -13,9 +13,10 @@ Name = Annotated[str, Field(coerce_numbers_to_str=True)] | None
 
 
 class Active(Section):
-    """`initial` bags of each class are labelled at first, and then `queries` more, `batch` at a time.
+    """The settings of active learning.
 
-    The parameters are those that the method labelled `parameters_of` chose in the earlier study `parameters_from`.
+    `initial` bags of each class are labelled at first, and then `queries` more, `batch` at a time. The parameters are
+    those that the method labelled `parameters_of` chose in the earlier study `parameters_from`.
     """
 
     subject = "active"

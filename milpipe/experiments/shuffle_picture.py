@@ -14,7 +14,7 @@ _DEVIATIONS = 2
 
 
 def draw_shuffled_bags(axes: "Axes", coordinates: ArrayLike, shuffled: ArrayLike, positive: ArrayLike) -> None:
-    """Filled marks are real bags and hollow ones shuffled. Each group has its Gaussian, at two standard deviations."""
+    """Draw real bags filled and shuffled ones hollow, with each group's Gaussian at two standard deviations."""
     angles = np.linspace(0, 2 * np.pi, 100)
     for is_shuffled, is_positive in product((False, True), (True, False)):
         points = np.asarray(coordinates)[np.equal(shuffled, is_shuffled) & np.equal(positive, is_positive)]

@@ -30,7 +30,23 @@ _ROUNDING = 1e-13  # of a squared distance between mean embeddings, whose norms 
 
 
 class ShuffleTest(NamedTuple):
-    """The arrays have a row for each real bag, and then for each shuffled one. `coordinates` is by kernel PCA."""
+    """The result of `compare_shuffled`.
+
+    The arrays have a row for each real bag, and then one for each shuffled bag.
+
+    Attributes
+    ----------
+    p_value : float
+        Of the hypothesis that real and shuffled bags have one distribution.
+    statistic : float
+        The squared maximum mean discrepancy between them.
+    advice : str
+        What follows for using SMILe.
+    coordinates : array of shape (2 * n_bags, 2)
+        The bags in a plane, by kernel PCA.
+    shuffled, positive : boolean arrays of shape (2 * n_bags,)
+        Which bags are shuffled, and which are positive.
+    """
 
     p_value: float
     statistic: float
@@ -53,11 +69,36 @@ class ShuffleTest(NamedTuple):
 def compare_shuffled(
     bags: BagsLike, y: ArrayLike, gamma: float | str = "auto", *, pos_label: Any = None, random_state: int | None = 0
 ) -> ShuffleTest:
-    """Test the bags against as many shuffled ones of each class, under the level-2 kernel.
+    """Test whether real bags differ from as many shuffled ones of each class, under the level-2 kernel.
 
-    `gamma` is the instance kernel's, as for `SetKernel`; best is the one that a search chose for NSK. The outer
-    bandwidth is 1 / (twice the median squared distance between bags). Scale the features first. `pos_label` names the
-    positive class, unless the labels make it obvious, and `random_state` seeds the shuffled bags.
+    The outer bandwidth is 1 / (twice the median squared distance between bags). Scale the features first.
+
+    Parameters
+    ----------
+    bags : Bags or list of 2-D arrays
+    y : array of shape (n_bags,)
+        Labels of two classes.
+    gamma : float or str, default "auto"
+        The instance kernel's bandwidth, as for `SetKernel`. Best is the one that a search chose for NSK.
+    pos_label : label, optional
+        The positive class, unless the labels make it obvious.
+    random_state : int or None, default 0
+        Seeds the shuffled bags.
+
+    Returns
+    -------
+    ShuffleTest
+
+    References
+    ----------
+    Doran (2015). Multiple instance learning from distributions. PhD thesis, sections 8.7.2 and 8.8.
+
+    Examples
+    --------
+    >>> from milpipe import BagScaler, compare_shuffled, load_dataset
+    >>> data = load_dataset("musk1")
+    >>> compare_shuffled(BagScaler().fit_transform(data.bags), data.y).p_value < 0.05
+    True
     """
     bags = as_bags(bags)
     classes = two_classes(y, len(bags))
@@ -68,7 +109,7 @@ def compare_shuffled(
 
 
 def shuffle_test(context: Context, seed: int | None, gamma: float | str = "auto") -> ShuffleTest:
-    """`compare_shuffled` for the bags of a context, which must all be labelled."""
+    """Do as `compare_shuffled` does for the bags of a context, which must all be labelled."""
     geometry, n = context.geometry, len(context.signs)
     if context.target != "binary":
         raise InputError(f"The MMD test needs two classes, and this target is {context.target}.")
@@ -90,7 +131,7 @@ def shuffle_test(context: Context, seed: int | None, gamma: float | str = "auto"
 
 
 def mmd_test(kernel: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The biased MMD² between the samples at positions `x` and `y`, and its p-value by the gamma approximation.
+    """Return the biased MMD² between the samples at `x` and `y`, and its p-value by the gamma approximation.
 
     The kernel has a unit diagonal. The samples are equally large, and are paired in the order given, which should be
     random (Gretton, Fukumizu, Harchaoui and Sriperumbudur 2009).
@@ -106,7 +147,7 @@ def mmd_test(kernel: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, f
 
 
 def advice(p_value: float, n_bags: int) -> str:
-    """The recommendations of Doran (2015, section 8.8) for this many labelled bags and this result of the test."""
+    """Return what Doran (2015, section 8.8) recommends for this many labelled bags and this result of the test."""
     if n_bags <= FEW_BAGS:
         for_bags = f"with only {n_bags} labelled bags, try CC-NSK or NSK with SMILe, which helped most on small samples"
     elif p_value < LEVEL:

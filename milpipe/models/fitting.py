@@ -15,7 +15,7 @@ from milpipe.data.source import DataSource
 from milpipe.errors import InputError, option
 from milpipe.experiments.aggregation import over_folds
 from milpipe.experiments.method import StudyMethod
-from milpipe.experiments.nested_cv import Choice, OuterFold
+from milpipe.experiments.nested_cv import Choice, OuterFold, tunes_threshold
 from milpipe.experiments.preparation import Problem, Scaling, fold_scalings
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.keys import derive_seed
@@ -212,8 +212,8 @@ class _Fit:
         # Probabilities need out-of-fold scores. With nothing to tune, those of the outer folds will do.
         needs_scores = self.kind != "regression" and len(self.folds) == 1
         always = needs_scores and not is_calibrated
-        n_searched = len(self.candidates) * self.protocol.folds.inner * (len(self.candidates) > 1 or always)
-        searching, refitting = stages([n_searched, 1])
+        searches = len(self.candidates) > 1 or always or tunes_threshold(self.method, self.protocol, self.kind)
+        searching, refitting = stages([len(self.candidates) * self.protocol.folds.inner if searches else 0, 1])
         with searching:
             choice = fold.search(always).choices[self.metric]
         with refitting:

@@ -12,14 +12,28 @@ LEVEL = 0.95
 
 
 class Estimate(NamedTuple):
-    """A metric over held-out folds, with the standard deviation between them. NaN where undefined."""
+    """A metric over the held-out folds of `fit`.
+
+    Attributes
+    ----------
+    value : float
+        The mean over the folds, or the metric of all their bags if they are pooled. NaN if it is undefined.
+    std : float
+        The standard deviation between the folds. NaN if they are pooled, or if there is one test set.
+    """
 
     value: float
     std: float
 
 
 class Score(NamedTuple):
-    """A metric with its bootstrap interval. NaN where undefined."""
+    """A metric with its 95% bootstrap interval.
+
+    Attributes
+    ----------
+    value, low, high : float
+        The metric, and the ends of the interval. NaN where undefined.
+    """
 
     value: float
     low: float

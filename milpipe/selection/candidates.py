@@ -18,7 +18,7 @@ Candidate = dict[str, Any]
 
 @dataclass(frozen=True)
 class Range:
-    """`{log: [low, high]}` or `{uniform: [low, high]}`, with an optional number of grid `steps`."""
+    """A search range: `{log: [low, high]}` or `{uniform: [low, high]}`, with an optional number of grid `steps`."""
 
     log: bool
     low: float
@@ -27,6 +27,7 @@ class Range:
 
     @classmethod
     def parse(cls, name: str, keys: Mapping[str, Any]) -> "Range":
+        """Read the range of the parameter `name` from a study's keys."""
         for key in keys:
             if key not in ("log", "uniform", "steps"):
                 raise unknown_name(f"key in the search range of {name}", key, ("log", "uniform", "steps"))
@@ -43,49 +44,50 @@ class Range:
             _check_count(keys["steps"])
         return cls("log" in keys, ends[0], ends[1], keys.get("steps"))
 
-    def grid(self, on_rungs: bool) -> list[float]:
-        """Without `steps`: every rung, one value per decade, or five evenly spaced."""
+    def grid(self, powers_of_two: bool) -> list[float]:
+        """Return the values to try. Without `steps`: every power of two, one per decade, or five evenly spaced."""
         if not self.log:
             return np.linspace(self.low, self.high, self.steps or 5).tolist()
         octaves = math.log2(self.high) - math.log2(self.low)
-        steps = self.steps or 1 + math.ceil(octaves * 2 if on_rungs else octaves / math.log2(10) - 1e-9)
-        return [self._tidy(value, on_rungs) for value in np.geomspace(self.low, self.high, steps)]
+        steps = self.steps or 1 + math.ceil(octaves * 2 if powers_of_two else octaves / math.log2(10) - 1e-9)
+        return [self._tidy(value, powers_of_two) for value in np.geomspace(self.low, self.high, steps)]
 
-    def draw(self, random: np.random.RandomState, on_rungs: bool) -> float:
+    def draw(self, random: np.random.RandomState, powers_of_two: bool) -> float:
+        """Return a random value of the range."""
         if not self.log:
             return float(random.uniform(self.low, self.high))
-        return self._tidy(math.exp(random.uniform(math.log(self.low), math.log(self.high))), on_rungs)
+        return self._tidy(math.exp(random.uniform(math.log(self.low), math.log(self.high))), powers_of_two)
 
     @staticmethod
-    def _tidy(value: float, on_rungs: bool) -> float:
-        return nearest_rung(value) if on_rungs else float(f"{value:.10g}")
+    def _tidy(value: float, powers_of_two: bool) -> float:
+        return nearest_rung(value) if powers_of_two else float(f"{value:.10g}")
 
 
 def parse_space(space: Mapping[str, Any]) -> dict[str, Range | list[Any]]:
-    """Each parameter's range or list of values. A lone value is a list of one."""
+    """Return each parameter's range or list of values. A lone value is a list of one."""
+    axes: dict[str, Range | list[Any]] = {}
     for name, values in space.items():
         if values == []:
             raise InputError(f"The search lists no values for {name}.")
-    return {
-        name: Range.parse(name, values)
-        if isinstance(values, dict)
-        else values
-        if isinstance(values, list)
-        else [values]
-        for name, values in space.items()
-    }
+        if isinstance(values, dict):
+            axes[name] = Range.parse(name, values)
+        else:
+            axes[name] = values if isinstance(values, list) else [values]
+    return axes
 
 
-def candidates_from(space: Mapping[str, Any], rungs: Collection[str], trials: int | None, seed: int) -> list[Candidate]:
-    """The grid over `space` or, given `trials`, that many distinct random draws (fewer if there are no more).
+def candidates_from(
+    space: Mapping[str, Any], bandwidths: Collection[str], trials: int | None, seed: int
+) -> list[Candidate]:
+    """Return the grid over `space` or, given `trials`, that many distinct random draws, if there are so many.
 
-    Log ranges of the parameters in `rungs` snap to powers of two. The grid's order, which breaks ties, is by
+    Log ranges of the parameters in `bandwidths` snap to powers of two. The grid's order, which breaks ties, is by
     parameter name and then as the values are listed.
     """
     axes = dict(sorted(parse_space(space).items()))
     if trials is None:
         grids = [
-            _distinct(axis.grid(name in rungs) if isinstance(axis, Range) else axis) for name, axis in axes.items()
+            _distinct(axis.grid(name in bandwidths) if isinstance(axis, Range) else axis) for name, axis in axes.items()
         ]
         _check_count(math.prod(map(len, grids)))
         return [dict(zip(axes, values, strict=True)) for values in product(*grids)]
@@ -94,7 +96,7 @@ def candidates_from(space: Mapping[str, Any], rungs: Collection[str], trials: in
     drawn: dict[str, Candidate] = {}
     for _ in range(20 * trials):
         candidate = {
-            name: axis.draw(random, name in rungs) if isinstance(axis, Range) else axis[random.randint(len(axis))]
+            name: axis.draw(random, name in bandwidths) if isinstance(axis, Range) else axis[random.randint(len(axis))]
             for name, axis in axes.items()
         }
         drawn[repr(candidate)] = candidate

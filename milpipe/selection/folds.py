@@ -33,7 +33,7 @@ def nested_folds(
     target: str = "binary",
     exact: bool = True,
 ) -> list[Fold]:
-    """All outer folds of the dataset `name`. With the user's `split`, repeats redraw only the inner folds.
+    """Return all outer folds of the dataset `name`. With the user's `split`, repeats redraw only the inner folds.
 
     Unless the numbers of folds are to be `exact`, they are lowered to what the rarer class can fill.
     """
@@ -60,7 +60,7 @@ def nested_folds(
 def inner_folds(
     target: str, truth: np.ndarray, groups: np.ndarray | None, train: np.ndarray, n_folds: int, seed: int
 ) -> list[Split]:
-    """Splits of the bags at `train`; fewer than `n_folds` if the rarer class cannot fill them."""
+    """Return splits of the bags at `train`: `n_folds` of them, or as many as the rarer class can fill."""
     return inner_splits(fold_numbers(target, truth, groups, train, n_folds, seed))
 
 
@@ -73,7 +73,7 @@ def fold_numbers(
     seed: int,
     exact: bool = False,
 ) -> np.ndarray:
-    """The fold of each bag at `train`, and `HELD_OUT` for the others."""
+    """Return the fold of each bag at `train`, and `HELD_OUT` for the others."""
     numbers = _partition(target, truth, groups, train, n_folds, seed, exact)
     if target == "binary" and any(len(np.unique(truth[part.train])) < 2 for part in inner_splits(numbers)):
         raise InputError("A fold leaves a single class to train on: one class lies in too few groups.")
@@ -81,7 +81,7 @@ def fold_numbers(
 
 
 def refuse_lone_classes(target: Target, truth: np.ndarray) -> None:
-    """A class with one bag cannot be both learnt and tested, and is most often a typing mistake."""
+    """Raise `InputError` for a class of one bag. It cannot be both learnt and tested, and is often a typing mistake."""
     if target.kind == "multiclass" and len(lone := target.classes[truth.sum(axis=1) == 1]):
         raise InputError(
             f"Each class needs two bags, and these have one: {listing(lone, most=6)}. Correct or remove them. If the "
@@ -94,15 +94,15 @@ def _partition(
 ) -> np.ndarray:
     numbers = np.full(truth.shape[-1], HELD_OUT)
     truth, groups = truth[..., among], None if groups is None else groups[among]
-    census = _Census.of(target, truth, groups)
+    sizes = _Counts.of(target, truth, groups)
     if not exact:
-        n_folds = min(n_folds, census.n_rare)
+        n_folds = min(n_folds, sizes.n_rare)
         if n_folds < 2:
-            raise InputError(f"Too few {census.unit} to cross-validate: a training set has {census}.")
+            raise InputError(f"Too few {sizes.unit} to cross-validate: a training set has {sizes}.")
     strata = _strata(target, truth, n_folds)
     if np.unique(strata, return_counts=True)[1].max() < n_folds:  # nothing is left to stratify
         units = np.arange(len(among)) if groups is None else groups
-        parts = KFold(n_folds, shuffle=True, random_state=seed).split(np.arange(census.n_units))
+        parts = KFold(n_folds, shuffle=True, random_state=seed).split(np.arange(sizes.n_units))
         tests = [np.isin(units, np.unique(units)[test]) for _, test in parts]
     else:
         splitter = StratifiedGroupKFold if groups is not None else StratifiedKFold
@@ -116,7 +116,7 @@ def _partition(
 
 
 def _strata(target: str, truth: np.ndarray, n_folds: int) -> np.ndarray:
-    """What each fold gets its share of: a bag's class, its rarest label, or the quantile of its value."""
+    """Return what to stratify by: each bag's class, its rarest label, or the quantile of its value."""
     if target == "multiclass":
         return truth.argmax(axis=0)
     if target == "multilabel":
@@ -128,7 +128,7 @@ def _strata(target: str, truth: np.ndarray, n_folds: int) -> np.ndarray:
     return truth
 
 
-class _Census(NamedTuple):
+class _Counts(NamedTuple):
     """How many bags or groups there are, and how many hold the rarer of two classes. Other targets have none."""
 
     unit: str
@@ -137,7 +137,7 @@ class _Census(NamedTuple):
     n_rare: int
 
     @classmethod
-    def of(cls, target: str, truth: np.ndarray, groups: np.ndarray | None) -> "_Census":
+    def of(cls, target: str, truth: np.ndarray, groups: np.ndarray | None) -> "_Counts":
         units, unit = (np.arange(truth.shape[-1]), "bags") if groups is None else (groups, "groups")
         n_units = len(np.unique(units))
         if target != "binary":
@@ -151,13 +151,13 @@ class _Census(NamedTuple):
 
 
 def _require_enough(target: str, truth: np.ndarray, groups: np.ndarray | None, protocol: Protocol, level: str) -> None:
-    census, n_folds = _Census.of(target, truth, groups), getattr(protocol.folds, level)
+    sizes, n_folds = _Counts.of(target, truth, groups), getattr(protocol.folds, level)
     # Metrics averaged over folds need both classes in each. Pooled ones allow any number of folds, up to leave-one-out.
-    if census.n_units < n_folds or census.n_rare < (2 if protocol.aggregate == "pooled" else n_folds):
+    if sizes.n_units < n_folds or sizes.n_rare < (2 if protocol.aggregate == "pooled" else n_folds):
         holder = "the dataset has" if level == "outer" else "a training fold has"
         raise InputError(
-            f"Too few {census.unit} for {n_folds} {level} folds: {holder} {census}. Lower `folds: {{{level}: …}}`"
-            + (", or set `aggregate: pooled`." if protocol.aggregate == "folds" and census.rare else ".")
+            f"Too few {sizes.unit} for {n_folds} {level} folds: {holder} {sizes}. Lower `folds: {{{level}: …}}`"
+            + (", or set `aggregate: pooled`." if protocol.aggregate == "folds" and sizes.rare else ".")
         )
 
 

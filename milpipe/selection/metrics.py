@@ -11,7 +11,7 @@ Metric = Callable[[np.ndarray, Decisions], np.ndarray]
 
 
 def measure(metric: str, truth: np.ndarray, decisions: Decisions, target: str = "binary") -> np.ndarray:
-    """`metric` along the last axis of `decisions`, against `truth` as `Target.encode` gives it.
+    """Compute `metric` along the last axis of `decisions`, against `truth` as `Target.encode` gives it.
 
     For many classes or labels it is the mean of the binary metric over those that define it, except that exclusive
     classes have their own accuracy, balanced accuracy and MCC.
@@ -21,7 +21,7 @@ def measure(metric: str, truth: np.ndarray, decisions: Decisions, target: str = 
 
 
 def _counts(truth: np.ndarray, decisions: Decisions) -> tuple[np.ndarray, ...]:
-    """True positives, false positives, false negatives, true negatives."""
+    """Count true positives, false positives, false negatives and true negatives."""
     hits = (decisions.predicted & truth).sum(axis=-1, dtype=np.float64)
     alarms = decisions.predicted.sum(axis=-1) - hits
     return hits, alarms, truth.sum(axis=-1) - hits, (~truth).sum(axis=-1) - alarms
@@ -42,7 +42,7 @@ def _by_counts(name: str, truth: np.ndarray, decisions: Decisions) -> np.ndarray
 
 
 def _ranked(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Labels by falling score, with the first and last place of each one's run of tied scores."""
+    """Return the labels by falling score, with the first and last place of each one's run of tied scores."""
     order = np.argsort(-scores, axis=-1)
     ordered, places = np.take_along_axis(scores, order, axis=-1), np.arange(len(truth))
     first = np.maximum.accumulate(np.where(ordered != np.roll(ordered, 1, axis=-1), places, 0), axis=-1)
@@ -64,7 +64,7 @@ def _average_precision(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
 
 
 def _defined_mean(values: np.ndarray) -> np.ndarray:
-    """Along the last axis."""
+    """Return the mean along the last axis of the values that are not NaN."""
     return np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
 
 
@@ -82,7 +82,7 @@ def _mean_recall(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
 
 
 def _class_mcc(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
-    """Gorodkin's correlation between the one-hot rows."""
+    """Return Gorodkin's correlation between the one-hot rows."""
     tp, fp, fn, tn = _counts(truth, decisions)
     variances = np.maximum(((tp + fp) * (tn + fn)).sum(axis=-1), 1) * ((tp + fn) * (tn + fp)).sum(axis=-1)
     return (tp * tn - fp * fn).sum(axis=-1) / np.sqrt(variances)

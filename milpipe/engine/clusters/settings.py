@@ -39,6 +39,8 @@ class _ClusterFile(Section):
 
 
 class Tls(Section):
+    """The files of the certificate authority, the certificate and its key."""
+
     subject: ClassVar[str] = "tls section"
     ca: Path
     cert: Path

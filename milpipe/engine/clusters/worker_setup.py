@@ -6,6 +6,7 @@ from typing import Any
 
 
 def dask_setup(worker: Any) -> None:
+    """Import what tasks need, and compile the usual kernels and the solver in the background."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the driver stops us
 
     # Not in the thread below: scikit-learn's circular imports are unsafe to run beside a task's.

@@ -19,7 +19,10 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True)
 class Capacity:
-    """`per_task` is the least memory of any thread. Workers without a limit share this computer's, and it is None."""
+    """The threads, memory and GPUs of a cluster.
+
+    `per_task` is the least memory of any thread. It is None if the workers have no limit and share this computer's.
+    """
 
     threads: int
     per_task: int | None
@@ -27,12 +30,13 @@ class Capacity:
 
     @classmethod
     def of(cls, workers: dict[str, dict[str, Any]]) -> Self:
-        """From the scheduler's list of workers."""
+        """Return the capacity of the workers that the scheduler lists."""
         limits = [about["memory_limit"] // about["nthreads"] for about in workers.values() if about["memory_limit"]]
         has_gpu = not workers or any("GPU" in about["resources"] for about in workers.values())
         return cls(sum(about["nthreads"] for about in workers.values()), min(limits, default=None), has_gpu)
 
     def check(self, demand: Demand) -> None:
+        """Raise `InputError` if no worker could ever meet the demand."""
         if demand.gpu and not self.has_gpu:
             raise InputError("No worker has a GPU. Start one for each GPU with `dask worker --resources GPU=1`.")
         needed, available = demand.n_bytes + IDLE_BYTES, self.per_task or process_limit()
@@ -45,7 +49,7 @@ class Capacity:
             )
 
     def admits(self, n_bytes: int, submitted: list[int]) -> bool:
-        """Whether a task may join those submitted, whichever of them then run at once."""
+        """Return whether a task may join those submitted, whichever of them then run at once."""
         if self.per_task or not submitted:
             return True
         at_once = sorted([n_bytes, *submitted], reverse=True)[: self.threads]

@@ -37,6 +37,7 @@ class Install:
     place: str
 
     def matches(self, other: "Install") -> bool:
+        """Return whether the two copies run the same code."""
         return self.version == other.version and (self.source == other.source or self.place == other.place)
 
     def __str__(self) -> str:
@@ -63,7 +64,7 @@ class Ticket:
 
 
 def objection(ticket: Ticket) -> Failure | None:
-    """Why this worker cannot serve the run, if it cannot."""
+    """Return the reason why this worker cannot serve the run, if there is one."""
     try:
         _check(ticket)
     except InputError as error:
@@ -89,7 +90,7 @@ def _check(ticket: Ticket) -> None:
 
 
 def run_task(ticket: Ticket, pickled: bytes, timed_key: str | None) -> Any:
-    """The result of the pickled call, or a `Failure`. Workers may join at any time, so each task checks its own."""
+    """Return the result of the pickled call, or a `Failure`. Workers may join late, so each task checks its own."""
     if refusal := objection(ticket):
         return refusal
     try:

@@ -43,7 +43,10 @@ _ACTIVE_STEP_SECONDS = 0.003  # scoring the pool and the test bags
 
 @dataclass
 class Work:
-    """A task is listed after those it needs. `tables` has each table in use, with the task that waits for its tiles."""
+    """The tasks of a plan, each listed after those that it needs, and their estimated costs.
+
+    `tables` has each table in use, with the task that waits for its tiles.
+    """
 
     tables: dict[Path, Task | None] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
@@ -55,7 +58,7 @@ class Work:
 
     @cached_property
     def seconds(self) -> float:
-        """On one core."""
+        """The estimated time on one core."""
         return sum(task.seconds for task in self.tasks)
 
     @property
@@ -63,6 +66,7 @@ class Work:
         return self.largest._replace(gpu=any(task.gpu for task in self.tasks))
 
     def add(self, tasks: list[Task], name: str) -> None:
+        """Add tasks. `name` is what a message about their memory calls them."""
         self.tasks += tasks
         self.largest = max(self.largest, Demand(max(task.n_bytes for task in tasks), name))
 
@@ -88,7 +92,10 @@ class _Search:
         self._layers: dict[float, dict[Table, tuple[float, ...]]] = {}
 
     def layers(self, fold: FoldFacts) -> dict[Table, tuple[float, ...]]:
-        """Defaults depend on the spread through its power of two. A layer that this misses is computed in its fold."""
+        """Return the bandwidths of each table that the candidates ask for on this fold.
+
+        They depend on its spread only through a power of two. A layer that this misses is computed in its fold.
+        """
         rung = bandwidth_for(fold.spread)
         if rung not in self._layers:
             self._layers[rung] = gammas_by_table(self.learner.layers(fold, self.candidates))
@@ -96,6 +103,7 @@ class _Search:
 
 
 def work_for(pairs: "list[Pair]", protocol: Protocol, store: Path) -> Work:
+    """Return the tasks that compute the pairs' pending cells, and the tiles that those need."""
     work, searches = Work(), dict[tuple[str, str], _Search]()
     with storage(store):
         cached = {path.name for path in entries(store / "tables")}

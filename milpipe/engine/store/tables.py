@@ -25,8 +25,10 @@ _COPIES_OF_FEATURES = 4  # as read, scaled, centred and merged
 
 
 class Source(Protocol):
+    """A place from which a worker can read bags."""
+
     def open(self) -> tuple[Bags, np.ndarray | None]:
-        """The bags, and the origin to measure them from."""
+        """Return the bags, and the origin to measure them from."""
 
 
 class View(NamedTuple):
@@ -36,6 +38,7 @@ class View(NamedTuple):
     key: str
 
     def open(self) -> tuple[Bags, np.ndarray | None]:
+        """Return the scaled bags, and the origin to measure them from."""
         mean, scale, origin = self.prepared.arrays(*(f"{self.key}.{name}" for name in ("mean", "scale", "origin")))
         bags = stored_bags(self.prepared.bags_path)
         return bags if scale is None else scaled_on_reading(bags, mean, scale), origin
@@ -50,6 +53,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, bags: Bags, filled_features: float) -> "Shape":
+        """Describe bags that have `filled_features` non-zero features per instance."""
         return cls(bags.offsets, filled_features, 1.5 * filled_features if bags.is_sparse else bags.n_features)
 
     @property
@@ -70,15 +74,18 @@ class StoredTable:
     code: UserCode | None
 
     def table(self) -> Table:
+        """Unpickle the table."""
         if self.code:
             self.code.activate()
         table: Table = pickle.loads(self.pickled)
         return table
 
     def pieces(self, table: Table, offsets: np.ndarray, place: Place) -> list[Piece]:
+        """Return the pieces in which a tile is computed."""
         return pieces_of(table, offsets, *self.array.bag_spans(place), self.most_rows)
 
     def compute_piece(self, piece: Piece) -> np.ndarray:
+        """Return the values of one piece of a tile."""
         return piece.compute(self.table(), *self.source.open(), self.gammas)
 
     def compute_tile(self, place: Place, parts: Sequence[np.ndarray] = ()) -> np.ndarray:
@@ -91,12 +98,13 @@ class StoredTable:
         return values
 
     def store(self, place: Place, values: np.ndarray) -> None:
+        """Write a tile, and with the first one the array's metadata."""
         if place == (0, 0):
             self.array.describe()
         self.array.write(place, values)
 
     def read(self, gammas: Sequence[float]) -> np.ndarray:
-        """Whole layers. A tile that is missing or fails its checksum is computed again on the spot."""
+        """Return whole layers. A tile that is missing or fails its checksum is computed again on the spot."""
         layers = [self.gammas.index(gamma) for gamma in gammas]
         table = np.empty((len(layers), *self.array.shape[1:]))
         for place in self.array.upper_places():
@@ -109,7 +117,7 @@ class StoredTable:
         return table
 
     def tasks(self, table: Table, shape: Shape, places: Sequence[Place]) -> list[list[Task]]:
-        """For each tile, its tasks. The last one stores it, and returns the seconds that they all took."""
+        """Return each tile's tasks. The last one stores it, and gives the seconds that they all took."""
 
         def task(call: partial, piece: Piece) -> Task:
             rows, columns = piece.rows.sizes(shape.offsets), piece.columns.sizes(shape.offsets)

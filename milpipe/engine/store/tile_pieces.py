@@ -29,9 +29,11 @@ class Segment(NamedTuple):
     share: float = 1.0
 
     def sizes(self, offsets: np.ndarray) -> np.ndarray:
+        """Return how many of each bag's instances it holds."""
         return np.diff(offsets[self.first : self.last + 1].clip(self.start, self.stop))
 
     def read(self, bags: Bags) -> Bags:
+        """Return those instances as bags."""
         offsets = offsets_from_sizes(self.sizes(bags.offsets))
         return Bags(bags.read_rows(self.start, self.stop), offsets, bags.ids[self.first : self.last])
 
@@ -44,6 +46,7 @@ class Piece(NamedTuple):
     mirrored: bool
 
     def compute(self, table: Table, bags: Bags, origin: np.ndarray | None, gammas: Sequence[float]) -> np.ndarray:
+        """Return the table's values between the two segments, with a layer for each bandwidth."""
         rows = self.rows.read(bags)
         return table.between(rows, rows if self.rows == self.columns else self.columns.read(bags), origin, gammas)
 
