@@ -72,7 +72,7 @@ def standardised(dataset, most_instances=WHOLE):
     data = load_dataset(dataset)
     order = np.random.default_rng(0).permutation(len(data.y))
     kept = np.sort(order[data.bags.sizes[order].cumsum() <= most_instances])
-    return BagScaler().fit_transform(data.bags[kept]), data.y[kept]
+    return BagScaler(standardise="always").fit_transform(data.bags[kept]), data.y[kept]
 
 
 def objective_of(model, bags, y):

@@ -91,7 +91,7 @@ if __name__ == "__main__" and DATASETS == ["float32"]:
     with threadpool_limits(1):
         float32()
 elif __name__ == "__main__":
-    data = {name: BagScaler().fit_transform(load_dataset(name).bags) for name in DATASETS}
+    data = {name: BagScaler(standardise="always").fit_transform(load_dataset(name).bags) for name in DATASETS}
     for bags in data.values():  # compile
         SetKernel(1.0)(bags[:5]), EMDKernel(1.0)(bags[:5])
     with threadpool_limits(1):

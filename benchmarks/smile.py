@@ -40,7 +40,11 @@ N_OUTER = 10
 class Data:
     def __init__(self, name):
         loaded = load_dataset(name)
-        self.name, self.bags, self.y = name, BagScaler().fit_transform(loaded.bags), loaded.y == loaded.y.max()
+        self.name, self.bags, self.y = (
+            name,
+            BagScaler(standardise="always").fit_transform(loaded.bags),
+            loaded.y == loaded.y.max(),
+        )
         self.whole = Geometry(self.bags)
         self.rank = np.argsort(np.lexsort((np.random.default_rng(0).random(len(self.y)), self.y)))
 

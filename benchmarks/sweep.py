@@ -31,6 +31,7 @@ CORES = cpu_count()
 def write_study(folder, data, scale):
     np.savez(folder / "data.npz", X=data.bags.instances, bag=data.bags.owners, y=data.y)
     study = {"datasets": ["data.npz"], "methods": METHODS, "metrics": ["accuracy"], "scale": scale}
+    study["standardise"] = "always"  # as the peer does
     (folder / "study.yaml").write_text(json.dumps(study))
 
 

@@ -37,7 +37,7 @@ def with_averaged_bias(rows, problem, costs, tol=1e-3, start=None):
 
 def pooled_figures(study, method, name):
     data, metrics = load_dataset(name), study.protocol.metrics
-    bags, y = BagScaler().fit_transform(data.bags), data.y > 0
+    bags, y = BagScaler(standardise="always").fit_transform(data.bags), data.y > 0
     of_bags, of_instances = ({metric: np.zeros(n) for metric in metrics} for n in (len(bags), bags.n_instances))
     for fold in nested_folds(name, y, None, None, study.protocol):
         split, signs = outer_split(fold.inner), np.where(y, 1.0, -1.0)

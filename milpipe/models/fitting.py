@@ -119,8 +119,8 @@ def fit_model(
     keys |= {"scale": scale, "standardise": standardise, "seed": seed}
     protocol = Protocol.parse(keys | {"folds": {"outer": folds or None, "inner": inner_folds}})
 
-    dataset, options = training_data(data, reading), data if isinstance(data, DataSource) else None
-    options = options or ReadOptions.parse({"group": reading.get("group")})
+    dataset = training_data(data, reading)
+    options = data if isinstance(data, DataSource) else ReadOptions.parse({"group": reading.get("group")})
     problem = Problem.of(dataset, protocol, independent=options.group is False)
     all_folds, kind = _folds(problem, protocol, estimated=folds != 0), problem.target.kind
     (train, _), *outer = (outer_split(fold.inner) for fold in all_folds)

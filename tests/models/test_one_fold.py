@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from milpipe import fit_model
+from milpipe.data.source import one_source
 from milpipe.engine.planning.plan import Plan
+from milpipe.models import fit_model, fit_winner
 
 NSK = {"name": "NSK", "search": {"gamma": ["auto", "auto/4"], "C": [1, 100]}}
 AUTO = {"name": "auto", "params": {"budget": 0.05}}
@@ -68,3 +69,29 @@ def test_fit_and_a_study_agree(toy, command, reading, method, metric, settings):
     (figure,) = plan.summary()
     assert_allclose(model.estimate[metric], np.array([figure["value"], figure["std"]], dtype=float), rtol=1e-3)
     assert (figure["status"] == "undefined") == (reading.get("split") == "site")
+
+
+def test_a_winner_keeps_the_studys_aggregate_and_the_groups_that_it_found(toy, command):
+    rows = [row | {"patient": f"P{row['series']}"} for row in toy.rows()]
+    toy.write("toy.csv", ["mol", "patient", "has_b", *"uvw"], rows)
+    dataset = {"path": "toy.csv", "bag": "mol", "label": "has_b"}
+    study = {"datasets": [dataset], "methods": [NSK], "metrics": ["auc"], "aggregate": "pooled", "threshold": "tuned"}
+    Path("study.yaml").write_text(json.dumps(study | {"folds": {"outer": 3, "inner": 2}}))
+    plan = Plan("study.yaml", "results")
+    run_here(plan)
+    for data in (None, one_source("toy.csv", dataset | {"path": None})):
+        model = fit_winner("study.yaml", catalog="results", data=data, folds=3)
+        assert model.held_out.groups.tolist() == [f"P{group}" for group in toy.groups]
+        assert_allclose(model.estimate["auc"], [plan.summary()[0]["value"], np.nan])
+
+
+@pytest.mark.parametrize("label", ["has_b", ["has_b", "has_any"]])
+def test_a_further_repetition_takes_its_threshold_from_the_catalog(toy, command, label):
+    toy.write("toy.csv")
+    dataset = {"path": "toy.csv", "bag": "mol", "label": label, "features": ["u", "v", "w"], "group": "none"}
+    study, results = {"datasets": [dataset], "methods": [NSK], "threshold": "tuned", "folds": 2}, []
+    for repetitions in (1, 2):
+        Path("study.yaml").write_text(json.dumps(study | {"repetitions": repetitions}))
+        rows = run_here(Plan("study.yaml", "results"))
+        results.append([(row["thresholds"], row["estimates"].tolist(), row["search_seconds"]) for row in rows])
+    assert results[0] == results[1]

@@ -16,7 +16,6 @@ from milpipe.learners.registry import make_method
 from milpipe.parameters import check_whole_number
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.folds import inner_folds
-from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.metrics import METRICS
 from milpipe.selection.split import Decisions, Split
 from milpipe.selection.thresholds import best_thresholds
@@ -203,8 +202,7 @@ class CalibratedClassifier(Learner):
         self.check_params()
         learner, target = self._inner.for_target(context.target), context.target
         candidates: list[Candidate] = learner.resolve(context, [{}])
-        groups = merge_identical_bags(context.geometry.bags, context.groups)
-        splits = inner_folds(target, context.truth, groups, split.train, self.cv, self.random_state)
+        splits = inner_folds(target, context.truth, context.groups, split.train, self.cv, self.random_state)
         scores = learner.cross_validate(context, candidates, splits).scores[0][..., split.train]
         truth = context.truth[..., split.train]
         calibration = Calibration.of(target, truth, scores, context.sample_weight[split.train])
