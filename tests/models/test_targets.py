@@ -215,6 +215,8 @@ def test_probabilities_are_out_of_fold_and_respect_groups(toy, wrap):
     copies, groups = [bag for bag in toy.list for _ in range(3)], np.arange(144) // 3
     y = np.random.default_rng(1).permutation(48)[groups] % 2
     model = CalibratedClassifier(wrap(KernelSVC(SetKernel(50.0), C=100)))
+    assert np.ptp(model.fit(copies, y).predict_proba(copies)[:, 1]) < 0.5, "identical bags share a fold"
+    copies = [bag + 1e-6 * at for at, bag in enumerate(copies)]
     assert np.ptp(model.fit(copies, y).predict_proba(copies)[:, 1]) > 0.8
     model.fit(copies, y, groups=groups)
     unseen = [bag + 0.5 for bag in toy.list]
