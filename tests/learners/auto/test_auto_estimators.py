@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from milpipe import load_dataset
+from milpipe import Dataset, fit_model, load_dataset
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.learners import AutoMILClassifier, AutoMILRegressor
+from milpipe.learners.auto import representations
 from milpipe.learners.auto.budget import choose_steps
 from milpipe.learners.auto.representations import (
     LARGEST_ARRAY,
@@ -225,3 +226,18 @@ def test_float32_bags_give_the_scores_of_float64():
     wide = [bag.astype(np.float64) for bag in narrow]
     scores = [AutoMILClassifier().fit(bags[:30], y[:30]).decision_function(bags[30:]) for bags in (narrow, wide)]
     assert_allclose(*scores, atol=1e-3)
+
+
+def test_the_candidates_of_a_search_share_their_tables(planted, monkeypatch):
+    passes, compare = [], representations.compare
+
+    def counted(rows, columns, *arguments, **options):
+        passes.append(rows is columns)
+        return compare(rows, columns, *arguments, **options)
+
+    monkeypatch.setattr(representations, "compare", counted)
+    data, counts = Dataset(*planted(30)), []
+    for budgets in ([50, 60], [50, 60, 70]):
+        fit_model(data, {"name": "auto", "search": {"budget": budgets}}, folds=0, inner_folds=2)
+        counts.append(sum(passes) - sum(counts))
+    assert counts[0] == counts[1] > 0
