@@ -52,6 +52,8 @@ class Learner(ClassifierMixin, BaseLearner):
         Only if the training bags were data frames.
     """
 
+    threshold_: np.ndarray | float
+
     needs_positive: ClassVar[bool] = False
     """Whether the method treats its classes differently, so that it matters which one is positive."""
 

@@ -160,7 +160,7 @@ class CCCPSVM(ClassicLearner):
     max_rounds: Count = 10
 
     _bandwidth_parameters, _cost_parameters = ("gamma",), ("C",)
-    _path_parameters = ("C", "agreement")
+    _sharing_parameters = ("C", "agreement")
 
     def search_space(self) -> SearchSpace:
         return {"C": [10.0, 100.0], "agreement": [0.01, 0.1], "gamma": auto_window(range(-2, 1, 2))}
@@ -175,9 +175,8 @@ class CCCPSVM(ClassicLearner):
         return repeat(Space(geometry, float(self.gamma)))
 
     def _fit_path(self, job: Job) -> Fits:
-        for learner in job.path:
-            fit = learner._descend(job._replace(path=[learner]))
-            yield fit, fit.scores[job.test]
+        fit = self._descend(job)
+        return [(fit, fit.scores[job.test])] * len(job.path)
 
     def _model_of(self, learnt: Fit, job: Job) -> NormalisedExpansion:
         space, n = learnt.space, len(learnt.space.bags)
@@ -200,7 +199,7 @@ class CCCPSVM(ClassicLearner):
     def _descend(self, job: Job) -> Fit:
         space, train = job.prepared, job.train
         n, cost = len(space.bags), float(self.C)
-        ((plain, _),) = fit_bag_svms(job, space.gram)
+        ((plain, _),) = fit_bag_svms(job._replace(path=[self]), space.gram)
         if not self.agreement:
             coef = np.bincount(train, plain.coef, space.zero + 1)
             return Fit(space, coef, plain.bias, plain.fitted + plain.bias, plain.converged, ())

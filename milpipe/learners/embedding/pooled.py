@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from milpipe.learners.base import Fits, Job, Model, Search
 from milpipe.learners.context import Context
 from milpipe.learners.instance.sil import SIL
 from milpipe.parameters import Flag
-from milpipe.selection.candidates import Candidate
 
 STATISTICS = ("mean", "min", "max")
 
@@ -162,27 +162,37 @@ class PooledClassifier(SIL):
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         return super().bytes_per_fit(np.ones_like(sizes), 3 * n_features) + 8 * 3 * len(sizes) * n_features
 
-    def _default_bandwidths(self, context: Context) -> Candidate:
-        return super()._default_bandwidths(self._of_vectors(context))
+    def _spread(self, geometry: Geometry) -> float:
+        key = ("spread of pooled bags", *statistic_names(self.statistics))
+        return geometry.own.get(key, lambda: self._of_vectors(geometry).spread)
 
     def _default_costs(self, context: Context) -> dict[str, float]:
-        return super()._default_costs(self._of_vectors(context))
+        return super()._default_costs(replace(context, geometry=self._of_vectors(context.geometry)))
 
-    def _prepare(self, search: Search) -> Iterable[Any]:
-        return super()._prepare(replace(search, context=self._of_vectors(search.context)))
+    def _prepare(self, search: Search) -> Iterable[tuple[Geometry, Any]]:
+        geometry = self._of_vectors(search.context.geometry)
+        return zip(
+            repeat(geometry), super()._prepare(replace(search, context=replace(search.context, geometry=geometry)))
+        )
 
     def _fit_path(self, job: Job) -> Fits:
-        return super()._fit_path(job._replace(context=self._of_vectors(job.context)))
+        return super()._fit_path(_job_on_vectors(job))
 
     def _model_of(self, learnt: Any, job: Job) -> PooledModel:
-        inner = super()._model_of(learnt, job)
+        inner = super()._model_of(learnt, _job_on_vectors(job))
         return PooledModel(tuple(statistic_names(self.statistics)), inner, inner.converged)
 
     def _pool_kind(self) -> tuple:
         return *super()._pool_kind(), *statistic_names(self.statistics)
 
-    def _of_vectors(self, context: Context) -> Context:
-        """Return the context in which each bag is replaced by its pooled vector."""
-        geometry, names = context.geometry, statistic_names(self.statistics)
+    def _of_vectors(self, geometry: Geometry) -> Geometry:
+        """Return the geometry in which each bag is replaced by its pooled vector."""
+        names = statistic_names(self.statistics)
         vectors = geometry.shared.get(("pooled bags", *names), lambda: _pooled_bags(geometry.bags, names))
-        return replace(context, geometry=Geometry(vectors, geometry.train))
+        return Geometry(vectors, geometry.train)
+
+
+def _job_on_vectors(job: Job) -> Job:
+    """Return the job that `SIL` does on the pooled vectors."""
+    geometry, prepared = job.prepared
+    return job._replace(context=replace(job.context, geometry=geometry), prepared=prepared)

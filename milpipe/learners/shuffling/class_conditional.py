@@ -1,7 +1,7 @@
 """CC-NSK: the normalised set kernel with infinitely many shuffled bags."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from milpipe.learners.bag.base import BagExpansion
 from milpipe.learners.base import Fits, Job, Learner, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.paths import group_candidates
-from milpipe.parameters import ClassWeight, Device, PositiveOrAuto
+from milpipe.parameters import ClassWeight, Count, Device, PositiveOrAuto, number
 from milpipe.selection.candidates import Candidate
 
 
@@ -110,8 +110,8 @@ class CCNSK(Learner):
     gamma: PositiveOrAuto = "auto"
     _: KW_ONLY
     instance_kernel: str = "rbf"
-    degree: int = 3
-    coef0: float = 1.0
+    degree: Count = 3
+    coef0: Annotated[float, number()] = 1.0
     class_weight: ClassWeight = None
     pos_label: Any = None
     device: Device = "cpu"
