@@ -14,5 +14,6 @@ from .experiments.shuffle_test import compare_shuffled as compare_shuffled
 from .learners.registry import make_method as make_method
 from .models import fit_model as fit_model
 from .models import load_model as load_model
+from .models.heatmap.writing import write_heatmaps as write_heatmaps
 
 __version__: str

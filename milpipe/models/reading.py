@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from milpipe.bags import as_bags
@@ -38,6 +39,12 @@ def new_data(data: Any, reading: dict[str, Any], layout: Layout, labelled: bool)
     if labelled and group is None and dataset.groups is None and not dataset.reviewed:
         dataset = with_subjects_as_groups(dataset, features={}, confirmed=set(), ask=False)
     return layout.lined_up(without_unlabelled(dataset) if labelled else dataset)
+
+
+def input_files(data: Any, reading: dict[str, Any]) -> list[Path]:
+    """Return the files that the data is read from, which no output may replace."""
+    source = _source(data, reading)
+    return [] if source is None else list(source.inputs())
 
 
 def _is_bare_bags(data: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Heatmaps of a model's instance scores, as pictures and as GeoJSON."""
