@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from milpipe.cli.dataset_flags import reads_dataset
-from milpipe.cli.models import ModelFile, Overwrite, Trust, _loaded
+from milpipe.cli.models import ModelFile, Overwrite, Trust, loaded_model
 from milpipe.data.source import DataSource
 
 
@@ -41,7 +41,7 @@ def heatmap(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw each bag's instance scores as a PNG, and write them as GeoJSON for QuPath."""
-    fitted = _loaded(model, trust)
+    fitted = loaded_model(model, trust)
     from milpipe.models.heatmap.writing import write_heatmaps
     from milpipe.progress import progress_bar
 

@@ -34,6 +34,13 @@ Trust = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE.CLASS", help="A class of your own that the model may hold. Its module is imported."),
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="One prediction for each value of this column, such as a patient.")
+]
+Combine = Annotated[
+    Literal["max", "mean"] | None,
+    typer.Option(help="With --by, how bags' scores are combined. Default: max for yes/no labels, else mean."),
+]
 
 
 def _tuning(help: str, **options: Any) -> Any:
@@ -144,18 +151,29 @@ def predict(
         bool, typer.Option("--key-instances", metavar="", help="Add each bag's highest-scoring instance.")
     ] = False,
     instances: Annotated[str | None, typer.Option(metavar="FILE", help="Also write every instance's score.")] = None,
+    by: By = None,
+    combine: Combine = None,
     trust: Trust = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a row for each bag: its id, prediction, score and probability."""
     from milpipe.models.writing import write_table, writer_for
 
+    if by is None and combine is not None:
+        raise InputError("--combine goes with --by.")
+    if by is not None and (key_instances or instances):
+        raise InputError("--by gives a row per group. Ask for --key-instances or --instances in a run without it.")
     outputs = [name for name in (output, instances) if name]
     _free_places(outputs, overwrite, lambda: [model, *source.inputs()])
     for name in outputs:
         writer_for(name)
+    if by is not None:
+        with _in_progress("Predicting"):
+            table = loaded_model(model, trust).group_table(source, by, combine)
+        write_table(table, output)
+        return
     with _in_progress("Predicting"):
-        found = _loaded(model, trust).predictions(source, key_instances or instances is not None)
+        found = loaded_model(model, trust).predictions(source, key_instances or instances is not None)
     if instances:
         write_table(found.by_instance(), instances)
     write_table(found.by_bag(key_instances), output)
@@ -174,6 +192,8 @@ def score(
     include_seen: Annotated[
         bool, typer.Option("--include-seen", metavar="", help="Also score the bags and groups of the training data.")
     ] = False,
+    by: By = None,
+    combine: Combine = None,
     trust: Trust = None,
 ) -> None:
     """Evaluate a model on the labelled bags that it has not seen, with 95% bootstrap intervals by group."""
@@ -182,7 +202,9 @@ def score(
 
     names = [name for text in metrics or () for name in text.split(",")]
     with _in_progress("Scoring"):
-        scores = _loaded(model, trust).score(source, names, resamples=resamples, seed=seed, include_seen=include_seen)
+        scores = loaded_model(model, trust).score(
+            source, names, resamples=resamples, seed=seed, include_seen=include_seen, by=by, combine=combine
+        )
     if style == "table":
         body = [[metric, *(_figure(value, metric) for value in found)] for metric, found in scores.items()]
         heading = "training score" if scores.is_training_score else "value"
@@ -207,7 +229,7 @@ def _in_progress(name: str) -> Iterator[None]:
         os._exit(130)
 
 
-def _loaded(path: str, trust: list[str] | None) -> "FittedModel":
+def loaded_model(path: str, trust: list[str] | None) -> "FittedModel":
     if Path(path).suffix.lower() in TABLE_SUFFIXES and Path(path).is_file() and not is_zipfile(path):
         raise InputError(f"{path} is a table, not a milpipe model. The model comes first: MODEL DATA.")
     from milpipe.models import load_model

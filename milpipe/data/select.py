@@ -111,6 +111,11 @@ def grouped_by(dataset: Dataset, pattern: str, keep_feature: bool = False) -> Da
     known = dataset.bag_columns | features
     if dataset.groups is not None:
         known.setdefault(dataset.columns.get("group", ("group",))[0], dataset.groups)
+    if not known:
+        raise InputError(
+            f"The data has no column {pattern!r}, nor any other that could name groups of bags. Pass "
+            f"{option('labels')} with a table that has it."
+        )
     name, *more = match([pattern], list(known), "group")
     if more:
         raise InputError(f"{option('group')} takes one column, but matches {listing([name, *more])}.")

@@ -14,7 +14,7 @@ from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
 from milpipe.data.readers.files import naming, require
 from milpipe.data.scaling import BagScaler
-from milpipe.data.select import select_labels
+from milpipe.data.select import grouped_by, select_labels
 from milpipe.data.targets import Target
 from milpipe.errors import InputError, listing, option
 from milpipe.learners.base import Model
@@ -24,8 +24,9 @@ from milpipe.locations import location, replacing, storage
 from milpipe.models.defaults import reported_metrics
 from milpipe.models.file.allowed import trusted
 from milpipe.models.file.archive import HEAD_BYTES, check_head, from_bytes, to_bytes
-from milpipe.models.predictions import HeldOut, Predictions
-from milpipe.models.reading import new_data
+from milpipe.models.grouping import Combine, Grouping, combining_rule
+from milpipe.models.predictions import HeldOut, Predictions, table_of_groups
+from milpipe.models.reading import grouped_data, new_data
 from milpipe.models.scoring import Estimate, Scores, with_intervals
 from milpipe.models.seen import seen_in_training
 from milpipe.parameters import check_whole_number
@@ -122,6 +123,19 @@ class FittedModel:
         """Return a table with each bag's id, prediction, score and probability, as `milpipe predict` writes it."""
         return self.predictions(data, key_instances, **reading).by_bag(key_instances)
 
+    def group_table(self, data: Any, by: str, combine: Combine | None = None, **reading: Any) -> pa.Table:
+        """Return a table with one prediction for each value of the column `by`, such as a patient's id.
+
+        `combine` says whether a group gets its bags' highest score or their mean. The default is "max" for two classes
+        or many labels, and else "mean". The probability is that of a single bag with the group's score.
+        """
+        rule, dataset = combining_rule(self.target.kind, combine), grouped_data(data, reading, self.layout, by)
+        groups = Grouping.of(np.asarray(dataset.groups))
+        decisions = groups.decisions(self.target.kind, self._predicted(dataset).decisions, rule)
+        scores = decisions.scores + (0 if self.threshold is None else np.asarray(self.threshold)[..., None])
+        probabilities = None if self.calibration is None else self.calibration.probabilities(scores)
+        return table_of_groups(dataset.columns["group"][0], groups, self.target, decisions, probabilities)
+
     def instance_table(self, data: Any, **reading: Any) -> pa.Table:
         """Return a table with each instance's bag, id, coordinates and score."""
         return self.predictions(data, True, **reading).by_instance()
@@ -138,6 +152,8 @@ class FittedModel:
         resamples: int = 1000,
         seed: int = 0,
         include_seen: bool = False,
+        by: str | None = None,
+        combine: Combine | None = None,
         **reading: Any,
     ) -> Scores:
         """Return metrics on the labelled bags that the model has not seen, with 95% bootstrap intervals.
@@ -156,13 +172,20 @@ class FittedModel:
             Draws them.
         include_seen : bool, default False
             Score the seen bags too.
+        by : str, optional
+            Score one prediction for each value of this column, such as a patient's id. Such a group is positive if
+            one of its bags is. On any other label, its bags must agree.
+        combine : {"max", "mean"}, optional
+            Whether a group gets its bags' highest score or their mean. Default: as in `group_table`.
         **reading
             The options of `read_bags`.
         """
         check_whole_number("resamples", resamples, least=0)
         check_whole_number("seed", seed, least=0)
         kind = self.target.kind
-        metrics = metrics and metrics_of_target(metrics, kind)
+        metrics, rule = metrics and metrics_of_target(metrics, kind), combining_rule(kind, combine)
+        if combine is not None and by is None:
+            raise InputError(f"{option('combine')} goes with {option('by')}.")
         dataset = self._with_its_labels(new_data(data, reading, self.layout, labelled=True))
         truth, counted = self.target.encode(dataset.y, len(dataset.bags)), np.arange(len(dataset.bags))
         if len(dataset.test_bags()):
@@ -186,9 +209,19 @@ class FittedModel:
                 "and the intervals may be too narrow. Name the column with %s.",
                 option("group"),
             )
+        combined = None if by is None else Grouping.of(np.asarray(grouped_by(dataset, by, True).groups)[counted])
         units = "bags" if groups is None else f"{len(np.unique(groups)):,} groups"
+        if combined is not None:
+            truth, groups = (
+                combined.truth(kind, truth),
+                (combined.names if groups is None else groups[combined.first_bags]),
+            )
+            units = f"{len(np.unique(groups)):,} groups"
+            log.info("The scores are combined by their %s for each of %s values of %r.", rule, len(combined.names), by)
         log.info("%s bags. The 95%% intervals come from resampling the %s.", f"{len(counted):,}", units)
         decisions = self._predicted(dataset if len(counted) == len(dataset.bags) else dataset.select(counted)).decisions
+        if combined is not None:
+            decisions = combined.decisions(kind, decisions, rule)
         metrics = metrics or reported_metrics(self.metric, kind, truth)
         scores = with_intervals(metrics, kind, truth, decisions, groups, resamples, seed)
         return Scores(scores, len(counted), n_left_out, is_training_score)

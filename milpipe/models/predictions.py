@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from milpipe.data.dataset import Dataset
 from milpipe.data.targets import Target
+from milpipe.models.grouping import Grouping
 from milpipe.selection.split import Decisions
 
 
@@ -102,6 +103,14 @@ class HeldOut:
         """Return a row per bag: `bag`, `fold`, `truth`, and the columns that `milpipe predict` writes."""
         columns = {"bag": self.ids.astype(str), "fold": self.folds, "truth": _labels(self.target, self.truth)}
         return pa.table(columns | _prediction_columns(self.target, self.decisions, self.probabilities))
+
+
+def table_of_groups(
+    column: str, groups: Grouping, target: Target, decisions: Decisions, probabilities: np.ndarray | None
+) -> pa.Table:
+    """Return a row per group: its name under `column`, the columns of a bag's prediction, and `n_bags`."""
+    columns = _prediction_columns(target, decisions, probabilities) | {"n_bags": groups.sizes}
+    return pa.table({"group" if column in columns else column: groups.names.astype(str)} | columns)
 
 
 def _prediction_columns(target: Target, decisions: Decisions, probabilities: np.ndarray | None) -> dict[str, Any]:

@@ -32,13 +32,31 @@ def new_data(data: Any, reading: dict[str, Any], layout: Layout, labelled: bool)
     if source is None:
         reader = Reader.of(reading, layout)
         dataset, group = reader.read(data), reader.options.group
-    elif source.test is None:
-        dataset, group = source.read(layout), source.group
     else:
-        raise InputError(f"{option('test')} is for fitting. Give that file as the data.")
+        dataset, group = _without_test(source).read(layout), source.group
     if labelled and group is None and dataset.groups is None and not dataset.reviewed:
         dataset = with_subjects_as_groups(dataset, features={}, confirmed=set(), ask=False)
     return layout.lined_up(without_unlabelled(dataset) if labelled else dataset)
+
+
+def grouped_data(data: Any, reading: dict[str, Any], layout: Layout, column: str) -> Dataset:
+    """Return data to predict, as `new_data` does, with the values of `column` as its groups."""
+    if _is_bare_bags(data):
+        raise InputError(f"Bare bags have no column {column!r}. Give a table, a folder, or a Dataset with groups.")
+    layout, source = replace(layout, labelled=False), _source(data, reading)
+    if source is None:
+        dataset = replace(Reader.of(reading | {"group": column}, layout), grouped=True).read(data)
+    else:
+        dataset = _without_test(source).model_copy(update={"group": column}).read(layout, grouped=True)
+    if dataset.groups is None:
+        raise InputError(f"{option('by', column)} names no column of groups.")
+    return layout.lined_up(dataset)
+
+
+def _without_test(source: DataSource) -> DataSource:
+    if source.test is not None:
+        raise InputError(f"{option('test')} is for fitting. Give that file as the data.")
+    return source
 
 
 def input_files(data: Any, reading: dict[str, Any]) -> list[Path]:

@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 from milpipe import Bags, Dataset, InputError, fit_model, write_heatmaps
 from milpipe.cli.app import app
 from milpipe.data.dataset import Slide
+from milpipe.models.heatmap.picture import colour_scale
+from milpipe.models.heatmap.tiles import ScoredSlide
 from milpipe.models.heatmap.writing import file_stems
 
 GRID = np.array([(x, y) for y in range(4) for x in range(6)]) * 100
@@ -64,6 +66,14 @@ def test_tiles_have_their_places_and_scores_on_one_scale(model, tmp_path):
     hottest = places_of(strong[WITNESS], pictures["s1"])
     assert high.argmax() == WITNESS and len(hottest) > 100**2 and len(places_of(strong[WITNESS], pictures["s0"])) == 0
     assert hottest[:, 0].min() > 800 and hottest[:, 1].max() < 350  # at the top right
+
+
+def test_the_scale_bends_where_a_few_tiles_dwarf_the_rest():
+    scores = np.r_[np.full(997, 1e-4), 0.3, 3, 30]
+    slide = ScoredSlide("s", "", "", np.zeros((1000, 2)), 1, scores, Slide())
+    background, *witnesses = colour_scale([slide], True, None).norm(scores[-4:])
+    assert background == pytest.approx(0.5, abs=0.01) and 0.55 < witnesses[0] < witnesses[1] < witnesses[2] == 1
+    assert colour_scale([slide], True, (-30, 30)).norm(3) == pytest.approx(0.55)
 
 
 @pytest.mark.parametrize(

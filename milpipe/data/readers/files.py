@@ -163,7 +163,8 @@ def _is_output(table: Path) -> bool:
             with open_text(table, "utf-8") as file:
                 names = next(csv.reader([file.readline(10_000).replace("\t", ",")]))
     has_scores = any(name.partition("_")[0] == "score" for name in names)
-    return has_scores and names[:2] in (["bag", "prediction"], ["bag", "instance"])
+    of_groups = names[1:2] == ["prediction"] and names[-1] == "n_bags"
+    return has_scores and (of_groups or names[:2] in (["bag", "prediction"], ["bag", "instance"]))
 
 
 @contextmanager

@@ -100,7 +100,8 @@ def write_heatmaps(
     dataset = new_data(data, reading, model.layout, labelled=False)
     require_coordinates(dataset)
     names = [title_of(dataset, name) for name, _, _ in slide_rows(dataset)]
-    place, images = location(str(folder)), [None] * len(names)
+    place = location(str(folder))
+    images: list[Path | None] = [None] * len(names)
     if thumbnails is not None:
         thumbnails = Path(thumbnails).expanduser()
         images, inputs = match_thumbnails(thumbnails, names), inputs + image_files(thumbnails)
