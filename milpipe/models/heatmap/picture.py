@@ -134,7 +134,7 @@ def _draw_tiles(axes: Axes, slide: ScoredSlide, colours: np.ndarray, tile_pixels
 
 def _peaks(slide: ScoredSlide, scale: ScalarMappable, distance: float) -> list[int]:
     """Return the highest-scoring tiles that lie `distance` apart, among those in the top of the colour bar."""
-    left, peaks = np.flatnonzero(scale.norm(slide.scores) > _MARKED_ABOVE), list[int]()
+    left, peaks = np.flatnonzero(np.asarray(scale.norm(slide.scores)) > _MARKED_ABOVE), list[int]()
     while len(left) and len(peaks) < _MOST_MARKED:
         peaks.append(int(left[slide.scores[left].argmax()]))
         left = left[np.linalg.norm(slide.corners[left] - slide.corners[peaks[-1]], axis=1) > distance]

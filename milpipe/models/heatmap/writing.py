@@ -86,7 +86,7 @@ def write_heatmaps(
     >>> import tempfile
     >>> import milpipe
     >>> slides = milpipe.load_dataset("slides", n_bags=10, min_size=20, max_size=30, n_features=8)
-    >>> model = milpipe.fit_model(slides, {"name": "SIL", "search": {"C": [1], "gamma": [0.1]}}, folds=0)
+    >>> model = milpipe.fit_model(slides, "Attention", folds=0)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     pictures = milpipe.write_heatmaps(model, slides.take([0]), folder)
     ...     sorted(path.suffix for path in next(iter(pictures.values())).parent.iterdir())
@@ -113,7 +113,9 @@ def write_heatmaps(
     )
 
     slides = scored_slides(model.predictions(dataset, instances=True), output, tile_size)
-    backgrounds = [image and placed(image, slide, downsample) for image, slide in zip(images, slides, strict=True)]
+    backgrounds = [
+        placed(image, slide, downsample) if image else None for image, slide in zip(images, slides, strict=True)
+    ]
     if pixel_size is None and any(slide.about.in_microns for slide in slides):
         log.warning("The coordinates are in micrometres. QuPath needs pixels: pass %s too.", option("pixel_size"))
     signed = model.target.kind in ("binary", "multiclass", "multilabel")
