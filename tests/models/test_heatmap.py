@@ -114,6 +114,13 @@ def test_each_bag_is_drawn_for_its_own_class_unless_one_is_named(tmp_path):
     assert tiles(other)[1].max() < 0
 
 
+def test_a_tuned_threshold_does_not_tint_tiles_without_evidence(tmp_path):
+    model = fit_model(slides([0, 1] * 10), "Attention", folds=0, inner_folds=2, scale="none")
+    plain = write_heatmaps(replace(model, threshold=None), slides([1]), tmp_path / "plain")["s0"]
+    tuned = write_heatmaps(replace(model, threshold=np.array(-1.5)), slides([1]), tmp_path / "tuned")["s0"]
+    np.testing.assert_allclose(tiles(tuned)[1], tiles(plain)[1], atol=1e-4)
+
+
 def test_file_names_are_safe_and_distinct():
     random = np.random.default_rng(0)
     pieces = ["..", "/", "\\", "a", "A", "é", "e\u0301", ":", " ", "\0", "con", "~", "x" * 300, "漢" * 100, "_", ".png"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,6 +14,7 @@ from milpipe.models.predictions import Predictions
 
 _CLOSEST_SHARE = 0.05  # of a slide's tiles are taken to have a neighbour right beside them
 _MOST_PROBES = 5000
+_NEARLY_ZERO, _NEARLY_ALL = 0.02, 0.8  # shares of the largest score, and of the tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,19 @@ def slide_rows(dataset: Dataset) -> Iterator[tuple[str, int, slice]]:
 def title_of(dataset: Dataset, name: str) -> str:
     """Return a slide's name without the folder and suffix with which a label table may give a file."""
     return bare_name(name) if dataset.slides else name
+
+
+def from_own_zero(found: Predictions, threshold: np.ndarray | None) -> Predictions:
+    """Add a tuned threshold back to the instance scores, if nearly all of them are then zero, as with attention.
+
+    Such tiles say nothing. Measured from the bags' threshold, all of them would seem to speak for one class.
+    """
+    assert found.instance_scores is not None
+    if threshold is None:
+        return found
+    scores = found.instance_scores + np.asarray(threshold)[..., None]
+    is_silent = np.abs(scores) < _NEARLY_ZERO * np.abs(found.instance_scores).max()
+    return replace(found, instance_scores=scores) if is_silent.mean() > _NEARLY_ALL else found
 
 
 def scored_slides(found: Predictions, output: int | None, tile_size: float | None) -> list[ScoredSlide]:

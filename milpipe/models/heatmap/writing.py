@@ -19,7 +19,7 @@ from milpipe.models.fitted import FittedModel
 from milpipe.models.heatmap.geojson import write_geojson
 from milpipe.models.heatmap.picture import colour_scale, write_picture
 from milpipe.models.heatmap.thumbnails import image_files, match_thumbnails, placed
-from milpipe.models.heatmap.tiles import require_coordinates, scored_slides, slide_rows, title_of
+from milpipe.models.heatmap.tiles import from_own_zero, require_coordinates, scored_slides, slide_rows, title_of
 from milpipe.models.reading import input_files, new_data
 from milpipe.progress import steps
 
@@ -112,7 +112,8 @@ def write_heatmaps(
         place, [path for pair in outputs for path in pair], [*inputs, *input_files(data, reading)], overwrite
     )
 
-    slides = scored_slides(model.predictions(dataset, instances=True), output, tile_size)
+    found = from_own_zero(model.predictions(dataset, instances=True), model.threshold)
+    slides = scored_slides(found, output, tile_size)
     backgrounds = [
         placed(image, slide, downsample) if image else None for image, slide in zip(images, slides, strict=True)
     ]
