@@ -118,7 +118,7 @@ class InstanceSVM(Learner):
         n_caches = 2 if rows_in_cache(n_points) == n_points else 1  # a search then keeps the distances too
         return n_caches * row_cache_bytes(n_points) + 8 * _COPIES_OF_POINTS * n_points * n_features
 
-    def _prepare(self, search: Search) -> Iterable[PooledSplit | None]:
+    def _prepare(self, search: Search) -> Iterable[Any]:
         """Return each split's place in one pool, which all bandwidths share.
 
         A single fit pools its training bags alone.
