@@ -141,6 +141,8 @@ def parse_sources(entry: str | dict[str, Any], base: Path) -> list[DataSource]:
 def one_source(data: str | PathLike[str], keys: dict[str, Any]) -> DataSource:
     """Return the single dataset that a command's DATA argument, or a path or name in Python, stands for."""
     place = _name_or_path(data, Path()) if isinstance(data, str) else {"path": data}
+    if keys.get("params") and isinstance(data, str) and data.lower() in GENERATORS:  # even beside such a folder
+        place = {"name": data}
     if "name" in place:
         registry.one_dataset(str(data))
     return parse_sources(keys | place, Path())[0]

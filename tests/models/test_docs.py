@@ -9,9 +9,11 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import typer
+from PIL import Image
 from ruamel.yaml import YAML
 
 import milpipe
@@ -43,6 +45,23 @@ def readers_own(toy, command):
     return {"milpipe": milpipe, "bags": toy.bags, "y": toy.kinds % 2}
 
 
+def write_the_readers_slides():
+    """Stand-ins for the folders of features, label tables and thumbnails on the page about slides."""
+    slides = milpipe.load_dataset("slides", n_bags=44, min_size=30, max_size=40, n_features=8, pi=0.05)
+    tables = dict.fromkeys(("features", "new"), "slide_id,case_id,label\n")
+    for folder in (*tables, "thumbnails"):
+        Path(folder).mkdir()
+    for at, corners in enumerate(slides.bags.split(slides.coordinates)):
+        folder, side = "features" if at < 40 else "new", corners.max() + 256
+        with h5py.File(f"{folder}/s{at}.h5", "w") as file:
+            file["features"], file["coords"] = slides.bags[at], corners
+            file["coords"].attrs.update(level0_width=side, level0_height=side)
+        Image.new("RGB", (50, 50), "pink").save(f"thumbnails/s{at}.jpg")
+        tables[folder] += f"s{at},p{at // 2},{'tumour' if slides.y[at] else 'normal'}\n"
+    Path("labels.csv").write_text(tables["features"])
+    Path("new.csv").write_text(tables["new"])
+
+
 def blocks(page):
     for found in BLOCK.finditer(page.read_text(encoding="utf-8")):
         yield found["language"], textwrap.dedent(found["text"]), not found["marker"]
@@ -69,6 +88,8 @@ def check_flags(arguments):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, command, readers_own, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+    if page.name == "slides.md":
+        write_the_readers_slides()
     namespace, studies = readers_own | {"__name__": "example"}, []
     for language, text, is_run in blocks(page):
         if named := FILE_NAME.match(text):
