@@ -25,6 +25,7 @@ class Design(NamedTuple):
     folds: int = 10  # 1 stands for a fixed split into halves
     pooled: bool = False
     positives: float = 0.5
+    centred: bool = True  # the methods have no intercept, so without it they fit badly
 
 
 DESIGNS = {
@@ -34,6 +35,7 @@ DESIGNS = {
     "accuracy, 5 repeats": Design("accuracy", repeats=5),
     "AUC, 5 repeats": Design("auc", repeats=5),
     "AUC, 40 groups of 4": Design("auc", n_bags=160, group_size=4, folds=5),
+    "AUC, 40 groups of 4, a poor model": Design("auc", n_bags=160, group_size=4, folds=5, centred=False),
     "AUC, pooled": Design("auc", pooled=True),
     "AUC, fixed split": Design("auc", n_bags=200, folds=1),
     "accuracy, fixed split": Design("accuracy", n_bags=200, folds=1),
@@ -59,7 +61,7 @@ def draw(design, n_bags, signal, random):
     else:
         truth = np.arange(n_groups) < design.positives * n_groups
     centres, rows = random.normal(size=(n_groups, N_FEATURES)), np.atleast_2d(truth)
-    centres[:, : len(rows)] += signal * (rows - rows.mean(axis=1, keepdims=True)).T
+    centres[:, : len(rows)] += signal * (rows - design.centred * rows.mean(axis=1, keepdims=True)).T
     groups = np.repeat(np.arange(n_groups), design.group_size)
     return centres[groups] + 0.4 * random.normal(size=(len(groups), N_FEATURES)), truth[..., groups], groups
 

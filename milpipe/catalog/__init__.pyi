@@ -1,4 +1,16 @@
-from . import filters, formats, grid, published, sql, statistics, status, studies, summary
+from . import filters, formats, grid, held_out, published, sql, statistics, status, studies, summary
 from .frames import Catalog
 
-__all__ = ["Catalog", "filters", "formats", "grid", "published", "sql", "statistics", "status", "studies", "summary"]
+__all__ = [
+    "Catalog",
+    "filters",
+    "formats",
+    "grid",
+    "held_out",
+    "published",
+    "sql",
+    "statistics",
+    "status",
+    "studies",
+    "summary",
+]

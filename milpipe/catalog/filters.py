@@ -40,6 +40,10 @@ class Filter:
             cells = cells.filter(pc.is_in(cells[column], pa.array({row[column] for row in kept})))
         return cells
 
+    def described(self) -> str:
+        """Return the filters in words, such as "methods NSK*; metrics auc", or nothing if there are none."""
+        return "; ".join(f"{column}s {', '.join(asked)}" for column, asked in self._given())
+
     def _given(self) -> list[tuple[str, Sequence[str]]]:
         given = {"dataset": self.datasets, "method": self.methods, "metric": self.metrics}
         return [(column, [asked] if isinstance(asked, str) else asked) for column, asked in given.items() if asked]

@@ -11,6 +11,7 @@ import pandas as pd
 from milpipe.catalog import sql
 from milpipe.catalog.filters import Filter, Names
 from milpipe.catalog.grid import Grid, grids
+from milpipe.catalog.held_out import StoredPredictions
 from milpipe.catalog.published import with_published
 from milpipe.catalog.status import progress
 from milpipe.catalog.storage import compaction, merging
@@ -112,7 +113,7 @@ class Catalog:
         self, study: Study = None, metric: str | None = None, level: str = "bag", **filters: Unpack[Filters]
     ) -> pd.DataFrame:
         """Return datasets × methods of one metric, by default the first. Missing and outdated figures are NaN."""
-        grid = self._grid(study, metric, level, filters)
+        grid = self._grid(self._open(study), metric, level, filters)
         return pd.DataFrame(grid.values, pd.Index(grid.datasets, name="dataset"), pd.Index(grid.methods, name="method"))
 
     def compare(
@@ -121,12 +122,19 @@ class Catalog:
         metric: str | None = None,
         level: str = "bag",
         alpha: float = 0.05,
+        against: str | None = None,
         **filters: Unpack[Filters],
     ) -> Comparison:
-        """Rank the methods, with the tests of Friedman, Nemenyi and Wilcoxon at the level `alpha`."""
+        """Rank the methods, and test at the level `alpha` all pairs, or each method `against` one.
+
+        The tests over datasets are those of Friedman, Nemenyi and Wilcoxon. With few datasets, the result's
+        `by_dataset` also holds intervals and paired tests on each.
+        """
         from milpipe.catalog.statistics import Comparison  # scipy.stats is slow to import
 
-        return Comparison(self._grid(study, metric, level, filters), alpha)
+        opened = self._open(study)
+        predictions = StoredPredictions(self.files, Filter(**filters).of_cells(opened.cells))
+        return Comparison(self._grid(opened, metric, level, filters), alpha, against, predictions)
 
     def folds(self, study: Study = None, **filters: Unpack[Filters]) -> pd.DataFrame:
         """Return each fold's status, metric and provenance."""
@@ -166,7 +174,7 @@ class Catalog:
 
     def report(self, output: str | Path, study: Study = None, **filters: Unpack[Filters]) -> None:
         """Write the HTML report to `output`."""
-        from milpipe.catalog.report.page import Report  # matplotlib is slow to import
+        from milpipe.catalog.report.sections import Report  # matplotlib is slow to import
 
         Report(self._open(study), Filter(**filters)).write(output)
 
@@ -185,8 +193,8 @@ class Catalog:
         cells = Filter(**filters).of_cells(self._open(study).cells)
         return sql.query(self.files, f"FROM {name}", cells=cells).to_pandas()
 
-    def _grid(self, study: Study, metric: str | None, level: str, filters: Filters) -> Grid:
-        found = grids(Filter(**filters).of_rows(study_summary(self._open(study))))
+    def _grid(self, study: StudyCells, metric: str | None, level: str, filters: Filters) -> Grid:
+        found = grids(Filter(**filters).of_rows(study_summary(study)))
         for grid in found:
             if grid.level == level and metric in (None, grid.metric):
                 return grid

@@ -30,9 +30,29 @@ class Grid:
         return np.array(lines, dtype=np.float64)
 
     @cached_property
+    def n_figures(self) -> np.ndarray:
+        """On how many datasets each method has a figure."""
+        return np.asarray(np.isfinite(self.values).sum(axis=0))
+
+    @cached_property
     def present(self) -> np.ndarray:
-        """Whether each method has any figure."""
-        return np.isfinite(self.values).any(axis=0)
+        """Whether each method is ranked. One that lacks most datasets is not, unless it is the only rival."""
+        enough = (self.n_figures > 0) & (2 * self.n_figures >= self.n_figures.max())
+        return enough if enough.sum() > 1 else self.n_figures > 0
+
+    def unranked(self) -> list[str]:
+        """Return a sentence for each method that has too few figures to be ranked or averaged."""
+        sentences = []
+        for at in np.flatnonzero(~self.present & self.present.any()):
+            method, n_figures = self.methods[at], self.n_figures[at]
+            share = (
+                f"a figure on only {n_figures} of {len(self.datasets)} datasets" if n_figures else "no figure at all"
+            )
+            reasons = {row["status"] for row in self.rows.values() if row["method"] == method} - {"ok"}
+            sentences.append(
+                f"{method} is left out: it has {share}" + (f" ({', '.join(sorted(reasons))})." if reasons else ".")
+            )
+        return sentences
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -63,10 +83,15 @@ class Grid:
         n_complete = int(self.complete.sum())
         foot: list[Line] = [[f"mean of {n_complete}", *self.means(self.complete)]] if n_complete > 1 else []
         notes = footnotes(self.rows.values())
+        if failed := [method for method in self.methods if self._has_failed(method)]:
+            notes.append(f"Failed on some folds, and so without a figure there: {', '.join(failed)}.")
         if foot and n_complete < len(self.datasets):
             left_out = counted(len(self.datasets) - n_complete, "dataset")
             notes.append(f"The mean leaves out {left_out} with a figure missing.")
         return Sheet(["dataset", *self.methods], body, foot=foot, title=self.name, notes=notes)
+
+    def _has_failed(self, method: str) -> bool:
+        return any(self.rows.get((dataset, method), {}).get("status") == "failed" for dataset in self.datasets)
 
 
 def grids(rows: list[Row]) -> list[Grid]:

@@ -4,20 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "*": "{*}",
-        "±": r"$\pm$",
-    }
-)
+from milpipe.catalog import latex
+
 _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]#|~$:@"} | {"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 
 
@@ -36,7 +24,10 @@ Line = Sequence[Entry | str]
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table whose first `n_names` columns are names, and the rest figures. The lines of `foot` sum up `body`."""
+    """A table whose first `n_names` columns are names, and the rest figures. The lines of `foot` sum up `body`.
+
+    The sentences of `lead` stand before the table, and `notes` after it.
+    """
 
     header: Sequence[str]
     body: Sequence[Line]
@@ -44,30 +35,37 @@ class Sheet:
     foot: Sequence[Line] = ()
     title: str = ""
     notes: Sequence[str] = ()
+    lead: Sequence[str] = ()
 
     def text(self) -> str:
         lines = aligned(self._lines(printable, "{}*"))
         if self.foot:
             lines.insert(-len(self.foot), lines[1])
         notes = ["", *self.notes] if self.notes else []
-        title = [self.title] if self.title else []
+        title = ([self.title] if self.title else []) + ([*self.lead, ""] if self.lead else [])
         return "".join(f"{printable(line)}\n" for line in title + lines + notes)
 
     def markdown(self) -> str:
         head, *lines = (f"| {' | '.join(line)} |" for line in self._lines(markdown_text, "**{}**"))
         rule = "|" + ":--|" * self.n_names + "--:|" * (len(self.header) - self.n_names)
         title = [f"**{markdown_text(self.title)}**", ""] if self.title else []
+        title += [markdown_text(" ".join(self.lead)), ""] if self.lead else []
         notes = ["", *(f"- {markdown_text(note)}" for note in self.notes)] if self.notes else []
         return "\n".join([*title, head, rule, *lines, *notes, ""])
 
     def latex(self) -> str:
-        head, *lines = (" & ".join(line) + r" \\" for line in self._lines(_latex_text, r"\textbf{{{}}}"))
-        if self.foot:
-            lines.insert(-len(self.foot), r"\hline")
-        columns = "l" * self.n_names + "r" * (len(self.header) - self.n_names)
-        comments = [f"% {_latex_text(remark)}" for remark in (self.title, *self.notes) if remark]
-        table = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *lines, r"\hline", r"\end{tabular}"]
-        return "\n".join([*comments, *table, ""])
+        def cell(entry: Entry | str) -> tuple[str, str]:
+            if isinstance(entry, str):
+                return printable(entry), ""
+            return printable(f"{entry.text} {entry.aside}".rstrip()), entry.text if entry.marked else ""
+
+        lines = [list(map(cell, line)) for line in (self.header, *self.body, *self.foot)]
+        parts = latex.tabulars(lines, self.n_names, len(self.foot))
+        if remarks := [*self.lead, *self.notes]:
+            parts.append(rf"\raggedright {latex.paragraph(printable(' '.join(remarks)))}")
+        title = [f"% {latex.escaped(printable(self.title))}"] if self.title else []
+        body = "\\par\\smallskip\n".join(rf"\noindent{part}" for part in parts)
+        return "\n".join([*title, r"{\footnotesize\setlength{\tabcolsep}{3pt}%", rf"{body}\par}}", ""])
 
     def _lines(self, escaped: Callable[[str], str], mark: str) -> list[list[str]]:
         def written(entry: Entry | str) -> str:
@@ -103,5 +101,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _latex_text(text: str) -> str:
-    return printable(text).translate(_LATEX)
+def listed(names: Sequence[str], conjunction: str = "and") -> str:
+    """Return names as a sentence lists them, such as "a, b and c"."""
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"

@@ -1,8 +1,10 @@
 """Comparing methods over datasets, after Demšar (2006)."""
 
+import math
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
-from itertools import combinations, compress, starmap
+from itertools import compress, count, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +12,22 @@ from scipy import stats
 
 from milpipe.catalog.formats import figure, footnotes
 from milpipe.catalog.grid import Grid
-from milpipe.catalog.sheets import Entry, Line, Sheet, counted
+from milpipe.catalog.held_out import StoredPredictions
+from milpipe.catalog.paired import PairedComparison, compared_pairs, holm, verdict
+from milpipe.catalog.sheets import Entry, Line, Sheet, counted, listed
 from milpipe.errors import InputError
 from milpipe.experiments.measures import Row
+from milpipe.experiments.names import matching
 
 NEEDED_TO_COMPARE = "two methods, and a dataset on which all have a current figure"
 _MOST_ENUMERATED = 13
+FEW_DATASETS = 5
+"""Up to this many datasets are each given intervals and tests of their own."""
+_PAIRED_COLUMNS = ("difference", "low", "high", "paired_p", "paired_holm")
 
 
 class Pair(NamedTuple):
-    """Two methods, of which `method` ranks better. `holm` is Wilcoxon's p-value, corrected for all pairs."""
+    """Two methods: `method` ranks better, unless all are set against `other`. `holm` is Wilcoxon's p, corrected."""
 
     method: str
     other: str
@@ -32,14 +40,23 @@ class Pair(NamedTuple):
 
 
 class Comparison:
-    """The ranking of methods by one metric, best first, with its tests at the significance level `alpha`."""
+    """The ranking of methods by one metric, best first, with its tests at the significance level `alpha`.
 
-    def __init__(self, grid: Grid, alpha: float = 0.05) -> None:
+    All pairs are tested or, if a method is named as `against`, each other method against that one. With the
+    `predictions`, a study of few datasets is also tested on each of them.
+    """
+
+    def __init__(
+        self, grid: Grid, alpha: float = 0.05, against: str | None = None, predictions: StoredPredictions | None = None
+    ) -> None:
         if not 0 < alpha < 1:
             raise InputError(f"alpha must lie between 0 and 1; got {alpha}.")
         if not self.is_possible(grid):
             raise InputError(f"Comparing {grid.name} needs {NEEDED_TO_COMPARE}.")
-        self.grid, self.alpha = grid, alpha
+        self.grid, self.alpha, self._predictions = grid, alpha, predictions
+        self.against = against and method_named(against, grid.methods)
+        if not self.is_possible(grid, self.against):
+            raise InputError(f"{self.against} has too few figures for {grid.name} to compare others against it.")
         self.datasets = list(compress(grid.datasets, grid.complete))
         values = grid.values[np.ix_(grid.complete, grid.present)]
         signed = _rounded(grid.sign * values)
@@ -57,9 +74,41 @@ class Comparison:
         self.p_value = float(stats.chi2.sf(self.friedman, n_methods - 1))
 
     @staticmethod
-    def is_possible(grid: Grid) -> bool:
-        """Return whether a grid has enough figures to rank."""
-        return bool(grid.present.sum() > 1 and grid.complete.any())
+    def is_possible(grid: Grid, against: str | None = None) -> bool:
+        """Return whether a grid has enough figures to rank, among them those of `against`."""
+        ranked = list(compress(grid.methods, grid.present))
+        return len(ranked) > 1 and bool(grid.complete.any()) and against in (None, *ranked)
+
+    @cached_property
+    def datasets_needed(self) -> int:
+        """The fewest datasets on which a difference can be significant, even if one method wins on all."""
+        if self.against:
+            return self._needed_by_wilcoxon
+        n_methods, scale = len(self.methods), self.critical_difference * np.sqrt(len(self.datasets))
+        return next(
+            n
+            for n in count(2)
+            if (1 - n) * math.lgamma(n_methods + 1) < math.log(self.alpha)  # the chance that all rank alike
+            and stats.chi2.sf(n * (n_methods - 1), n_methods - 1) < self.alpha
+            and scale / np.sqrt(n) < n_methods - 1
+        )
+
+    @cached_property
+    def by_dataset(self) -> list[PairedComparison]:
+        """The intervals and paired tests on each dataset, if there are few and their predictions are at hand."""
+        if not self._predictions or len(self.datasets) > max(FEW_DATASETS, self.datasets_needed - 1):
+            return []
+        level, metric, held_out = self.grid.level, self.grid.metric, self._predictions.held_out
+        return [
+            PairedComparison(name, metric, held_out(name, level, metric, self.methods), self.alpha, self.against, level)
+            for name in self.datasets
+        ]
+
+    @property
+    def _needed_by_wilcoxon(self) -> int:
+        return next(
+            n for n in count(2) if len(compared_pairs(self.methods, self.against)) * 0.5 ** (n - 1) < self.alpha
+        )
 
     @cached_property
     def left_out(self) -> dict[str, list[str]]:
@@ -71,7 +120,7 @@ class Comparison:
     @cached_property
     def cliques(self) -> list[tuple[int, int]]:
         """The first and last place of each longest run of methods that the tests cannot tell apart."""
-        if self.p_value >= self.alpha:
+        if self.p_value >= self.alpha or len(self.datasets) < self.datasets_needed:
             return [(0, len(self.methods) - 1)]
         ends = (np.searchsorted(self.mean_ranks, self.mean_ranks + self.critical_difference, "right") - 1).tolist()
         return [
@@ -80,47 +129,67 @@ class Comparison:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        """The tests between all pairs of methods."""
-        places = list(combinations(range(len(self.methods)), 2))
+        """The tests between pairs of methods, over the datasets."""
+        places = [tuple(map(self.methods.index, pair)) for pair in compared_pairs(self.methods, self.against)]
         gaps = [
             _rounded(self._values[:, one] - self._values[:, other]) * (self.ranks[:, one] != self.ranks[:, other])
             for one, other in places
         ]
         wilcoxon = np.array([_signed_rank_p(gap) for gap in gaps])
-        order, holm = np.argsort(wilcoxon), np.empty(len(places))
-        holm[order] = np.minimum(np.maximum.accumulate(wilcoxon[order] * np.arange(len(places), 0, -1)), 1)
-        distances = np.array([self.mean_ranks[other] - self.mean_ranks[one] for one, other in places])
+        distances = np.abs([self.mean_ranks[other] - self.mean_ranks[one] for one, other in places])
         nemenyi = stats.studentized_range.sf(distances / self._rank_error, len(self.methods), np.inf)
         pairs = []
-        for (one, other), gap, p_values in zip(places, gaps, np.c_[wilcoxon, holm, nemenyi].tolist(), strict=True):
+        for (one, other), gap, p_values in zip(
+            places, gaps, np.c_[wilcoxon, holm(wilcoxon), nemenyi].tolist(), strict=True
+        ):
             wins, ties, losses = (int(outcome.sum()) for outcome in (gap > 0, gap == 0, gap < 0))
             pairs.append(Pair(self.methods[one], self.methods[other], wins, ties, losses, *p_values))
         return pairs
 
     def findings(self) -> list[str]:
-        """Return the outcome in a few sentences."""
+        """Return the outcome in a few sentences, starting with which methods cannot be told apart."""
         n_datasets, best = len(self.datasets), self.mean_ranks[0]
         leaders = [method for method, rank in zip(self.methods, self.mean_ranks, strict=True) if rank == best]
-        lead = f"{_listed(leaders)} {'ranks' if len(leaders) == 1 else 'rank'} first of {len(self.methods)} methods"
+        first = f"{listed(leaders)} {'ranks' if len(leaders) == 1 else 'rank'} first of {len(self.methods)} methods"
         if n_datasets == 1:
-            return [f"{lead} on {self.datasets[0]}.", "One dataset is too few for a test over datasets."]
-        lead += f" over {counted(n_datasets, 'dataset')}, with mean rank {best:.2f}."
-        test = f"Friedman's test (statistic {self.friedman:.2f}, p = {self.p_value:.2g})"
+            if self.by_dataset:
+                return self.by_dataset[0].findings()
+            why = "A test on one dataset needs the predictions, which only a catalog holds."
+            return [f"These figures cannot show whether the methods differ on {self.datasets[0]}.", f"{first}.", why]
+        first += f", with mean rank {best:.2f}."
+        over = f"By {self.grid.name} over {counted(n_datasets, 'dataset')}:"
+        if n_datasets < self.datasets_needed:
+            few = f"{n_datasets} datasets are too few for any difference over datasets to be significant"
+            each = [own.findings()[0] for own in self.by_dataset]
+            return [f"{few}: that needs {self.datasets_needed}.", *each, first]
+        if self.against:
+            outcomes = {pair.method: self._outcome_for_other(pair) for pair in self.pairs}
+            return [
+                f"{over} {verdict(self.against, outcomes)}",
+                "The test is Wilcoxon's, with Holm's correction.",
+                first,
+            ]
+        n_close = dict(self.cliques).get(0, 0)
+        outcomes = {method: int(place >= n_close) for place, method in enumerate(self.methods[1:])}
+        test = f"Friedman's test (statistic {self.friedman:.2f}, p = {self.p_value:.2g}) finds"
         if self.p_value >= self.alpha:
-            return [lead, f"{test} finds no difference between the methods at the {self.alpha:g} level."]
-        close = self.methods[1 : dict(self.cliques).get(0, 0) + 1]
-        verdict = f"cannot be told from {_listed(close)}" if close else "is better than every other"
-        nemenyi = f"By Nemenyi's critical difference of {self.critical_difference:.2f}, {self.methods[0]} {verdict}."
-        return [lead, f"{test} finds a difference at the {self.alpha:g} level.", nemenyi]
+            test += f" no difference at the {self.alpha:g} level."
+        else:
+            test += f" a difference at the {self.alpha:g} level."
+            test += f" Nemenyi's critical difference is {self.critical_difference:.2f}."
+        return [f"{over} {verdict(self.methods[0], outcomes)}", first, test]
+
+    def _outcome_for_other(self, pair: Pair) -> int:
+        """Return 1 if the pair's other method is significantly better, −1 if it is worse, and else 0."""
+        gaps = _rounded(np.subtract(*(self._values[:, self.methods.index(name)] for name in (pair.other, pair.method))))
+        return int(np.sign(stats.rankdata(np.abs(gaps)) @ np.sign(gaps))) if pair.holm < self.alpha else 0
 
     def omissions(self) -> list[str]:
-        """Return a sentence for each kind of thing that the ranking leaves out."""
+        """Return a sentence for each kind of dataset or figure that the ranking leaves out."""
         lacking = defaultdict(list)
         for dataset, methods in self.left_out.items():
-            lacking[_listed(methods)].append(dataset)
+            lacking[listed(methods)].append(dataset)
         notes = [f"Left out, with no figure for {methods}: {', '.join(own)}." for methods, own in lacking.items()]
-        if absent := [method for method in self.grid.methods if method not in self.methods]:
-            notes.append(f"Methods left out, having no figure at all: {', '.join(absent)}.")
         return notes + footnotes(self.grid.rows.values())
 
     def ranking(self) -> list[Row]:
@@ -137,8 +206,8 @@ class Comparison:
         for method, rank, mean, n_firsts in map(dict.values, self.ranking()):
             numbers = ((f"{rank:.2f}", rank), (figure(mean, self.grid.metric), mean), (str(n_firsts), n_firsts))
             body.append([method, *starmap(Entry, numbers)])
-        notes = self.findings() + self.omissions()
-        return Sheet(["method", "mean rank", "mean", "best on"], body, title=self.grid.name, notes=notes)
+        header, lead = ["method", "mean rank", "mean", "best on"], self.findings() + self.grid.unranked()
+        return Sheet(header, body, title=self.grid.name, notes=self.omissions(), lead=lead)
 
     def pairs_sheet(self) -> Sheet:
         """Return the tests between pairs of methods as a table."""
@@ -148,21 +217,49 @@ class Comparison:
             corrected = (Entry(f"{p:.2g}", p, marked=p < self.alpha) for p in (pair.holm, pair.nemenyi))
             body.append([pair.method, pair.other, record, Entry(f"{pair.wilcoxon:.2g}", pair.wilcoxon), *corrected])
         header = ["method", "against", "wins/ties/losses", "Wilcoxon p", "Holm p", "Nemenyi p"]
-        return Sheet(header, body, 2, notes=[f"Corrected p-values below {self.alpha:g} are marked."])
+        notes = [f"Corrected p-values below {self.alpha:g} are marked."]
+        if len(self.datasets) < self._needed_by_wilcoxon:
+            notes.append(f"No Holm p can be that low with fewer than {self._needed_by_wilcoxon} datasets.")
+        return Sheet(header, body, 2, notes=notes)
 
     def sheets(self) -> list[Sheet]:
-        """Return the tables of the ranking and, unless there is nothing to test over, the pairs."""
-        return [self.ranking_sheet(), *([self.pairs_sheet()] if len(self.datasets) > 1 else [])]
+        """Return the tables of the ranking and the pairs, over the datasets and then on each."""
+        each = [sheet for own in self.by_dataset for sheet in (own.scores_sheet(), own.pairs_sheet())]
+        if len(self.datasets) > 1:
+            return [self.ranking_sheet(), self.pairs_sheet(), *each]
+        if not each:
+            return [self.ranking_sheet()]
+        scores, pairs = each
+        lead, notes = [*scores.lead, *self.grid.unranked()], [*scores.notes, *self.omissions()]
+        return [replace(scores, lead=lead, notes=notes), pairs]
+
+    def pair_rows(self) -> list[Row]:
+        """Return the pairs as plain values. With one dataset, each has its paired test too."""
+        rows = [{"level": self.grid.level, "metric": self.grid.metric} | pair._asdict() for pair in self.pairs]
+        if len(self.datasets) > 1 or not self.by_dataset:
+            return [row | dict.fromkeys(_PAIRED_COLUMNS) for row in rows]
+        tests = {pair[:2]: pair[2:] for pair in self.by_dataset[0].pairs}
+        return [row | dict(zip(_PAIRED_COLUMNS, tests[row["method"], row["other"]], strict=True)) for row in rows]
 
     def as_dict(self) -> Row:
         """Return everything as plain values."""
-        about = {"level": self.grid.level, "metric": self.grid.metric}
-        names = ("alpha", "datasets", "left_out", "friedman", "p_value", "critical_difference")
+        about = {"level": self.grid.level, "metric": self.grid.metric, "findings": self.findings()}
+        about["unranked"] = list(compress(self.grid.methods, ~self.grid.present))
+        names = ("alpha", "against", "datasets", "datasets_needed", "left_out", "friedman", "p_value")
+        about |= {name: getattr(self, name) for name in (*names, "critical_difference")}
         tables = {"ranking": self.ranking(), "pairs": [pair._asdict() for pair in self.pairs]}
-        return about | {name: getattr(self, name) for name in names} | tables
+        return about | tables | {"by_dataset": [own.as_dict() for own in self.by_dataset]}
 
     def __repr__(self) -> str:
         return "\n".join(sheet.text() for sheet in self.sheets())
+
+
+def method_named(name: str, methods: list[str]) -> str:
+    """Return the one method that a name, in any letter case, stands for."""
+    first, *others = sorted(matching("method", [name], methods)) or [""]
+    if others or not first:
+        raise InputError(f"Name one method to compare against, not {name!r}.")
+    return first
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
@@ -178,7 +275,3 @@ def _signed_rank_p(gaps: np.ndarray) -> float:
     ranks = stats.rankdata(np.abs(nonzero))
     sums = (np.arange(2 ** len(nonzero))[:, None] >> np.arange(len(nonzero)) & 1) @ ranks
     return min(1.0, 2 * float((sums <= min(ranks[nonzero > 0].sum(), ranks[nonzero < 0].sum())).mean()))
-
-
-def _listed(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

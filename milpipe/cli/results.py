@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import milpipe.catalog as lazy
-from milpipe.catalog.sheets import Sheet
+from milpipe.catalog.sheets import Sheet, counted
 from milpipe.cli.options import DEFAULT_CATALOG, Catalog, switch
 from milpipe.errors import InputError
 from milpipe.locations import location
@@ -36,6 +36,7 @@ Published = Annotated[bool, switch("--published", "Also show the figures of Dora
 Chapter = Annotated[int | None, typer.Option(min=5, max=8, metavar="N", help="The chapter of the published figures.")]
 Shipped = Annotated[bool, switch("--shipped", "Read the results that ship with milpipe, not a catalog.")]
 AsRun = Annotated[bool, switch("--as-run", "Take results as they were run, even if later edits outdated them.")]
+Against = Annotated[str | None, typer.Option(metavar="METHOD", help="Test each method against this one alone.")]
 Alpha = Annotated[float, typer.Option(metavar="P", help="The significance level.")]
 
 
@@ -57,7 +58,7 @@ def results(
     """Print a study's results: the mean and standard deviation of each metric."""
     if pivot and history:
         raise InputError("A pivot has one figure per dataset and method, so it cannot show --history.")
-    rows = _filtered(_summary(study, catalog, shipped, as_run, history), level, datasets, methods, metrics)
+    rows = _filtered(_summary(study, catalog, shipped, as_run, history)[0], level, datasets, methods, metrics)
     rows = _with_published(rows, chapter) if published or chapter else rows
     pivots = lazy.grid.grids(rows) if pivot else []
     if not pivots:
@@ -77,29 +78,35 @@ def compare(
     metrics: Metrics = None,
     level: Level = None,
     alpha: Alpha = 0.05,
+    against: Against = None,
     published: Annotated[bool, switch("--published", "Rank the thesis's figures for these cells.")] = False,
     chapter: Chapter = None,
     shipped: Shipped = False,
     as_run: AsRun = False,
 ) -> None:
-    """Rank a study's methods over its datasets, with the tests of Friedman, Nemenyi and Wilcoxon."""
-    rows = _filtered(_summary(study, catalog, shipped, as_run), level, datasets, methods, metrics)
+    """Say which methods can be told apart: by paired tests on a dataset, and by their ranks over several."""
+    rows, opened = _summary(study, catalog, shipped, as_run)
+    rows, predictions = _filtered(rows, level, datasets, methods, metrics), None
     if published or chapter:
         rows = lazy.published.published_alone(_with_published(rows, chapter))
+    elif opened:
+        cells = lazy.filters.Filter(datasets, methods, metrics).of_cells(opened.cells)
+        predictions = lazy.held_out.StoredPredictions(opened.catalog, cells)
     grids, statistics = lazy.grid.grids(rows), lazy.statistics
-    found = [statistics.Comparison(grid, alpha) for grid in grids if statistics.Comparison.is_possible(grid)]
-    if not found:
-        raise InputError(f"A comparison needs {statistics.NEEDED_TO_COMPARE}.")
-    for name in (grid.name for grid in grids if not statistics.Comparison.is_possible(grid)):
-        log.info("%s is not compared: that needs %s.", name, statistics.NEEDED_TO_COMPARE)
+    against = against and statistics.method_named(against, [method for grid in grids for method in grid.methods])
+    possible = [grid for grid in grids if statistics.Comparison.is_possible(grid, against)]
+    needed = statistics.NEEDED_TO_COMPARE + (f", {against} among them" if against else "")
+    if not possible:
+        raise InputError(f"A comparison needs {needed}.")
+    for name in (grid.name for grid in grids if grid not in possible):
+        log.info("%s is not compared: that needs %s.", name, needed)
+    found = [statistics.Comparison(grid, alpha, against, predictions) for grid in possible]
     if format in lazy.formats.SHEET_FORMATS:
         _print_sheets([sheet for one in found for sheet in one.sheets()], format)
     elif format == "json":
         print(lazy.formats.as_json([one.as_dict() for one in found]), end="")
     else:
-        pairs = ((one.grid, pair._asdict()) for one in found for pair in one.pairs)
-        rows = [{"level": grid.level, "metric": grid.metric} | pair for grid, pair in pairs]
-        print(lazy.formats.as_csv(rows), end="")
+        print(lazy.formats.as_csv([row for one in found for row in one.pair_rows()]), end="")
 
 
 def query(
@@ -122,6 +129,7 @@ def report(
     methods: Methods = None,
     metrics: Metrics = None,
     alpha: Alpha = 0.05,
+    against: Against = None,
     published: Published = False,
     chapter: Chapter = None,
     export: Annotated[str | None, typer.Option(metavar="DIR", help="Also save each figure and table.")] = None,
@@ -129,16 +137,19 @@ def report(
     as_run: AsRun = False,
 ) -> None:
     """Write a study's report: one HTML file that works offline."""
-    from milpipe.catalog.report.page import Report
+    from milpipe.catalog.report.sections import Report
 
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is HTML, so name it so, not {output}. For SVG, PDF and LaTeX, use --export DIR.")
     only = lazy.filters.Filter(datasets, methods, metrics)
-    made = Report(_open(catalog, study, as_run), only, alpha, published, chapter)
+    made = Report(_open(catalog, study, as_run), only, alpha, published, chapter, against)
     made.write(output)
     print(output)
     if export:
-        log.info("Exported %d figures and tables to %s.", made.export(location(export), figures), export)
+        n_written, n_removed = made.export(location(export), figures)
+        log.info("Exported %d figures and tables to %s.", n_written, export)
+        if n_removed:
+            log.info("Removed %s of the last export that this one does not have.", counted(n_removed, "file"))
 
 
 @upkeep.command()
@@ -182,21 +193,22 @@ def _files(catalog: str) -> Any:
 
 
 def _open(catalog: str, study: str | None, as_run: bool) -> "lazy.studies.StudyCells":
-
     return lazy.studies.open_study(_files(catalog), study, as_run)
 
 
-def _summary(study: str | None, catalog: str, shipped: bool, as_run: bool, history: bool = False) -> Rows:
-
+def _summary(
+    study: str | None, catalog: str, shipped: bool, as_run: bool, history: bool = False
+) -> "tuple[Rows, lazy.studies.StudyCells | None]":
+    """Return a study's figures and, if they come from a catalog, its cells."""
     if study and study.lower().endswith(".csv"):
-        return lazy.formats.read_summary(location(study))
+        return lazy.formats.read_summary(location(study)), None
     if shipped:
-        return lazy.published.shipped_summary(study and Path(study).stem)
-    return lazy.summary.study_summary(_open(catalog, study, as_run), history)
+        return lazy.published.shipped_summary(study and Path(study).stem), None
+    opened = _open(catalog, study, as_run)
+    return lazy.summary.study_summary(opened, history), opened
 
 
 def _filtered(rows: Rows, level: str | None, *names: list[str] | None) -> Rows:
-
     kept = [row for row in lazy.filters.Filter(*names).of_rows(rows) if level in (None, row["level"])]
     if not kept:
         raise InputError(f"There are no figures at the {level} level. Instance figures need true instance labels.")

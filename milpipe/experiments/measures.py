@@ -36,13 +36,13 @@ def from_column(target: str, column: np.ndarray, n_classes: int) -> np.ndarray:
     """Invert `as_column`. Leading axes are kept."""
     if target == "multiclass":
         return np.asarray(column[..., None, :] == np.arange(n_classes)[:, None])
-    return column if target == "regression" else _row_per_output(target, column, n_classes) > 0
+    return column if target == "regression" else row_per_output(target, column, n_classes) > 0
 
 
 def measure_stored(metric: str, target: str, n_classes: int, columns: Mapping[str, Any]) -> np.ndarray:
     """Compute a metric from stored `truth`, `scores` and `estimates`. The last two may have a row for each model."""
     truth, estimates = (from_column(target, np.asarray(columns[name]), n_classes) for name in ("truth", "estimates"))
-    scores = _row_per_output(target, np.asarray(columns["scores"]), n_classes)
+    scores = row_per_output(target, np.asarray(columns["scores"]), n_classes)
     return measure(metric, truth, Decisions(scores, estimates), target)
 
 
@@ -55,7 +55,8 @@ def measure_result(result: Row, level: str) -> float:
     return float(measure(result["metric"], truth, Decisions(scores, scores > threshold)))
 
 
-def _row_per_output(target: str, column: np.ndarray, n_classes: int) -> np.ndarray:
+def row_per_output(target: str, column: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return a stored column with a row for each class or label, if the target has many."""
     if target not in ("multiclass", "multilabel"):
         return column
     return column.reshape(*column.shape[:-1], -1, n_classes).swapaxes(-1, -2)

@@ -29,5 +29,5 @@ def draw_shuffled_bags(axes: "Axes", coordinates: ArrayLike, shuffled: ArrayLike
             axes.plot(*ring.T, color=colour, linestyle=line, linewidth=1)
     low, high = axes.get_ylim()
     axes.set(xlabel="first kernel principal component", ylabel="second component")
-    axes.set_ylim(low, high + 0.2 * (high - low))  # room for the legend
-    axes.legend(fontsize="small", loc="upper center", ncols=2, frameon=False)
+    axes.set_ylim(low, high + 0.3 * (high - low))  # room for the legend
+    axes.legend(loc="upper center", ncols=2, columnspacing=0.3, handletextpad=0, borderaxespad=0, frameon=False)

@@ -165,6 +165,8 @@ class Resampled:
         widening = t**2 * (variance + 0.5 / self.n_deciding**2) / (spread + 0.5 / self.n_deciding)
         half = np.sqrt(widening * spread + widening**2 / 4)
         ends = (share + widening / 2 + np.array([-half, half])) / (1 + widening)
+        if self.overlap > 1:  # folds train on fewer bags and so err low: go halfway to the symmetric interval's top
+            ends[1] = max(ends[1], (ends[1] + min(share + t * np.sqrt(variance), 1)) / 2)
         low, high = (least + (1 - least) * ends.clip(0, 1)).tolist()
         return Score(value, min(low, value), max(high, value))
 

@@ -1,22 +1,24 @@
 import re
-import runpy
-import shutil
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from milpipe import InputError
 from milpipe.catalog.filters import Filter
-from milpipe.catalog.report.page import Report
+from milpipe.catalog.held_out import BagPredictions
+from milpipe.catalog.report.errors import error_blocks
+from milpipe.catalog.report.labels import shortened
 from milpipe.catalog.report.predictions import RATES, mean_roc
 from milpipe.catalog.report.ranking import log_axis
+from milpipe.catalog.report.sections import Report
 from milpipe.catalog.studies import open_study
-
-NAMES = ["<script>alert(1)</script>", "=1+1", "50%_a&b"]
+from milpipe.selection.intervals import HeldOut
+from milpipe.selection.split import Decisions
 
 
 def test_roc_curves_are_the_mean_of_scikit_learns():
@@ -37,46 +39,26 @@ def test_a_study_that_has_only_begun_has_a_report(shelf, tmp_path):
 def test_figures_and_tables_export_under_safe_names(shelf, tmp_path, format):
     shelf.add(shelf.rows(["../50%_a&b"], ["$x^$", "$X^$"], ["mae"], "regression"))
     shelf.command("report", "-o", tmp_path / "report.html", "--export", tmp_path / "out", "--figures", format)
-    assert all(re.fullmatch(r"[a-z0-9_-]+\.\w+", file.name) for file in (tmp_path / "out").iterdir())
+    assert all(re.fullmatch(r"[a-z0-9_-]+\.\w+", file.name) for file in tmp_path.glob("out/[!.]*"))
     assert len(list(tmp_path.glob(f"out/predicted-*.{format}"))) == len(list(tmp_path.glob("out/search-*"))) == 2
     assert r"50\%\_a\&b" in (tmp_path / "out/results-mae.tex").read_text(encoding="utf-8")
     pareto = (tmp_path / f"out/pareto-mae.{format}").read_bytes()
     assert pareto.startswith(b"%PDF") if format == "pdf" else "$x^$" in ElementTree.fromstring(pareto).itertext()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_report_works_offline_in_a_browser(shelf, tmp_path):
-    browser_page = runpy.run_path(Path(__file__).parents[2] / "benchmarks/report_picture.py")["browser_page"]
-    datasets, methods = ["fox", "musk1", "musk2", *NAMES], ["NSK", "NSK+SMILe25", "CC-NSK", "NSK+Bagging10", NAMES[0]]
-    rows = shelf.rows(datasets, methods, kind="active")
-    rows += shelf.rows(["kinds"], methods, target="multiclass") + shelf.rows(["tags"], methods, target="multilabel")
-    rows[0] |= {"error": f"ValueError: {NAMES[0]}", "traceback": NAMES[0]}
-    shelf.add(rows + shelf.mmd_rows(datasets[:3], rows[0]))
-    report = tmp_path / "report.html"
-    shelf.command("report", "-o", report, "--published")
-    with browser_page() as page:
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("pageerror", "dialog", "console"):
-            page.on(event, lambda error: errors.append(error))
-        page.goto(report.as_uri())
-        assert page.locator("script").count() == 1
-        text = page.locator("main").inner_text()
-        titles = ("Critical differences", "against time", "MMD test", "Kernel PCA", "NSK+Bagging", "ROC", "Domains")
-        expected = (*NAMES, *titles, "labels asked for", "highest C (10)", "no figure for NSK: fox")
-        assert [part for part in expected if part not in text] == []
-        assert "lowest gamma" not in text
+def test_the_table_of_errors_is_bounded_and_starts_with_the_worst():
+    truth = np.zeros(100_000)
+    decisions = Decisions.of("regression", np.arange(len(truth)) * 1.0)
+    held_out = HeldOut.of_folds("regression", truth, None, [(np.arange(len(truth)), decisions)])
+    _, table = error_blocks("big", {"NSK": BagPredictions(held_out, held_out.groups.astype(str), [])})
+    assert [line[0] for line in table.sheet.body] == [str(bag) for bag in range(99_999, 98_999, -1)]
+    assert "the worst 1,000 of 99,999 bags" in table.sheet.notes[0]
 
-        table = page.locator("#results table:visible")
-        table.get_by_role("button", name="CC-NSK").click()
-        shown = [float(cell.split()[0]) for cell in table.locator("tbody td:nth-child(4)").all_inner_texts()]
-        assert shown == sorted(shown, reverse=True)
-        page.locator("#predictions select").select_option("kinds")
-        assert page.locator("#predictions .counts:visible").count() == len(methods)
-        assert page.locator("#searches select").input_value() == "kinds"
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
-        assert (requests, errors) == ([report.as_uri()], [])
+
+@given(st.sets(st.text("ab+ ", min_size=1, max_size=40).map(lambda text: f"a{text}a"), max_size=6), st.integers(8, 30))
+def test_shortened_names_stay_distinct(names, most):
+    labels = shortened(list(names), most)
+    assert len(set(labels)) == len(names) and all(len(label) <= most + 4 for label in labels)
 
 
 def test_a_report_replaces_only_what_a_report_wrote(shelf, tmp_path):

@@ -74,7 +74,7 @@ def test_outdated_figures_keep_their_values_and_are_never_ranked(lab, study):
         assert f"outdated: {before[0]:.3f}" in command(lab, "results", *flags)
     assert np.isnan(catalog.pivot().Minimax.toy) and sorted(catalog.compare().methods) == METHODS[1:]
     assert "Outdated, and not ranked (1 figure)" in command(lab, "compare")
-    assert "first of 3" in command(lab, "compare", "--as-run")
+    assert "for testing 3 pairs" in command(lab, "compare", "--as-run")
     assert catalog.query("SELECT DISTINCT method FROM folds WHERE status = 'outdated'").method.tolist() == ["Minimax"]
     assert "6 of 9 results done (66%), 0 failed, 0 pending, 3 outdated" in command(lab, "catalog", "status")
     catalog.report(lab.root / "report.html")

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
+from milpipe.catalog.report.labels import FONT_SIZE, shortened
 from milpipe.catalog.sheets import Sheet, printable
 
 MARK = "milpipe report"  # in every file that a report writes, and so may replace
+WIDTH = 4.6  # of a chart, in inches: a phone then shows its text at about full size
 INK, MUTED, RULE, ACCENT = "#1c2330", "#667085", "#e4e7ec", "#1f5fbf"
 PALETTE = (
     *("#1f5fbf", "#e07b00", "#159a6b", "#d23b4e", "#7d55c7", "#12a4c4", "#8c5a3c", "#d95fb0"),
@@ -26,7 +30,7 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a name with $ in it is text
-    "font.size": 10.5,
+    "font.size": FONT_SIZE,
     "text.color": INK,
     "axes.labelcolor": MUTED,
     "axes.edgecolor": "#b8bfca",
@@ -41,7 +45,7 @@ _STYLE: Any = {
     "xtick.major.pad": 6,
     "ytick.major.pad": 6,
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": FONT_SIZE,
 }
 
 
@@ -56,8 +60,8 @@ class Chart:
     title: str
     draw: Callable[[Axes], None]
     caption: str = ""
-    size: tuple[float, float] = (5.2, 3.7)
-    margins: tuple[float, float, float, float] = (0.8, 0.2, 0.6, 0.15)
+    size: tuple[float, float] = (WIDTH, 3.3)
+    margins: tuple[float, float, float, float] = (0.85, 0.2, 0.6, 0.15)
     legend: dict[str, str] = field(default_factory=dict)
 
     def inline(self, salt: int) -> str:
@@ -90,7 +94,10 @@ class Chart:
 
 @dataclass
 class Heatmap:
-    """A matrix of `shades`, from 0 to 1 or NaN. In the page it is an HTML table, much cheaper than a chart."""
+    """A matrix of `shades`, from 0 to 1 or NaN. In the page it is an HTML table, much cheaper than a chart.
+
+    `scale` holds the texts for the shades 0, ½ and 1. The cell at `best` is outlined.
+    """
 
     name: str
     title: str
@@ -103,7 +110,7 @@ class Heatmap:
     caption: str = ""
     warning: str = ""
     best: tuple[int, ...] | None = None
-    shows_texts: bool = True
+    scale: Sequence[str] = ("0%", "50%", "100%")
 
     def levels(self) -> list[list[int]]:
         """Return each cell's position in `SHADES`, or −1 if it is empty."""
@@ -111,20 +118,25 @@ class Heatmap:
 
     def file(self, format: str) -> bytes:
         """Return it as an SVG or PDF file."""
-        return Chart(self.name, self.title, self._draw, self.caption).file(format)
+        size = (max(WIDTH, 1.8 + 0.42 * len(self.columns)), max(2.5, 1 + 0.26 * len(self.rows)))
+        return Chart(self.name, self.title, self._draw, self.caption, size).file(format)
 
     def _draw(self, axes: Axes) -> None:
         colours = matplotlib.colors.ListedColormap(SHADES)
-        axes.pcolormesh(np.ma.masked_invalid(self.shades), cmap=colours, vmin=0, vmax=1, edgecolor="white")
-        axes.set_xticks(np.arange(len(self.columns)) + 0.5, map(printable, self.columns), rotation=45, ha="right")
-        axes.set_yticks(np.arange(len(self.rows)) + 0.5, map(printable, self.rows))
+        mesh = axes.pcolormesh(np.ma.masked_invalid(self.shades), cmap=colours, vmin=0, vmax=1, edgecolor="white")
+        if self.scale:
+            axes.figure.colorbar(mesh, ax=axes).set_ticks([0, 0.5, 1], labels=list(self.scale))
+        axes.set_xticks(np.arange(len(self.columns)) + 0.5, shortened(self.columns, 30), rotation=45, ha="right")
+        axes.set_yticks(np.arange(len(self.rows)) + 0.5, shortened(self.rows, 30))
         axes.set(xlabel=self.column_name, ylabel=self.row_name, ylim=(len(self.rows), 0))
-        axes.set_title("\n".join(filter(None, [printable(self.title), self.caption, self.warning])), fontsize=9)
+        remarks = (textwrap.fill(printable(text), 70) for text in (self.title, self.caption, self.warning) if text)
+        axes.set_title("\n".join(remarks), fontsize=9)
         if self.best:
-            axes.plot(self.best[1] + 0.5, self.best[0] + 0.5, "o", color="white", markeredgecolor=INK)
-        for (row, column), shade in np.ndenumerate(self.shades) if self.shows_texts else ():
-            colour = "white" if shade > 0.7 else INK
-            axes.text(column + 0.5, row + 0.5, self.texts[row][column], ha="center", va="center", color=colour, size=9)
+            axes.add_patch(Rectangle((self.best[1], self.best[0]), 1, 1, fill=False, color=PALETTE[1], linewidth=2))
+        for (row, column), shade in np.ndenumerate(self.shades):
+            if text := self.texts[row][column]:
+                colour = "white" if shade >= 0.75 else INK
+                axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=8)
 
 
 @dataclass
@@ -135,15 +147,20 @@ class Table:
     title: str
     sheet: Sheet
     folded: bool = False
+    searchable: bool = False
 
 
 @dataclass
 class Text:
-    """Lines of text. With a `summary`, they are preformatted and folded under that. `small_print` follows the lines."""
+    """Lines of text. With a `summary`, they are preformatted and folded under that.
+
+    `warnings` stand out after the lines, and `small_print` comes last.
+    """
 
     lines: Sequence[str]
     summary: str = ""
     small_print: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 @dataclass

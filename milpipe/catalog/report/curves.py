@@ -19,6 +19,7 @@ from milpipe.catalog.report.ranking import log_axis
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import Entry, Sheet, counted, printable
 from milpipe.experiments.shuffle_picture import draw_shuffled_bags
+from milpipe.selection.intervals import Resampled
 
 _WRAPPED = re.compile(r"(?P<base>.+)\+(?P<wrapper>SMILe|Bagging)(?P<amount>\d+(?:\.\d+)?)(?P<unit>%?)")
 _LIMITS = {"NSK": "CC-NSK", "MI-SVM_I": "SMILeSVM"}  # each stands for infinitely many shuffled bags
@@ -43,7 +44,9 @@ def gain_blocks(study: StudyResults, grid: Grid) -> list[Block]:
             title = f"{base}+{wrapper} {variant}".strip()
             if kind == "active":
                 title += ", after active learning"
-            blocks += _gain_by_amount(grid, title, {at: values[name] for at, name in points.items() if name in values})
+            blocks += _gain_by_amount(
+                study, grid, title, {at: labels[name] for at, name in points.items() if name in labels}
+            )
         for name, base in shuffled.items():
             if base in values:
                 gains[labels[name]] = grid.sign * (values[name] - values[base])
@@ -120,26 +123,37 @@ def _learning_chart(study: StudyResults, name: str, measure: str, series: Series
     return Chart(f"learning {name} {measure}", measure, draw, caption, legend=study.legend(series))
 
 
-def _gain_by_amount(grid: Grid, name: str, points: dict[str, np.ndarray]) -> list[Block]:
-    lines = np.column_stack(list(points.values()))
-    lines = lines[np.isfinite(lines).all(axis=1)]
-    if len(points) < 2 or not len(lines):
+def _gain_by_amount(study: StudyResults, grid: Grid, name: str, points: dict[str, str]) -> list[Block]:
+    """Return the gain of each method in `points`, which holds them by their amount, over the first."""
+    methods = list(points.values())
+    lines = grid.values[:, [grid.methods.index(method) for method in methods]]
+    whole = np.flatnonzero(np.isfinite(lines).all(axis=1))
+    if len(points) < 2 or not len(whole):
         return []
-    gains, first = grid.sign * (lines - lines[:, :1]), next(iter(points))
+    gains, first = grid.sign * (lines[whole] - lines[whole, :1]), next(iter(points))
+    bars = f"Bars are {100 * (1 - study.alpha):.10g}% intervals"
+    if len(whole) > 1:
+        margins = stats.sem(gains) * stats.t.ppf(1 - study.alpha / 2, len(whole) - 1)
+        caption = f"Gain over “{first}”: each of {len(whole)} datasets, and their mean. {bars} over the datasets."
+    else:
+        predictions = study.predictions.held_out(grid.datasets[whole[0]], grid.level, grid.metric, methods)
+        base, *others = (Resampled(grid.metric, own) for own in predictions.values())
+        gaps = [own.minus(base, 1 - study.alpha) for own in others]
+        margins = np.array([0, *(gap.high - gap.value for gap in gaps)])
+        caption = f"Gain over “{first}”. {bars} of the paired difference."
 
     def draw(axes: Axes) -> None:
         axes.axhline(0, color=INK, linewidth=0.8)
         axes.plot(gains.T, color=ACCENT, alpha=0.18, linewidth=0.8)
-        axes.plot(gains.mean(axis=0), "o-", color=ACCENT, linewidth=2.5)
+        axes.errorbar(range(len(points)), gains.mean(axis=0), margins, fmt="o-", color=ACCENT, linewidth=2, capsize=4)
         axes.set_xticks(range(len(points)), points)
         axes.set(xlabel="shuffled bags" if "+SMILe" in name else "bootstrap samples", ylabel=f"gain in {grid.name}")
         axes.yaxis.set_major_locator(MaxNLocator(5))
         axes.grid(axis="y")
 
-    caption = f"Gain over “{first}”" + (f": each of {len(lines)} datasets, and their mean." if len(lines) > 1 else ".")
     if "∞" in points:
         caption += " ∞ is the method that stands for infinitely many."
-    return [Chart(f"gain {name} {grid.name}", printable(name), draw, caption, margins=(0.9, 0.2, 0.6, 0.15))]
+    return [Chart(f"gain {name} {grid.name}", printable(name), draw, caption, margins=(0.95, 0.2, 0.6, 0.15))]
 
 
 def _gain_against_mmd(study: StudyResults, grid: Grid, gains: dict[str, np.ndarray]) -> list[Block]:
@@ -167,4 +181,4 @@ def _gain_against_mmd(study: StudyResults, grid: Grid, gains: dict[str, np.ndarr
     if zeros := [dataset for dataset in grid.datasets if tested.get(dataset) == 0]:
         caption += f" Left out, with p = 0: {', '.join(zeros)}."
     title, legend = "Gain against the MMD test", study.legend(series)
-    return [Chart(f"gain against mmd {grid.name}", title, draw, caption, margins=(0.9, 0.2, 0.6, 0.15), legend=legend)]
+    return [Chart(f"gain against mmd {grid.name}", title, draw, caption, margins=(0.95, 0.2, 0.6, 0.15), legend=legend)]

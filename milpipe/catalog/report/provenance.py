@@ -1,6 +1,7 @@
 """What went wrong, and where the figures come from."""
 
 import json
+from collections import defaultdict
 
 from milpipe.catalog.formats import measure_name
 from milpipe.catalog.published import CITATION
@@ -41,7 +42,9 @@ def provenance_blocks(study: StudyResults) -> list[Block]:
     (times,) = study.select("SELECT min(written_ns) AS first, max(written_ns) AS last FROM _folds")
     facts = [["run recorded", utc(study.run.time_ns)]]
     facts += [[f"{which} result", utc(time)] for which, time in times.items() if time]
-    facts += [[name, _described(value)] for name, value in study.protocol.items()]
+    facts += [["filter", study.only.described() or "none"], ["significance level", f"{study.alpha:g}"]]
+    settings = study.protocol | {"folds": _folds(study)}
+    facts += [[name, "each method's default" if own is None else _described(own)] for name, own in settings.items()]
     active = study.select(
         "SELECT active, string_agg(DISTINCT method, ', ' ORDER BY method) AS methods FROM _folds "
         "WHERE active IS NOT NULL GROUP BY active ORDER BY methods"
@@ -61,6 +64,17 @@ def provenance_blocks(study: StudyResults) -> list[Block]:
         Table("provenance", "", Sheet(["what", "value"], facts, 2)),
         Table("datasets", "Fingerprints of the datasets", contents, folded=True),
     ]
+
+
+def _folds(study: StudyResults) -> str:
+    """Describe the folds that were used. A split that comes with the data overrides the study's outer folds."""
+    datasets = defaultdict(list)
+    for dataset, n_folds in study.outer_folds.items():
+        datasets["a fixed split" if n_folds == 1 else f"outer {n_folds}"].append(dataset)
+    usual, *others = sorted(datasets, key=lambda kind: -len(datasets[kind])) or ["none planned"]
+    exceptions = "; ".join(f"{kind} for {', '.join(datasets[kind])}" for kind in others)
+    rest = {name: value for name, value in study.protocol.get("folds", {}).items() if name != "outer"}
+    return ", ".join(filter(None, [f"{usual} ({exceptions})" if others else usual, _described(rest)]))
 
 
 def _described(value: object) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from milpipe.catalog.grid import Grid
-from milpipe.catalog.report.blocks import INK, MUTED, Block, Chart, Table, Text
+from milpipe.catalog.paired import PairedComparison
+from milpipe.catalog.report.blocks import INK, MUTED, WIDTH, Block, Chart, Table, Text, choice
+from milpipe.catalog.report.intervals import interval_chart, interval_tables
+from milpipe.catalog.report.labels import LINE_HEIGHT, inches, shortened, wrapped
 from milpipe.catalog.report.study import StudyResults
-from milpipe.catalog.sheets import Entry, Line, Sheet, printable
-from milpipe.catalog.statistics import Comparison
+from milpipe.catalog.sheets import Entry, Line, Sheet
+from milpipe.catalog.statistics import FEW_DATASETS, Comparison
 from milpipe.experiments.names import family
 
 # A table that was cached records no time, so it costs what it did on the folds that computed it.
@@ -25,20 +28,39 @@ _SECONDS = """
 """
 
 
-def ranking_blocks(study: StudyResults, grid: Grid, alpha: float) -> list[Block]:
-    """Return the findings, the critical-difference diagram, quality against time, and the tests."""
+def ranking_blocks(study: StudyResults, grid: Grid) -> list[Block]:
+    """Return the findings, with the charts and tests behind them: over the datasets, and on each if there are few."""
+    against = study.against if Comparison.is_possible(grid, study.against) else None
     if not Comparison.is_possible(grid):
-        return []
-    found = Comparison(grid, alpha)
-    several = len(found.datasets) > 1
-    blocks: list[Block] = [Text(found.findings(), small_print=found.omissions())]
-    blocks.append(_critical_differences(found, study.colours) if several else _one_dataset(found, study.colours))
-    blocks += _pareto(study, found)
-    if several:
-        ranks = replace(found.ranking_sheet(), notes=[])
-        blocks.append(Table(f"ranking {grid.name}", "Mean ranks", ranks, folded=True))
-        blocks.append(Table(f"pairs {grid.name}", "Tests between pairs of methods", found.pairs_sheet(), folded=True))
-    return blocks
+        return _lone_method(study, grid)
+    found = Comparison(grid, study.alpha, against, study.predictions)
+    blocks: list[Block] = [Text(found.findings(), small_print=found.omissions(), warnings=grid.unranked())]
+    if len(found.datasets) == 1:
+        (own,) = found.by_dataset
+        return [*blocks, interval_chart(own, study.colours), *_pareto(study, found), *interval_tables(own)]
+    ranks = replace(found.ranking_sheet(), lead=grid.unranked())
+    return [
+        *blocks,
+        _critical_differences(found, study.colours),
+        *_pareto(study, found),
+        Table(f"ranking {grid.name}", "Mean ranks", ranks, folded=True),
+        Table(f"pairs {grid.name}", "Tests between pairs of methods, over datasets", found.pairs_sheet(), folded=True),
+        *choice("Dataset", {own.dataset: _on_dataset(study, own) for own in found.by_dataset}),
+    ]
+
+
+def _on_dataset(study: StudyResults, found: PairedComparison) -> list[Block]:
+    return [Text(found.findings()), interval_chart(found, study.colours), *interval_tables(found)]
+
+
+def _lone_method(study: StudyResults, grid: Grid) -> list[Block]:
+    """Return the intervals of the only method that has figures, if there are few datasets."""
+    options, methods = {}, list(compress(grid.methods, grid.present))
+    for dataset in compress(grid.datasets, grid.complete) if grid.complete.sum() <= FEW_DATASETS else ():
+        predictions = study.predictions.held_out(dataset, grid.level, grid.metric, methods)
+        found = PairedComparison(dataset, grid.metric, predictions, study.alpha, level=grid.level)
+        options[dataset] = [Text(found.findings(), warnings=grid.unranked()), *interval_tables(found)]
+    return choice("Dataset", options)
 
 
 def domain_blocks(grid: Grid) -> list[Block]:
@@ -65,58 +87,47 @@ def log_axis(axes: Axes) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
 
 
-def short(name: str, most: int = 26) -> str:
-    """Shorten a name to `most` characters by leaving out its middle."""
-    return printable(name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}")
-
-
 def _critical_differences(found: Comparison, colours: dict[str, str]) -> Chart:
-    n_methods, ranks = len(found.methods), found.mean_ranks
-    half, first_line = (n_methods + 1) // 2, 0.42 + 0.12 * len(found.cliques)
-    depth, reach = first_line + 0.3 * half - 0.15, (n_methods - 1) * 0.3
+    """Return Demšar's diagram. It is laid out in inches, with the names clear of the axis on either side."""
+    n_methods, labels = len(found.methods), wrapped(found.methods, 13)
+    half, first_line = (n_methods + 1) // 2, 0.15 + 0.11 * len(found.cliques)
+    sides = (list(range(half)), list(range(n_methods - 1, half - 1, -1)))
+    start, stop = (min(max(inches(labels[at] for at in side), 0.4) + 0.2, 1.9) for side in sides)
+    stop = WIDTH - stop
+    depths = {}
+    for side in sides:
+        heights = [0.08 + LINE_HEIGHT * (labels[at].count("\n") + 1) for at in side]
+        depths |= dict(zip(side, first_line + np.cumsum(heights) - np.divide(heights, 2), strict=True))
+    depth = max(depths[at] + LINE_HEIGHT * (labels[at].count("\n") + 1) / 2 for at in depths) + 0.05
+
+    def across(rank: Any) -> Any:
+        return start + (np.asarray(rank) - 1) / (n_methods - 1) * (stop - start)
 
     def draw(axes: Axes) -> None:
-        axes.set(xlim=(1 - reach, n_methods + reach), ylim=(depth, -0.75))
+        axes.set(xlim=(0, WIDTH), ylim=(depth, -0.75))
         axes.set_axis_off()
-        ticks = range(1, n_methods + 1, 1 + n_methods // 14)
-        axes.hlines(0, 1, n_methods, MUTED, linewidth=1)
-        axes.vlines(ticks, -0.06, 0, MUTED, linewidth=1)
+        ticks = range(1, n_methods + 1, int(np.ceil(0.24 * (n_methods - 1) / (stop - start))))
+        axes.hlines(0, start, stop, MUTED, linewidth=1)
+        axes.vlines(across(range(1, n_methods + 1)), -0.05, 0, MUTED, linewidth=1)
         for tick in ticks:
-            axes.text(tick, -0.1, str(tick), ha="center", va="bottom", color=MUTED)
+            axes.text(across(tick), -0.08, str(tick), ha="center", va="bottom", color=MUTED)
         if found.critical_difference <= n_methods - 1:
-            axes.plot([1, 1 + found.critical_difference], [-0.45] * 2, color=INK, linewidth=1.2, marker="|")
-        axes.text(1, -0.54, f"critical difference {found.critical_difference:.2f}", va="bottom", size=9.5)
-        for place, (method, rank) in enumerate(zip(found.methods, ranks, strict=True)):
-            left = place < half
-            line = first_line + 0.3 * (place if left else n_methods - 1 - place)
-            end = 1 - reach if left else n_methods + reach
+            axes.plot(across([1, 1 + found.critical_difference]), [-0.42] * 2, color=INK, linewidth=1.2, marker="|")
+        axes.text(start, -0.52, f"critical difference {found.critical_difference:.2f}", va="bottom")
+        for place, (method, rank) in enumerate(zip(found.methods, across(found.mean_ranks), strict=True)):
+            end, outwards, line = (start - 0.1, -1, depths[place]) if place < half else (stop + 0.1, 1, depths[place])
             dot: dict[str, Any] = {"marker": "o", "markevery": [0], "markersize": 4, "clip_on": False}
             axes.plot([rank, rank, end], [0, line, line], color=colours[method], linewidth=1.3, **dot)
-            label = f"{short(method, 20)}  {rank:.2f}" if left else f"{rank:.2f}  {short(method, 20)}"
-            axes.text(end, line - 0.04, label, ha="left" if left else "right", va="bottom", size=10)
-        for number, (first, last) in enumerate(found.cliques):
-            ends = [ranks[first] - reach / 40, ranks[last] + reach / 40]
-            axes.plot(ends, [0.16 + 0.12 * number] * 2, color=INK, linewidth=3.5, solid_capstyle="round")
+            axes.text(end + 0.06 * outwards, line, labels[place], ha="right" if place < half else "left", va="center")
+        for number, clique in enumerate(found.cliques):
+            ends = across(found.mean_ranks[list(clique)]) + np.array([-0.03, 0.03])
+            axes.plot(ends, [0.14 + 0.11 * number] * 2, color=INK, linewidth=3.5, solid_capstyle="round")
 
-    caption = f"Mean rank, best on the left. A bar joins methods not told apart at the {found.alpha:g} level."
+    caption = "Mean rank, best on the left."
+    if found.cliques:
+        caption += f" A bar joins methods that Friedman's and Nemenyi's tests do not tell apart at {found.alpha:g}."
     name = f"critical differences {found.grid.name}"
-    return Chart(name, "Critical differences", draw, caption, (5.2, depth + 0.85), (0.05, 0.05, 0.05, 0.05))
-
-
-def _one_dataset(found: Comparison, colours: dict[str, str]) -> Chart:
-    rows = [found.grid.rows[found.datasets[0], method] for method in found.methods]
-
-    def draw(axes: Axes) -> None:
-        for place, row in enumerate(rows):
-            axes.errorbar(row["value"], place, xerr=row["std"], fmt="o", color=colours[row["method"]])
-        axes.set_yticks(range(len(rows)), map(short, found.methods), color=INK)
-        axes.set(xlabel=found.grid.name, ylim=(len(rows) - 0.5, -0.5))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.grid(axis="x")
-
-    margins = (0.3 + 0.1 * max(len(short(method)) for method in found.methods), 0.25, 0.6, 0.1)
-    title, caption = f"Methods on {found.datasets[0]}", "Mean and standard deviation."
-    return Chart(f"methods {found.grid.name}", title, draw, caption, (5.2, 1 + 0.3 * len(rows)), margins)
+    return Chart(name, "Critical differences", draw, caption, (WIDTH, depth + 0.75), (0, 0, 0, 0))
 
 
 def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
@@ -131,16 +142,18 @@ def _pareto(study: StudyResults, found: Comparison) -> list[Block]:
         axes.step(seconds[front], found.means[front], where="post", color=MUTED, linewidth=1, linestyle="--")
         axes.scatter(seconds, found.means, 48, [study.colours[method] for method in found.methods], zorder=3)
         log_axis(axes)
-        axes.margins(y=0.15)
+        axes.margins(y=0.25)
         axes.yaxis.set_major_locator(MaxNLocator(5))
-        axes.set(xlabel="seconds to tune and train on one fold", ylabel=f"mean {found.grid.name}")
+        axes.set(xlabel="seconds to tune and train a fold", ylabel=found.grid.name)
         axes.grid()
-        _label_points(axes, np.column_stack([seconds, found.means]), [short(method) for method in found.methods])
+        _label_points(axes, np.column_stack([seconds, found.means]), shortened(found.methods, 18))
 
     caption = "The dashed line is the Pareto front."
+    if len(front) == 1:
+        caption = f"{found.methods[front[0]]} is the fastest, and no other scores better."
     if len(found.datasets) > 1:
         caption = f"Means over {len(found.datasets):,} datasets. {caption}"
-    return [Chart(f"pareto {found.grid.name}", "Quality against time", draw, caption)]
+    return [Chart(f"pareto {found.grid.name}", "Quality against time", draw, caption, margins=(0.95, 0.2, 0.6, 0.15))]
 
 
 def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
@@ -150,19 +163,21 @@ def _label_points(axes: Axes, points: np.ndarray, labels: list[str]) -> None:
     centres, (left, _, right, _) = axes.transData.transform(points) * to_points, np.array(axes.bbox.extents) * to_points
     taken = [(x, y, 5.0, 5.0) for x, y in centres]  # centres and half-sizes
     for point, (x, y), label in zip(points, centres, labels, strict=True):
-        half = 2.9 * len(label)
+        half = 36 * inches([label])
         offsets = [
-            (side * (half + 6), rise) for rise, side in product((0, 12, -12, 23, -23), (1, -1, 0)) if side or rise
+            (side * (half + 6), rise)
+            for rise, side in product((0, 13, -13, 26, -26, 39, -39), (1, -1, 0))
+            if side or rise
         ]
         covered = [
-            sum(max(0, half + w - abs(x + dx - cx)) * max(0, 5.5 + h - abs(y + dy - cy)) for cx, cy, w, h in taken)
+            sum(max(0, half + w - abs(x + dx - cx)) * max(0, 6.5 + h - abs(y + dy - cy)) for cx, cy, w, h in taken)
             + 1e4 * (x + dx - half < left or x + dx + half > right + 12)
             for dx, dy in offsets
         ]
         dx, dy = offsets[int(np.argmin(covered))]
-        taken.append((x + dx, y + dy, half, 5.5))
+        taken.append((x + dx, y + dy, half, 6.5))
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
         side = int(np.sign(dx))
-        leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5} if abs(dy) > 12 else None
+        leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5} if abs(dy) > 13 else None
         where: dict[str, Any] = {"textcoords": "offset points", "ha": ("center", "left", "right")[side], "va": "center"}
-        axes.annotate(label, tuple(point), (6 * side, dy), size=9.5, arrowprops=leader, bbox=backing, **where)
+        axes.annotate(label, tuple(point), (6 * side, dy), arrowprops=leader, bbox=backing, **where)

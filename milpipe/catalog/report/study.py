@@ -13,22 +13,29 @@ from milpipe.catalog import sql
 from milpipe.catalog.arrays import groups
 from milpipe.catalog.filters import Filter
 from milpipe.catalog.grid import grids
+from milpipe.catalog.held_out import BAG_COLUMNS, StoredPredictions
 from milpipe.catalog.published import with_published
 from milpipe.catalog.report.blocks import PALETTE
+from milpipe.catalog.statistics import method_named
 from milpipe.catalog.storage.schema import planned
 from milpipe.catalog.studies import StudyCells
 from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
 from milpipe.experiments.measures import P_VALUE, Row
 
 _VIEWS = ("timings", "curves", "mmd_tests", "failures")
-_PICTURED = ("target", "classes", "scores", "truth", "estimates", "candidates", "inner_scores", "versions")
+_PICTURED = (*BAG_COLUMNS, "candidates", "inner_scores", "versions")
 
 
 class StudyResults:
-    """A study's cells joined to their results as `folds`, and its figures as `rows` and `grids`."""
+    """A study's cells joined to their results as `folds`, and its figures as `rows` and `grids`.
 
-    def __init__(self, study: StudyCells, only: Filter, published: bool, chapter: int | None) -> None:
-        self.run, catalog = study.run, study.catalog
+    Its tests are at the level `alpha`, and between all pairs of methods unless one is named as `against`.
+    """
+
+    def __init__(
+        self, study: StudyCells, only: Filter, published: bool, chapter: int | None, alpha: float, against: str | None
+    ) -> None:
+        self.run, catalog, self.only, self.alpha = study.run, study.catalog, only, alpha
         cells = _with_mmd_tests(only.of_cells(study.cells), study.cells)
         self.folds = catalog.joined(cells, [*SUMMARY_COLUMNS, *sql.view_columns(_VIEWS), *_PICTURED]).combine_chunks()
         self.rows = figures(catalog, self.folds)
@@ -39,6 +46,9 @@ class StudyResults:
         self.datasets = list(dict.fromkeys(row["dataset"] for row in self.rows))
         methods = dict.fromkeys(row["method"] for row in self.rows if row["metric"] != P_VALUE)
         self.colours = dict(zip(methods, cycle(PALETTE)))
+        self.against = against and method_named(against, list(methods))
+        self.active_methods = {row["method"] for row in self.rows if row["kind"] == "active"}
+        self.predictions = StoredPredictions(catalog, self.folds)
         is_current = self.folds["outdated"].is_null()
         current = self.folds if pc.all(is_current).as_py() else self.folds.filter(is_current)
         self._connection = sql.connect(current, _VIEWS)
@@ -51,17 +61,21 @@ class StudyResults:
         """Return the colour of each of these methods."""
         return {method: self.colours[method] for method in methods}
 
-    def finished(
-        self, dataset: str, columns: list[str], preferred: str | None = None
-    ) -> tuple[str, dict[str, pa.Table]]:
-        """Return one metric of a dataset, `preferred` or else the first, and each finished method's folds."""
-        by_metric = self._finished.get(dataset, {"": {}})
-        metric = str(preferred) if preferred in by_metric else next(iter(by_metric))
-        table = self.folds.select(columns)
-        return metric, {method: table.take(positions) for method, positions in by_metric[metric].items()}
+    @cached_property
+    def outer_folds(self) -> dict[str, int]:
+        """The number of each dataset's outer folds. A split that comes with the data overrides the protocol."""
+        last = planned(self.folds).filter(pc.field("kind") != "mmd").group_by("dataset").aggregate([("fold", "max")])
+        found = {row["dataset"]: row["fold_max"] + 1 for row in last.to_pylist()}
+        return {dataset: found[dataset] for dataset in self.datasets if dataset in found}
+
+    @property
+    def has_folds(self) -> bool:
+        """Whether any dataset is cross-validated, and not tested on one fixed split."""
+        return set(self.outer_folds.values()) != {1}
 
     @cached_property
-    def _finished(self) -> dict[str, dict[str, dict[str, np.ndarray]]]:
+    def finished(self) -> dict[str, dict[str, dict[str, np.ndarray]]]:
+        """The positions in `folds` of each figure whose results are all there, by dataset, metric and method."""
         names = ("dataset", "method", "metric")
         whole = {tuple(row[name] for name in names) for row in self.rows if row["status"] in ("ok", "undefined")}
         found: dict[str, dict[str, dict[str, np.ndarray]]] = {}
