@@ -78,12 +78,12 @@ class _AttentionLearner(BaseLearner):
             projected = projection(chosen)
             del chosen
         with training:
-            ensembles, _ = fit_ensembles(projected, losses, self._splits(context, train), settings, self.random_state)
+            outcomes = fit_ensembles(projected, losses, self._splits(context, train), settings, self.random_state)
         has_rows = context.target in ("multiclass", "multilabel")
         neutral = losses[0].offset if context.target == "regression" else 0.0
-        model = AttentionModel(projection, ensembles, has_rows, neutral)
+        model = AttentionModel(projection, [outcome.ensemble for outcome in outcomes], has_rows, neutral)
         if np.array_equal(split.test, train):  # which spares reading the bags again
-            scores = np.array([ensemble.bag_scores(projected) for ensemble in ensembles])
+            scores = np.array([outcome.fitted for outcome in outcomes])
             return model, Decisions.of(context.target, scores if has_rows else scores[0])
         return model, Decisions.of(context.target, model.bag_scores(bags.select(split.test)))
 

@@ -15,7 +15,7 @@ from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
 from milpipe.memory import BLOCK_VALUES
 
 SAMPLED_VALUES = 4 * BLOCK_VALUES
-_LEAST_SAMPLE, _LARGEST_SAMPLE = 2**10, 2**16
+_LEAST_SAMPLE, _LARGEST_SAMPLE = 2**10, 2**15
 _WIDEST_COVARIANCE = 2048
 _MOSTLY_ZERO = 0.1
 _NEGLIGIBLE_VARIANCE = 1e-6  # As a share of the first component's.
@@ -42,20 +42,20 @@ class Projection:
         Features are standardised first. If most values are zero they are divided by their largest size instead, since
         standardising would make the rarest ones the loudest.
         """
-        n_rows = int(np.clip(SAMPLED_VALUES // values_per_instance(bags), _LEAST_SAMPLE, _LARGEST_SAMPLE))
-        sample = bags.read_at(spread_rows(bags.offsets, n_rows))
+        sample = bags.read_at(spread_rows(bags.offsets, _sample_size(values_per_instance(bags))))
         low, high = (as_dense(end).ravel().astype(np.float64) for end in (sample.min(axis=0), sample.max(axis=0)))
         features = np.flatnonzero(high > low)
         if not len(features):
             return cls(np.zeros(1, np.intp), np.zeros(1), np.zeros((1, 1)))
         sample, largest = _columns(sample, features), np.maximum(high, -low)[features]
         centre = np.asarray(sample.sum(axis=0, dtype=np.float64)) / sample.shape[0]
-        if (sample != 0).sum() < _MOSTLY_ZERO * sample.shape[0] * len(features):
+        n_values = sample.count_nonzero() if sparse.issparse(sample) else np.count_nonzero(sample != 0)
+        if n_values < _MOSTLY_ZERO * sample.shape[0] * len(features):
             units = largest
             variances, axes = _leading_axes(sparse.csr_array(sample) @ sparse.diags_array(1 / units), n_components)
         else:
-            sample = as_dense(sample)
-            sample = ((sample - centre.astype(sample.dtype)) / largest.astype(sample.dtype)).astype("f4", copy=False)
+            sample = as_dense(sample) / largest.astype(sample.dtype)
+            sample -= (centre / largest).astype(sample.dtype)
             deviations = np.sqrt(np.einsum("ij,ij->j", sample, sample) / len(sample))
             sample /= deviations
             units = largest * deviations
@@ -97,9 +97,13 @@ class Projection:
     @staticmethod
     def seconds(n_instances: float, n_features: float, n_components: int) -> float:
         """Estimate the time of a fit and of projecting its bags, on one core."""
-        n_sampled, width = min(n_instances, SAMPLED_VALUES / n_features), min(n_features, _WIDEST_COVARIANCE)
-        products = (n_instances * n_components + n_sampled * width / 2) * n_features / 2 + 4 * width**3
+        n_sampled, width = min(n_instances, _sample_size(n_features)), min(n_features, _WIDEST_COVARIANCE)
+        products = (n_instances * n_components + n_sampled * width / 2) * n_features / 4 + 3 * width**3
         return products * SECONDS_PER_MULTIPLY_ADD + (n_instances + 3 * n_sampled) * n_features * 1e-9
+
+
+def _sample_size(n_features: float) -> int:
+    return int(np.clip(SAMPLED_VALUES // max(n_features, 1), _LEAST_SAMPLE, _LARGEST_SAMPLE))
 
 
 def _columns(rows: Matrix, features: np.ndarray) -> Matrix:

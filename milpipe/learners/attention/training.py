@@ -75,51 +75,56 @@ class AttentionEnsemble:
             raise ValueError("an ensemble does not have one total for each network")
 
 
+class Outcome(NamedTuple):
+    """An ensemble, and the training bags' scores: by all its networks, and by the one that left each bag out."""
+
+    ensemble: AttentionEnsemble
+    fitted: np.ndarray
+    left_out: np.ndarray
+
+
 def fit_ensembles(
     bags: Bags, losses: Sequence[Loss], splits: Sequence[Split], settings: Settings, seed: int | None
-) -> tuple[list[AttentionEnsemble], np.ndarray]:
-    """Return an ensemble for each loss, and the projected bags' out-of-fold scores, of shape (losses, bags).
+) -> list[Outcome]:
+    """Train an ensemble for each loss, on projected bags.
 
-    The test sides of `splits` hold each bag once. A bag's label reaches its own score only through the number of
-    rounds, which all the networks of an ensemble share.
+    The test sides of `splits` hold each bag once. A bag's label reaches its left-out score only through the loss's
+    offset and unit and the number of rounds, which all the networks of an ensemble share.
     """
     random = np.random.default_rng(seed)
     exemplars = Exemplars.drawn(bags, random)
-    fitted = [_fit_ensemble(bags, exemplars, loss, splits, settings, random) for loss in progress.steps(losses)]
-    return [ensemble for ensemble, _ in fitted], np.array([left_out for _, left_out in fitted])
-
-
-def _fit_ensemble(
-    bags: Bags,
-    exemplars: Exemplars,
-    loss: Loss,
-    splits: Sequence[Split],
-    settings: Settings,
-    random: np.random.Generator,
-) -> tuple[AttentionEnsemble, np.ndarray]:
     spread = settings.noise * min(1.0, bags.n_features / _FULL_NOISE_INPUTS) ** 0.5
     noise = np.float32(spread) * random.standard_normal((_NOISE_ROWS, bags.n_features), np.float32)
-    trainers = []
-    for split in splits:
-        network = GatedNetwork.random(bags.n_features, settings.n_units, random)
-        exemplars.start(network, loss, split.train, bags.sizes.mean())
-        trainers.append(_Trainer(network, bags, split.train, loss, settings.learning_rate, noise, random))
 
-    lowest, last_gain, best = np.inf, 0, None
-    for n_rounds in progress.steps(range(1, settings.max_rounds + 1)):
-        if n_rounds - last_gain > _PATIENCE:
+    def trainer(loss: Loss, train: np.ndarray) -> _Trainer:
+        network = GatedNetwork.random(bags.n_features, settings.n_units, random)
+        exemplars.start(network, loss, train, bags.sizes.mean())
+        return _Trainer(network, bags, train, loss, settings.learning_rate, noise, random)
+
+    return [
+        _best_round([trainer(loss, split.train) for split in splits], loss, splits, settings.max_rounds)
+        for loss in progress.steps(losses)
+    ]
+
+
+def _best_round(trainers: list["_Trainer"], loss: Loss, splits: Sequence[Split], max_rounds: int) -> Outcome:
+    """Train until `_PATIENCE` rounds have gained little, and return the round with the least left-out loss."""
+    best, lowest, last_gain = None, np.inf, 0
+    for n_rounds in progress.steps(range(1, max_rounds + 1), [0.8**done for done in range(max_rounds)]):
+        if n_rounds - last_gain > _PATIENCE or lowest < _LEAST_GAIN:
             continue  # so that the progress bar reaches its end
-        left_out, log_totals = np.empty(len(bags)), np.empty(len(splits))
-        for fold, (trainer, split) in enumerate(zip(trainers, splits, strict=True)):
-            pooled = trainer.run_round()
-            left_out[split.test], log_totals[fold] = pooled.outputs[split.test], pooled.log_totals[split.train].mean()
+        outputs, log_totals = np.array([trainer.run_round() for trainer in trainers], np.float64).swapaxes(0, 1)
+        left_out = np.empty(outputs.shape[1])
+        for own, split in zip(outputs, splits, strict=True):
+            left_out[split.test] = own[split.test]
         value = loss.value(left_out)
         if value < lowest - _LEAST_GAIN:
             last_gain = n_rounds
         if best is None or value < lowest:
             networks = [replace(each.network, parameters=each.network.parameters.copy()) for each in trainers]
-            ensemble = AttentionEnsemble(networks, log_totals, loss.offset, loss.unit, n_rounds)
-            lowest, best = value, (ensemble, loss.offset + loss.unit * left_out)
+            ensemble = AttentionEnsemble(networks, log_totals.mean(axis=1), loss.offset, loss.unit, n_rounds)
+            best = Outcome(ensemble, loss.offset + loss.unit * outputs.mean(axis=0), loss.offset + loss.unit * left_out)
+            lowest = value
     assert best is not None
     return best
 
@@ -161,15 +166,15 @@ class _Trainer:
         self.n_steps, (self.mean, self.mean_square) = 0, np.zeros((2, len(network.parameters)), np.float32)
         self.draw = draw_instances(_pooled(network, bags), random)
 
-    def run_round(self) -> Pooled:
-        """Visit each training bag once or more, and return all bags as the network then pools them."""
+    def run_round(self) -> tuple[np.ndarray, np.ndarray]:
+        """Visit each training bag once or more, and return the `outputs` and `log_totals` of all bags."""
         n_visits = _steps_per_round(len(self.train)) * _BAGS_PER_STEP
         epochs = [self.random.permutation(self.train) for _ in range(ceil(n_visits / len(self.train)))]
         for batch in np.concatenate(epochs)[:n_visits].reshape(-1, _BAGS_PER_STEP):
             self._step(self._gradient(batch))
         pooled = _pooled(self.network, self.bags)
         self.draw = draw_instances(pooled, self.random)
-        return pooled
+        return pooled.outputs, pooled.log_totals
 
     def _gradient(self, batch: np.ndarray) -> np.ndarray:
         starts = self.draw.offsets[batch]
@@ -203,10 +208,10 @@ def _steps_per_round(n_bags: int) -> int:
 
 def training_seconds(sizes: np.ndarray, n_inputs: float, n_units: int, n_networks: int) -> float:
     """Estimate the time of `fit_ensembles` on one core, for so many networks in all."""
-    n_instances, multiply_add = float(sizes.sum()), SECONDS_PER_MULTIPLY_ADD / 2
+    n_instances, multiply_add = float(sizes.sum()), SECONDS_PER_MULTIPLY_ADD / 4
     matching = n_instances * n_exemplars(len(sizes), n_instances) * (n_inputs * multiply_add + 3e-10)
-    per_instance = 2 * n_units * (n_inputs * multiply_add + 1e-9) + 3e-8
-    per_step = 1.5e-4 + 3 * _BAGS_PER_STEP * float(np.minimum(sizes, _DRAWN_PER_BAG).mean()) * per_instance
+    per_instance = 2 * n_units * (n_inputs * multiply_add + 1e-9) + 2e-8
+    per_step = 2e-4 + 3 * _BAGS_PER_STEP * float(np.minimum(sizes, _DRAWN_PER_BAG).mean()) * per_instance
     per_round = n_instances * per_instance + _steps_per_round(len(sizes)) * per_step
     return matching + n_networks * _TYPICAL_ROUNDS * per_round
 
