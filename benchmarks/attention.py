@@ -69,7 +69,9 @@ def accuracy() -> None:
         found = np.array([[measure(method, *pair) for method in ("Attention", "auto")] for pair in pairs])
         for method, runs in zip(("Attention", "auto"), found.swapaxes(0, 1), strict=True):
             auc, hits, seconds = runs.mean(axis=0)
-            print(f"| {name} | {method} | {auc:.3f} | {runs[:, 0].min():.3f} | {hits:.0%} | {seconds:.1f} |", flush=True)
+            print(
+                f"| {name} | {method} | {auc:.3f} | {runs[:, 0].min():.3f} | {hits:.0%} | {seconds:.1f} |", flush=True
+            )
 
 
 def peer() -> None:

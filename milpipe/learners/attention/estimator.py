@@ -11,7 +11,7 @@ from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.big_bags import bag_batches
 from milpipe.learners.attention.losses import LogisticLoss, Loss, SquaredError
-from milpipe.learners.attention.projection import SAMPLED_VALUES, Projection
+from milpipe.learners.attention.projection import N_COMPONENTS, Projection
 from milpipe.learners.attention.training import (
     AttentionEnsemble,
     Settings,
@@ -58,7 +58,7 @@ class _AttentionLearner(BaseLearner):
     """The parameters and the training that the classifier and the regressor share."""
 
     _: KW_ONLY
-    n_components: Annotated[int, whole(1, 4096)] = 64
+    n_components: Annotated[int, whole(1, 4096)] = N_COMPONENTS
     n_units: Annotated[int, whole(1, 4096)] = Settings().n_units
     n_networks: Annotated[int, whole(2)] = 5
     learning_rate: Annotated[float, number(above=0, most=1)] = Settings().learning_rate
@@ -92,8 +92,8 @@ class _AttentionLearner(BaseLearner):
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         n_instances = float(sizes.sum())
-        sample = 12 * min(SAMPLED_VALUES, n_instances * n_features)
-        return sample + training_bytes(n_instances, min(self.n_components, n_features) + 1)
+        for_training = training_bytes(n_instances, min(self.n_components, n_features) + 1)
+        return Projection.n_bytes(n_instances, n_features) + for_training
 
     def _seconds(self, sizes: np.ndarray, n_features: float, n_outputs: int) -> tuple[float, float]:
         """Estimate the time of the projection, and that of the training."""

@@ -14,7 +14,8 @@ from milpipe.kernels.compute.points import as_dense
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
 from milpipe.memory import BLOCK_VALUES
 
-SAMPLED_VALUES = 4 * BLOCK_VALUES
+N_COMPONENTS = 64
+_SAMPLED_VALUES = 4 * BLOCK_VALUES
 _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**10, 2**15
 _WIDEST_COVARIANCE = 2048
 _MOSTLY_ZERO = 0.1
@@ -101,9 +102,14 @@ class Projection:
         products = (n_instances * n_components + n_sampled * width / 2) * n_features / 4 + 3 * width**3
         return products * SECONDS_PER_MULTIPLY_ADD + (n_instances + 3 * n_sampled) * n_features * 1e-9
 
+    @staticmethod
+    def n_bytes(n_instances: float, n_features: float) -> float:
+        """Return roughly the most memory that a fit holds."""
+        return 12 * min(n_instances, _sample_size(n_features)) * n_features
+
 
 def _sample_size(n_features: float) -> int:
-    return int(np.clip(SAMPLED_VALUES // max(n_features, 1), _LEAST_SAMPLE, _LARGEST_SAMPLE))
+    return int(np.clip(_SAMPLED_VALUES // max(n_features, 1), _LEAST_SAMPLE, _LARGEST_SAMPLE))
 
 
 def _columns(rows: Matrix, features: np.ndarray) -> Matrix:

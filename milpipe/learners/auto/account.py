@@ -5,9 +5,10 @@ import numpy as np
 from milpipe.learners.auto.budget import EXTRA_SHARE, Omissions
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.representations import Dimensions
-from milpipe.learners.auto.steps import APPROXIMATE, EXACT, Step
+from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, EXACT, Step
 
 _LEAST_SHOWN = 0.02  # Views with a smaller share of the weight share one line.
+_FEW_GROUPS = 200
 
 
 def weight_lines(
@@ -24,9 +25,7 @@ def weight_lines(
     `left_out` and `combined` are their out-of-fold predictions, measured from the targets' mean.
     """
     names = [(view.name, step.scaling) for step in steps for view in step.views]
-    variance = loss(np.broadcast_to(loss.mean, loss.targets.shape)).mean() or 1.0
-    explained = 1 - loss(left_out + loss.mean).mean(axis=1) / variance
-    together = 1 - loss(combined + loss.mean).mean() / variance
+    explained, together = _explained(loss, left_out), _explained(loss, combined)
     shares = (weights / weights.sum(axis=0)).mean(axis=1)
     shown = [view for view in np.argsort(-shares, kind="stable") if shares[view] >= _LEAST_SHOWN]
     n_used, n_groups = np.count_nonzero(shares), len(data.group_sizes)
@@ -38,15 +37,33 @@ def weight_lines(
     rows.append(("", f"{together:.2f}", "together", ""))
     width = max(len(row[2]) for row in rows)
     unit = "one bag" if n_groups == data.n_bags else f"one of {n_groups:,} groups"
-    lines = [
+    return [
         f"auto tried {len(shares)} views of {data.n_bags:,} bags and combines {n_used}. "
         f"Estimated cost: {_seconds(sum(step.seconds(data) for step in steps))} of a budget of {_seconds(budget)}.",
         *(f"{weight:>6}  {fit:>5}  {view:{width}}  {scaling}".rstrip() for weight, fit, view, scaling in rows),
         f"R² is the share of the target's variance explained out of fold, mostly by leaving out {unit} at a time.",
     ]
-    if together < 4 / n_groups:  # The luckiest of many useless views reaches about this.
-        lines.append("That is no better than chance: no view of these bags tells much about their targets.")
-    return lines
+
+
+def advice_lines(data: Dimensions, loss: SquaredLoss, combined: np.ndarray, omitted: Omissions) -> list[str]:
+    """Return what to try, if the `combined` out-of-fold predictions are no better than chance."""
+    n_groups = len(data.group_sizes)
+    if _explained(loss, combined) >= 4 / n_groups:  # The luckiest of many useless views reaches about this.
+        return []
+    advice = []
+    if ATTENTION in omitted:
+        advice.append("The method Attention, which was left out here. It finds a few telling instances in large bags.")
+    if seconds := sum(seconds or 0.0 for step, seconds in omitted.items() if not step.is_extra):
+        advice.append(f"A larger budget. The views that it left out take about {_seconds(seconds)}.")
+    if n_groups < _FEW_GROUPS:
+        unit = "bags" if n_groups == data.n_bags else "groups"
+        advice.append(f"More {unit}. A weak or rare signal seldom shows in {n_groups}.")
+    advice += [
+        "Checking that each label belongs to its bag.",
+        "Other features, such as another embedding, in which the instances that matter stand out.",
+    ]
+    verdict = "That is no better than chance: no view of these bags tells much about their targets. Worth trying:"
+    return [verdict, *(f"- {line}" for line in advice)]
 
 
 def budget_lines(steps: list[Step], omitted: Omissions) -> list[str]:
@@ -69,6 +86,12 @@ def approximation_notice(steps: list[Step], omitted: Omissions) -> str:
     reason = "do not fit in memory" if seconds is None else f"(about {_seconds(seconds)}) do not fit the budget"
     outcome = f"auto approximates them with {', '.join(used)}" if used else "auto does without them"
     return f"Exact tables over all pairs of instances {reason}, so {outcome}."
+
+
+def _explained(loss: SquaredLoss, differences: np.ndarray) -> np.ndarray:
+    """Return R², for predictions of shape (…, bags, outputs) that are measured from the targets' mean."""
+    variance = loss(np.broadcast_to(loss.mean, loss.targets.shape)).mean() or 1.0
+    return 1 - loss(differences + loss.mean).mean(axis=-1) / variance
 
 
 def _seconds(seconds: float) -> str:

@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from milpipe.learners.auto.representations import Dimensions, InstanceDistances
-from milpipe.learners.auto.steps import APPROXIMATE, EXACT, FIRST, LATER, Step
+from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, EXACT, FIRST, LATER, Step
 
 EXTRA_SHARE = 0.002
 """The share of the budget that a step may cost if it seldom changes the outcome."""
+
+LARGE_BAG = 64
+"""The median number of instances from which attention is tried."""
 
 _LEAST_WIDTH = 64
 
@@ -14,7 +19,7 @@ Omissions = dict[Step, float | None]
 """The steps, or those of their views, that are left out: with their seconds, or None if they do not fit in memory."""
 
 
-def choose_steps(data: Dimensions, budget: float) -> tuple[list[Step], Omissions]:
+def choose_steps(data: Dimensions, budget: float, attention: bool = True) -> tuple[list[Step], Omissions]:
     """Take of each step in turn what the rest of the budget pays for. One view is always taken."""
     steps: list[Step] = []
     omitted: Omissions = {}
@@ -26,7 +31,8 @@ def choose_steps(data: Dimensions, budget: float) -> tuple[list[Step], Omissions
         left = share * (budget - sum(taken.seconds(data) for taken in steps))
         allowed = min(left, EXTRA_SHARE * budget) if step.is_extra else left
         affordable = (form for form in _cheaper_forms(step) if fits_memory(form) and form.seconds(data) <= allowed)
-        taken = next(affordable, None if steps else replace(step, views=step.views[:1]))
+        is_needed = not steps and (step is not ATTENTION or _is_best_alone(data))
+        taken = next(affordable, _first_view(step) if is_needed else None)
         if taken is None:
             omitted[step] = step.seconds(data) if fits_memory(step) else None
             return False
@@ -36,6 +42,8 @@ def choose_steps(data: Dimensions, budget: float) -> tuple[list[Step], Omissions
         return True
 
     # An early step gets only a share, so that something is left for the other kinds of view.
+    if attention and np.median(data.sizes) >= LARGE_BAG:
+        consider(ATTENTION, share=0.7)
     consider(FIRST, share=0.5)
     is_exact = consider(EXACT, share=0.7)
     for step in () if is_exact else APPROXIMATE:
@@ -44,6 +52,16 @@ def choose_steps(data: Dimensions, budget: float) -> tuple[list[Step], Omissions
         if is_exact or step.representation is not InstanceDistances:
             consider(step)
     return steps, omitted
+
+
+def _is_best_alone(data: Dimensions) -> bool:
+    """Return whether attention should be the one view that is always taken: reading the bags is most of its cost."""
+    fits = ATTENTION.representation.fits_memory(data, ATTENTION.width)
+    return fits and ATTENTION.seconds(data) <= 2 * _first_view(FIRST).seconds(data)
+
+
+def _first_view(step: Step) -> Step:
+    return replace(step, views=step.views[:1])
 
 
 def _cheaper_forms(step: Step) -> list[Step]:

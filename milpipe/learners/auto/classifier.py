@@ -53,6 +53,9 @@ class AutoMILClassifier(AutoLearner, Learner):
     instance_views : {"locating", "all"}, default "locating"
         The views that score instances: those that judge a bag by single instances, or else the model of bags, applied
         to bags of one. The second is far slower on large bags.
+    attention : bool, default True
+        Whether the networks of `Attention` are among the views where bags are large, with a median of 64 instances or
+        more. They find witnesses that are too rare for the other views.
 
     Attributes
     ----------
@@ -98,12 +101,14 @@ class AutoMILClassifier(AutoLearner, Learner):
         class_weight: Any = None,
         pos_label: Any = None,
         instance_views: str = "locating",
+        attention: bool = True,
     ) -> None:
         self.budget = budget
         self.metric = metric
         self.class_weight = class_weight
         self.pos_label = pos_label
         self.instance_views = instance_views
+        self.attention = attention
 
     def predict_proba(self, bags: BagsLike) -> np.ndarray:
         """Return a row per bag, with a column for each of `classes_`. They are calibrated on out-of-fold scores."""
@@ -114,7 +119,9 @@ class AutoMILClassifier(AutoLearner, Learner):
         return self.pos_label, self.metric == "f1"
 
     def for_target(self, target: str) -> BaseLearner:
-        return AutoMILRegressor(self.budget, instance_views=self.instance_views) if target == "regression" else self
+        if target != "regression":
+            return self
+        return AutoMILRegressor(self.budget, instance_views=self.instance_views, attention=self.attention)
 
     def check_params(self) -> None:
         super().check_params()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from milpipe import progress
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.auto.account import approximation_notice, budget_lines, weight_lines
+from milpipe.learners.auto.account import advice_lines, approximation_notice, budget_lines, weight_lines
 from milpipe.learners.auto.budget import choose_steps
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
@@ -22,7 +23,7 @@ from milpipe.learners.auto.stacking import stacked_predictions, stacking_weights
 from milpipe.learners.auto.steps import EXACT, Step
 from milpipe.learners.base import BaseLearner
 from milpipe.learners.context import Context
-from milpipe.parameters import POSITIVE, one_of
+from milpipe.parameters import POSITIVE, Flag, one_of
 from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.split import Split
 
@@ -39,6 +40,7 @@ class AutoLearner(BaseLearner):
     _wants_raw_features = True
     budget: Annotated[float, POSITIVE]
     instance_views: Annotated[str, one_of("locating", "all")]
+    attention: Flag
     model_: Any
 
     def account(self, feature_names: Sequence[str] | None = None) -> str:
@@ -48,11 +50,11 @@ class AutoLearner(BaseLearner):
 
     def seconds_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         data = Dimensions(sizes, n_features)
-        return sum(step.seconds(data) for step in choose_steps(data, self.budget)[0])
+        return sum(step.seconds(data) for step in choose_steps(data, self.budget, self.attention)[0])
 
     def bytes_per_fit(self, sizes: np.ndarray, n_features: float) -> float:
         data = Dimensions(sizes, n_features)
-        return max(step.n_bytes(data) for step in choose_steps(data, self.budget)[0])
+        return max(step.n_bytes(data) for step in choose_steps(data, self.budget, self.attention)[0])
 
     def _fit_views(self, context: Context, split: Split, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
         """Return the model of the training bags, and their out-of-fold scores. It looks at no other bag."""
@@ -74,7 +76,7 @@ class AutoLearner(BaseLearner):
         sample = sample_of(bags)
         n_features = sample.matrix.nnz / len(sample) if sample.is_sparse else bags.n_features
         data = Dimensions(bags.sizes, n_features, bags.n_features, targets.shape[1], np.bincount(groups))
-        steps, omitted = choose_steps(data, self.budget)
+        steps, omitted = choose_steps(data, self.budget, self.attention)
         if EXACT in omitted:
             logger.warning("%s", approximation_notice(steps, omitted))
         scalings = fit_scalings(sample, {step.scaling for step in steps})
@@ -85,14 +87,14 @@ class AutoLearner(BaseLearner):
         left_out = np.clip(np.concatenate(by_step), *bounds) - loss.mean
         view_weights, combined = stacking_weights(left_out, loss), stacked_predictions(left_out, loss)
         is_locating = _locating_views(steps, view_weights)
-        instance_weights = view_weights
+        locating, instance_weights = fitted, view_weights
         if self.instance_views == "locating" and is_locating.any():
-            instance_weights = np.zeros_like(view_weights)
+            locating, instance_weights = tuple(map(_for_instances, steps, fitted)), np.zeros_like(view_weights)
             instance_weights[is_locating] = stacking_weights(left_out[is_locating], loss)
 
         lines = weight_lines(steps, data, self.budget, loss, left_out, view_weights, combined)
-        summary = "\n".join(lines + budget_lines(steps, omitted))
-        for_bags, for_instances = (weighted_steps(fitted, each) for each in (view_weights, instance_weights))
+        summary = "\n".join(lines + advice_lines(data, loss, combined, omitted) + budget_lines(steps, omitted))
+        for_bags, for_instances = weighted_steps(fitted, view_weights), weighted_steps(locating, instance_weights)
         has_rows, clips = context.target in ("multiclass", "multilabel"), self.instance_views == "all"
         model = AutoModel(for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary, clips)
         return model, model.as_scores(combined)
@@ -111,6 +113,11 @@ def _fitted_step(
     representation, tables = geometry.own.get((step, train.tobytes()), make, kind)
     members, left_out = zip(*(view.fit(tables[view.table], loss) for view in step.views), strict=True)
     return FittedStep(scaling, representation, list(members), np.empty(0)), np.array(left_out)
+
+
+def _for_instances(step: Step, fitted: FittedStep) -> FittedStep:
+    members = [view.for_instances(member) for view, member in zip(step.views, fitted.members, strict=True)]
+    return replace(fitted, members=members)
 
 
 def _locating_views(steps: list[Step], weights: np.ndarray) -> np.ndarray:

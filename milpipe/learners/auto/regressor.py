@@ -22,6 +22,9 @@ class AutoMILRegressor(AutoLearner, Regressor):
     instance_views : {"locating", "all"}, default "locating"
         The views that score instances: those that judge a bag by single instances, or else the model of bags, applied
         to bags of one. The second is far slower on large bags.
+    attention : bool, default True
+        Whether the networks of `Attention` are among the views where bags are large, with a median of 64 instances or
+        more. They find witnesses that are too rare for the other views.
 
     Attributes
     ----------
@@ -51,9 +54,12 @@ class AutoMILRegressor(AutoLearner, Regressor):
     True
     """
 
-    def __init__(self, budget: float = DEFAULT_BUDGET, *, instance_views: str = "locating") -> None:
+    def __init__(
+        self, budget: float = DEFAULT_BUDGET, *, instance_views: str = "locating", attention: bool = True
+    ) -> None:
         self.budget = budget
         self.instance_views = instance_views
+        self.attention = attention
 
     def train(self, context: Context, split: Split) -> tuple[AutoModel, Decisions]:
         model, left_out = self._fit_views(context, split, context.sample_weight[split.train])

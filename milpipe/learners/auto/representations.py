@@ -22,7 +22,7 @@ from milpipe.kernels.tables.means import MeanTable
 from milpipe.kernels.tables.set_distances import directed_distances, directed_similarities
 from milpipe.kernels.tables.transport import MAX_BAG_SIZE, TransportTable
 from milpipe.kernels.tables.vectors import compare_vectors
-from milpipe.learners.auto.scalings import Scaling
+from milpipe.learners.auto.scalings import RANK, Scaling
 
 Tables = dict[str, Any]
 """By name, a matrix with a row per bag: a vector, or a value against each training bag. Or else `Bags`."""
@@ -119,6 +119,11 @@ class Representation:
     def seconds(cls, data: Dimensions, width: int) -> float:
         """Estimate the time of `fit` on one core."""
         raise NotImplementedError
+
+    @classmethod
+    def scaling_seconds(cls, data: Dimensions, scaling: str) -> float:
+        """Estimate the time of `inputs` on one core."""
+        return 2e-3 + data.n_instances * data.n_features * (4e-8 if scaling == RANK else 5e-9)
 
     @classmethod
     def table_width(cls, table: str, data: Dimensions, width: int) -> float:

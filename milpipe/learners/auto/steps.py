@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from milpipe.learners.attention.projection import N_COMPONENTS
+from milpipe.learners.auto.attention import AttentionView, Components
 from milpipe.learners.auto.forest import ForestView
 from milpipe.learners.auto.kernel_ridge import KernelView
 from milpipe.learners.auto.representations import (
@@ -44,7 +46,7 @@ class Step:
 
     def seconds(self, data: Dimensions) -> float:
         """Estimate the time of the step on one core."""
-        scaling = 2e-3 + data.n_instances * data.n_features * (4e-8 if self.scaling == RANK else 5e-9)
+        scaling = self.representation.scaling_seconds(data, self.scaling)
         widths = (self.representation.table_width(view.table, data, self.width) for view in self.views)
         fitting = sum(view.seconds(data, width) for view, width in zip(self.views, widths, strict=True))
         return scaling + self.representation.seconds(data, self.width) + fitting
@@ -81,6 +83,11 @@ def _set_kernel_views(name: str) -> tuple[View, ...]:
         KernelView(name, "narrow", "linear", locates_instances=True),
     )
 
+
+ATTENTION = Step(
+    Components, STANDARDISED, (AttentionView("attention", "components", locates_instances=True),), width=N_COMPONENTS
+)
+"""It is tried only on large bags, where the other views lose a few witnesses among the rest."""
 
 FIRST = Step(Statistics, STANDARDISED, (_EXTREMES_L1, _STATISTICS, _EXTREMES))
 EXACT = Step(InstanceDistances, RANGE, (_SQUARED, _LEVEL_2, _MILES, _MEAN_MIN, _MATCH, _FROM, _SET, _TO))

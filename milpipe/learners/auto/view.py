@@ -47,6 +47,10 @@ class View:
         """
         raise NotImplementedError
 
+    def for_instances(self, member: Member) -> Member:
+        """Return the form of the fitted view that scores instances, each as a bag of one."""
+        return member
+
     def seconds(self, data: Dimensions, table_width: float) -> float:
         """Estimate the time of `fit` on one core, for a table with so many numbers in a row."""
         raise NotImplementedError

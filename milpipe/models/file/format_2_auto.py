@@ -31,7 +31,7 @@ def _kernel_member(state: State) -> KernelMember:
 
 def _estimator(kind: type) -> Callable[[State], Any]:
     def upgraded(state: State) -> Any:
-        estimator = kind(instance_views="all")
+        estimator = kind(instance_views="all", attention=False)
         vars(estimator).update(state)
         return estimator
 

@@ -19,6 +19,7 @@ TAGS_BY_MODULE = {
     "learners.attention.network": "GatedNetwork",
     "learners.attention.projection": "Projection",
     "learners.attention.training": "AttentionEnsemble",
+    "learners.auto.attention": "AttentionMember Components",
     "learners.auto.classifier": "AutoClassifierModel",
     "learners.auto.forest": "ForestMember Trees",
     "learners.auto.kernel_ridge": "KernelMember",
