@@ -105,7 +105,7 @@ class _AttentionLearner(BaseLearner):
     def _losses(self, context: Context, train: np.ndarray) -> list[Loss]:
         """Return the loss of each output on the bags at `train`."""
         kind = SquaredError if context.target == "regression" else LogisticLoss
-        losses = []
+        losses: list[Loss] = []
         for output, targets in enumerate(np.atleast_2d(context.truth)):
             weighed = context.output(output) if context.target == "multilabel" else context
             weights = weighed.weights(train, self._class_weight)

@@ -57,7 +57,7 @@ class AttentionEnsemble:
     def bag_scores(self, bags: Bags) -> np.ndarray:
         """Return the score of each projected bag."""
         outputs = [_pooled(network, bags).outputs for network in self.networks]
-        return self.offset + self.unit * np.mean(outputs, axis=0, dtype=np.float64)
+        return self.offset + self.unit * np.array(outputs, np.float64).mean(axis=0)
 
     def evidence(self, points: np.ndarray) -> np.ndarray:
         """Return how far each projected instance would move the score of a typical bag, if it were added to it.
