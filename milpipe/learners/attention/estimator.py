@@ -9,7 +9,7 @@ import numpy as np
 from milpipe import progress
 from milpipe.bags import Bags
 from milpipe.errors import InputError
-from milpipe.kernels.big_bags import bag_batches
+from milpipe.kernels.big_bags import bag_batches, values_per_instance
 from milpipe.learners.attention.losses import LogisticLoss, Loss, SquaredError
 from milpipe.learners.attention.projection import N_COMPONENTS, Projection
 from milpipe.learners.attention.training import (
@@ -43,7 +43,8 @@ class AttentionModel:
         return self.neutral + self._scores(bags, lambda ensemble, batch: ensemble.evidence(batch.instances))
 
     def _scores(self, bags: Bags, score: Callable[[AttentionEnsemble, Bags], np.ndarray]) -> np.ndarray:
-        batches = map(self.projection, bag_batches(bags, bags.sizes * max(self.projection.width, bags.n_features)))
+        values = bags.sizes * (self.projection.width + values_per_instance(bags))
+        batches = map(self.projection, bag_batches(bags, values))
         scores = np.hstack([[score(ensemble, batch) for ensemble in self.ensembles] for batch in batches])
         return scores if self.has_rows else scores[0]
 

@@ -17,6 +17,7 @@ from milpipe.memory import BLOCK_VALUES
 N_COMPONENTS = 64
 _SAMPLED_VALUES = 4 * BLOCK_VALUES
 _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**10, 2**15
+_RUN_LENGTH, _RUNS_FROM = 8, 100  # Runs are taken where the sample is under a hundredth of the instances.
 _WIDEST_COVARIANCE = 2048
 _MOSTLY_ZERO = 0.1
 _NEGLIGIBLE_VARIANCE = 1e-6  # As a share of the first component's.
@@ -43,7 +44,7 @@ class Projection:
         Features are standardised first. If most values are zero they are divided by their largest size instead, since
         standardising would make the rarest ones the loudest.
         """
-        sample = bags.read_at(spread_rows(bags.offsets, _sample_size(values_per_instance(bags))))
+        sample = _sample(bags)
         low, high = (as_dense(end).ravel().astype(np.float64) for end in (sample.min(axis=0), sample.max(axis=0)))
         features = np.flatnonzero(high > low)
         if not len(features):
@@ -106,6 +107,14 @@ class Projection:
     def n_bytes(n_instances: float, n_features: float) -> float:
         """Return roughly the most memory that a fit holds."""
         return 12 * min(n_instances, _sample_size(n_features)) * n_features
+
+
+def _sample(bags: Bags) -> Matrix:
+    """Return instances from all bags alike. From very many it takes runs, so that most of the files go unread."""
+    size = _sample_size(values_per_instance(bags))
+    run = _RUN_LENGTH if bags.n_instances >= _RUNS_FROM * size else 1
+    rows = (spread_rows(bags.offsets, size // run)[:, None] + np.arange(run)).ravel()
+    return bags.read_at(rows[rows < bags.n_instances])
 
 
 def _sample_size(n_features: float) -> int:

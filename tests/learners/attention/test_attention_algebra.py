@@ -82,6 +82,21 @@ def test_the_projection_keeps_the_principal_components():
     assert_allclose(np.abs(correlations[:3, 3:]), np.eye(3), atol=1e-4)
 
 
+def test_the_sample_of_very_many_instances_leaves_most_of_them_unread():
+    rows, n_read = np.random.default_rng(0).standard_normal((4_000_000, 2), np.float32) * [1, 50], []
+
+    class OnDisk:
+        shape, dtype = rows.shape, rows.dtype
+
+        def __getitem__(self, span):
+            n_read.append(len(rows[span]))
+            return rows[span]
+
+    projection = Projection.fit(Bags(OnDisk(), np.arange(0, len(rows) + 1, 10_000)), 2)
+    assert sum(n_read) < 0.1 * len(rows)
+    assert_allclose((rows[:50_000] @ projection.directions).std(axis=0), 1, atol=0.05)
+
+
 @pytest.mark.parametrize("n_features", [40, 2500])
 def test_the_projection_of_mostly_zero_bags_does_not_depend_on_their_storage(n_features):
     rows = sparse.random_array((300, n_features), density=0.05, format="csr", rng=0)
