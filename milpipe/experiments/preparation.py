@@ -11,6 +11,7 @@ from milpipe.bags import Bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.scaling import BagScaler, scaled_on_reading
 from milpipe.data.targets import Target, check_class_weight
+from milpipe.errors import InputError, option
 from milpipe.kernels.compute.points import origin_of
 from milpipe.selection.folds import Fold, nested_folds, refuse_lone_classes
 from milpipe.selection.identical_bags import bag_fingerprints, copies_across_parts, merge_by_fingerprint
@@ -48,6 +49,9 @@ class Problem:
         target, fingerprints = Target.of_dataset(dataset), bag_fingerprints(dataset.bags)
         has_parts = dataset.split is not None and not independent
         if has_parts and (copies := copies_across_parts(fingerprints, np.asarray(dataset.split))).any():
+            if len(test := dataset.test_bags()) and copies[test].all():
+                advice = f"Give other test bags or, if they only look alike, {option('group', 'none')}."
+                raise InputError(f"Every test bag is identical to a training bag, so none can test a model. {advice}")
             log.warning("%s bags have a copy in another part of the split, and are left out.", f"{copies.sum():,}")
             dataset, fingerprints = dataset.select(np.flatnonzero(~copies)), fingerprints[~copies]
         groups = dataset.groups if independent else merge_by_fingerprint(fingerprints, dataset.groups)

@@ -209,8 +209,8 @@ class _Fit:
         fold = OuterFold(self.method, self.problem.name, self.protocol, self.folds[position], context)
         is_weighted = is_class_weighted(self.protocol, self.method)
         is_calibrated = hasattr(self.learner, "predict_proba") and not is_weighted
-        # Probabilities need out-of-fold scores. With nothing to tune, those of the outer folds will do.
-        needs_scores = self.kind != "regression" and len(self.folds) == 1
+        # Probabilities need out-of-fold scores. With nothing to tune, those of several outer folds will do.
+        needs_scores = self.kind != "regression" and len(self.folds) <= 2
         always = needs_scores and not is_calibrated
         searches = len(self.candidates) > 1 or always or tunes_threshold(self.method, self.protocol, self.kind)
         searching, refitting = stages([len(self.candidates) * self.protocol.folds.inner if searches else 0, 1])

@@ -43,7 +43,7 @@ from milpipe.learners import MISVM
 
 class Gated(MISVM):
     def train(self, context, split):
-        while 0 in split.test and not pathlib.Path(__file__).with_name("open").exists():
+        while context.signs[0] == 0 and not pathlib.Path(__file__).with_name("open").exists():
             time.sleep(0.05)
         return super().train(context, split)
 """
@@ -74,7 +74,7 @@ def test_a_method_that_kills_its_worker_fails_alone(lab):
     (lab.root / "fatal.py").write_text("import os\nclass Fatal:\n    fit = predict = lambda *_: os._exit(1)\n")
     header, *rows = (lab.root / "toy.csv").read_text().splitlines()
     (lab.root / "test.csv").write_text("\n".join([header, *(f"new{row}" for row in rows)]))
-    lab.study(["fatal.Fatal", "NSK"], {"test": "test.csv"})
+    lab.study(["fatal.Fatal", "NSK"], {"test": "test.csv", "group": "none"})
     finished = lab.command("run", "study.yaml", "--direct", "--workers", "1")
     assert finished.returncode == 1 and "The worker died" in finished.stdout
     assert [row["status"] for row in lab.plan("milpipe-results").summary()] == ["failed", "failed", "ok", "ok"]

@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
-from milpipe import Bags, BagScaler, Dataset, fit_model, load_model
+from milpipe import Bags, BagScaler, Dataset, InputError, fit_model, load_model
 from milpipe.engine.planning.plan import Plan
 from milpipe.progress import Stage
 
@@ -42,9 +42,11 @@ def test_identical_bags_share_a_fold():
     assert 0.35 < model.estimate["accuracy"].value < 0.65
     assert fit_model(copies, MEMORISING, group="none").estimate["accuracy"].value > 0.8
 
-    split = np.repeat(["train", "test", "test", "test"], 30)  # a third of the test bags are copies of training bags
+    split = np.repeat(["train", "test", "test", "test"], 30)  # bags 60 to 89 are copies of training bags
     tested = fit_model(replace(copies, split=split), MEMORISING).held_out
     assert tested.ids.astype(int).tolist() == [*range(30, 60), *range(90, 120)]
+    with pytest.raises(InputError, match="Every test bag is identical"):
+        fit_model(replace(copies, split=np.repeat(["train", "test"], 60)), MEMORISING)
 
 
 def test_identical_bags_share_a_fold_of_a_study(toy, command):
@@ -123,6 +125,13 @@ def test_folds_that_lack_a_class_are_pooled(toy):
     table = model.held_out.table().to_pandas()
     recalls = (table.truth == table.prediction).groupby(table.truth).mean()
     assert model.estimate["balanced_accuracy"].value == pytest.approx(recalls.mean())
+
+
+def test_a_single_resample_has_held_out_probabilities(toy):
+    split = np.repeat(["train", "", "test"], [30, 6, 12])[:, None]
+    held_out = fit_model(replace(toy.dataset("binary"), split=split), MEMORISING).held_out
+    assert held_out.ids.tolist() == toy.ids[36:]
+    assert_array_equal(held_out.probabilities > 0.5, held_out.decisions.predicted)
 
 
 def test_mostly_zero_features_share_a_scale():
