@@ -95,7 +95,8 @@ def check_arrays(tag: str, made: Any) -> None:
     """Raise `ValueError` unless the arrays of an object of ours fit together."""
     lengths: dict[str, int] = {}
     for path, axes in AXES.get(tag, {}).items():
-        value = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), made)
+        value: Any = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), made)
+        shape: tuple[int, ...]
         if isinstance(value, Bags):
             shape = (len(value), value.n_instances, value.n_features)
         elif isinstance(value, np.ndarray | np.generic) or sparse.issparse(value):
