@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = 60.0
 _EXTRAPOLATION = 0.25  # The share of the targets' range by which an estimate may lie outside it.
+_LEAST_INSTANCE_WEIGHT = 0.1  # As a share of the largest. A lighter view is not worth its time on every instance.
 _LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 
 
@@ -91,6 +92,7 @@ class AutoLearner(BaseLearner):
         if self.instance_views == "locating" and is_locating.any():
             locating, instance_weights = tuple(map(_for_instances, steps, fitted)), np.zeros_like(view_weights)
             instance_weights[is_locating] = stacking_weights(left_out[is_locating], loss)
+            instance_weights[instance_weights < _LEAST_INSTANCE_WEIGHT * instance_weights.max(axis=0)] = 0
 
         lines = weight_lines(steps, data, self.budget, loss, left_out, view_weights, combined)
         summary = "\n".join(lines + advice_lines(data, loss, combined, omitted) + budget_lines(steps, omitted))
