@@ -1,14 +1,9 @@
-"""How good a model is: by cross-validation, and on labelled data with bootstrap intervals."""
+"""The records in which `fit` and `score` say how good a model is."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
-import numpy as np
-
-from milpipe.selection.metrics import measure
-from milpipe.selection.split import Decisions
-
-LEVEL = 0.95
+from milpipe.selection.intervals import Difference, Score
 
 
 class Estimate(NamedTuple):
@@ -20,24 +15,51 @@ class Estimate(NamedTuple):
         The mean over the folds, or the metric of all their bags if they are pooled. NaN if it is undefined.
     std : float
         The standard deviation between the folds. NaN if they are pooled, or if there is one test set.
+    low, high : float
+        The ends of the 95% confidence interval, from resampling the groups or else the bags.
     """
 
     value: float
     std: float
+    low: float = math.nan
+    high: float = math.nan
 
 
-class Score(NamedTuple):
-    """A metric with its 95% bootstrap interval.
+class Baseline(NamedTuple):
+    """How a linear model does on the folds of `fit`.
 
     Attributes
     ----------
-    value, low, high : float
-        The metric, and the ends of the interval. NaN where undefined.
+    estimate : dict of Estimate
+        By metric.
+    difference : dict of Difference
+        By metric, the fitted model's figure minus the baseline's, with its paired interval and p-value.
     """
 
-    value: float
-    low: float
-    high: float
+    estimate: dict[str, Estimate]
+    difference: dict[str, Difference]
+
+
+class Site(NamedTuple):
+    """The number of one site's held-out bags, and the `Score` of each metric on them."""
+
+    n_bags: int
+    scores: dict[str, Score]
+
+
+class SiteColumn(NamedTuple):
+    """What `fit` found out about a column of sites or batches.
+
+    Attributes
+    ----------
+    alone : Baseline or None
+        How well the site alone predicts the label. None if every site was held out whole.
+    by_site : dict of Site
+        The model's results at each site, from the largest down.
+    """
+
+    alone: Baseline | None
+    by_site: dict[str, Site]
 
 
 class Scores(dict[str, Score]):
@@ -56,32 +78,3 @@ class Scores(dict[str, Score]):
     def __init__(self, scores: dict[str, Score], n_bags: int, n_left_out: int, is_training_score: bool) -> None:
         super().__init__(scores)
         self.n_bags, self.n_left_out, self.is_training_score = n_bags, n_left_out, is_training_score
-
-
-def with_intervals(
-    metrics: Sequence[str],
-    target: str,
-    truth: np.ndarray,
-    decisions: Decisions,
-    groups: np.ndarray | None,
-    n_resamples: int,
-    seed: int,
-) -> dict[str, Score]:
-    """Return each metric with a percentile interval, from drawing whole groups (or else bags) with replacement."""
-    units = np.arange(truth.shape[-1]) if groups is None else np.unique(groups, return_inverse=True)[1]
-    everything, n_units, random = np.arange(len(units)), units.max() + 1, np.random.default_rng(seed)
-
-    def measured(bags: np.ndarray) -> list[float]:
-        some = decisions.at(bags)
-        return [float(measure(metric, truth[..., bags], some, target)) for metric in metrics]
-
-    resampled = np.empty((n_resamples if n_units > 1 else 0, len(metrics)))
-    for row in resampled:
-        times_drawn = np.bincount(random.integers(n_units, size=n_units), minlength=n_units)
-        row[:] = measured(np.repeat(everything, times_drawn[units]))
-    scores = {}
-    for metric, value, values in zip(metrics, measured(everything), resampled.T, strict=True):
-        defined = values[~np.isnan(values)]
-        ends = np.quantile(defined, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) if len(defined) else (np.nan, np.nan)
-        scores[metric] = Score(value, float(ends[0]), float(ends[1]))
-    return scores

@@ -1,0 +1,98 @@
+"""The tables and sentences in which `fit` states its findings."""
+
+import math
+from typing import TYPE_CHECKING
+
+from milpipe.catalog.formats import figure
+from milpipe.catalog.sheets import Sheet
+from milpipe.errors import option
+from milpipe.models.scoring import Estimate, SiteColumn
+from milpipe.selection.intervals import LEVEL, Difference, Score
+from milpipe.selection.metrics import LOWER_IS_BETTER
+
+if TYPE_CHECKING:
+    from milpipe.models.fitted import FittedModel
+
+_MOST_SITES_PRINTED = 10
+_AT_CHANCE = {"auc": 0.5, "r2": 0.0}  # the metrics that show whether a site goes with the label
+
+
+def summary(model: "FittedModel") -> str:
+    """Return what `fit` prints: what was chosen, the estimate beside the baselines, and the results by site."""
+    parts = [part for part in (chosen_settings(model), model.account().rstrip()) if part] or [model.method]
+    if model.estimate:
+        parts += [estimate_sheet(model).text(), "\n".join(verdicts(model))]
+    for name, column in model.sites.items():
+        parts += [site_sheet(name, column, _MOST_SITES_PRINTED).text(), site_verdict(name, column)]
+    return "\n\n".join(part.rstrip() for part in parts if part)
+
+
+def chosen_settings(model: "FittedModel") -> str:
+    """Return a line with the method and the parameters that its search chose, or "" if it chose none."""
+    chosen = {name: value for name, value in model.params.items() if name != "per_output"}
+    if model.threshold is not None and model.target.kind == "binary":
+        chosen["threshold"] = float(model.threshold)
+    settings = [f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()]
+    return f"{model.method}: {', '.join(settings)}" if settings else ""
+
+
+def estimate_sheet(model: "FittedModel") -> Sheet:
+    """Return a row per metric, with the model's figure, each baseline's, and their differences."""
+    header = ["metric", "held out (95% interval)"]
+    rows = {metric: [metric, with_interval(found, metric)] for metric, found in model.estimate.items()}
+    for name, baseline in model.baselines.items():
+        header += [name, "difference (95% interval)"]
+        for metric, row in rows.items():
+            row += [shown(baseline.estimate[metric].value, metric), with_interval(baseline.difference[metric], metric)]
+    return Sheet(header, list(rows.values()))
+
+
+def verdicts(model: "FittedModel") -> list[str]:
+    """Return a sentence for each baseline, on whether the model beats it by the metric that both were tuned for."""
+    sentences = []
+    for name, baseline in model.baselines.items():
+        value, *_, p_value = baseline.difference[model.metric]
+        if math.isnan(value + p_value):
+            continue
+        outcome = "is better than" if (value < 0) == (model.metric in LOWER_IS_BETTER) else "is worse than"
+        outcome = outcome if p_value < 1 - LEVEL else "cannot be told apart from"
+        p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+        sentences.append(f"By {model.metric}, {model.method} {outcome} {name} with a linear model ({p}).")
+    return sentences
+
+
+def site_sheet(name: str, column: SiteColumn, most: int | None = None) -> Sheet:
+    """Return a row for each site, or for the `most` largest."""
+    sites = list(column.by_site.items())
+    rows = [
+        [site or "(empty)", f"{n_bags:,}", *(with_interval(score, metric) for metric, score in scores.items())]
+        for site, (n_bags, scores) in sites[:most]
+    ]
+    title = f"Held-out results for the {len(rows)} largest of {len(sites)}:" if len(rows) < len(sites) else ""
+    return Sheet([name, "bags", *sites[0][1].scores], rows, title=title)
+
+
+def site_verdict(name: str, column: SiteColumn) -> str:
+    """Return a sentence on how well the site alone predicts the label, and what follows from that."""
+    if column.alone is None:
+        return f"Each value of {name!r} was tested by a model that had not seen it."
+    estimate = column.alone.estimate
+    metric = next((metric for metric in estimate if metric in _AT_CHANCE), next(iter(estimate)))
+    text = f"Column {name!r} alone predicts the label with {metric} {with_interval(estimate[metric], metric)}."
+    if estimate[metric].low > _AT_CHANCE.get(metric, math.inf):
+        text += f" The model may be recognising it. To estimate for new values, pass {option('group', name)}."
+    return text
+
+
+def with_interval(found: Estimate | Score | Difference, metric: str) -> str:
+    """Format a figure with its interval in brackets. A difference has its signs."""
+    value, low, high = (
+        ("+" if isinstance(found, Difference) and number > 0 else "") + shown(number, metric)
+        for number in (found.value, found.low, found.high)
+    )
+    return value if math.isnan(found.low) else f"{value} ({low} to {high})"
+
+
+def shown(value: float, metric: str) -> str:
+    """Format a metric's value, which may be undefined."""
+    return "undefined" if math.isnan(value) else figure(value, metric)
