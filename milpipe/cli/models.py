@@ -1,7 +1,6 @@
 """`milpipe fit`, `predict` and `score`."""
 
 import logging
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -93,7 +92,7 @@ def fit(
     trust: Trust = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Tune and train a method, print a cross-validated estimate, and save the model."""
+    """Tune and train a method, print a cross-validated estimate beside a baseline's, and save the model."""
     if study is None and (source is None or dataset):
         raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
     if study is not None and (method or param or search or trials):
@@ -133,7 +132,7 @@ def fit(
         with _in_progress("Fitting"):
             model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
     model.save(place)
-    print(_account(model))
+    print(model.summary())
     if predictions and model.held_out:
         write_table(model.held_out.table(), predictions)
     log.info("Saved %s.", output)
@@ -156,7 +155,7 @@ def predict(
     trust: Trust = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a row for each bag: its id, prediction, score and probability."""
+    """Write a row for each bag: its prediction, score, probability or interval, and whether it is unfamiliar."""
     from milpipe.models.writing import write_table, writer_for
 
     if by is None and combine is not None:
@@ -199,6 +198,7 @@ def score(
     """Evaluate a model on the labelled bags that it has not seen, with 95% bootstrap intervals by group."""
     from milpipe.catalog.formats import as_csv, as_json
     from milpipe.catalog.sheets import Sheet
+    from milpipe.models.evidence.summary import shown
 
     names = [name for text in metrics or () for name in text.split(",")]
     with _in_progress("Scoring"):
@@ -206,7 +206,7 @@ def score(
             source, names, resamples=resamples, seed=seed, include_seen=include_seen, by=by, combine=combine
         )
     if style == "table":
-        body = [[metric, *(_figure(value, metric) for value in found)] for metric, found in scores.items()]
+        body = [[metric, *(shown(value, metric) for value in found)] for metric, found in scores.items()]
         heading = "training score" if scores.is_training_score else "value"
         print(Sheet(["metric", heading, "low", "high"], body).text(), end="")
     else:
@@ -279,29 +279,3 @@ def _fit_inputs(source: DataSource | None, method: str | None, study: str | None
 
 def _class_weight(text: str | None) -> str | dict[str, Any] | None:
     return assignments("--class-weight", text.split(",")) if text and "=" in text else text
-
-
-def _figure(value: float, metric: str) -> str:
-    from milpipe.catalog.formats import figure
-
-    return "undefined" if math.isnan(value) else figure(value, metric)
-
-
-def _account(model: "FittedModel") -> str:
-    from milpipe.catalog.sheets import Sheet
-
-    chosen = dict(model.params)
-    if model.threshold is not None and model.target.kind == "binary":
-        chosen["threshold"] = float(model.threshold)
-    settings = ", ".join(
-        f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in chosen.items() if k != "per_output"
-    )
-    account = model.account().rstrip()
-    parts = [part for part in (f"{model.method}: {settings}" if settings else "", account) if part] or [model.method]
-    if model.estimate:
-        body = [
-            [metric, _figure(value, metric) + ("" if math.isnan(std) else f" ± {_figure(std, metric)}")]
-            for metric, (value, std) in model.estimate.items()
-        ]
-        parts.append(Sheet(["metric", "held out"], body).text().rstrip())
-    return "\n\n".join(parts)

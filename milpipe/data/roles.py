@@ -70,6 +70,8 @@ _LABEL = r"(.* )?labels?|label .*|class|target|outcome|instance y"
 
 NOT_A_FEATURE = f"{IDENTIFIER}|{SUBJECT_WORD}|{_ROW_NUMBER}|{_SPLIT}|{_LABEL}"
 """Names of ids, splits and labels. Such a column is a feature only if its values show that it is a measurement."""
+SITE = rf"(.* )?({_SITES})( ?{_ID})?"
+"""Names of columns that say where or when a bag was made."""
 NOT_A_SUBJECT = rf"(.* )?({_SITES}|diagnosis|histology|subtype|type|grade|stage)( ?{_ID})?|{_SPLIT}|{_LABEL}"
 """Names of columns that many bags share, and that can agree with the label, without being subjects."""
 MAY_BE_A_COUNT = rf"label (?!{_ID}$).*|.* fold|test"

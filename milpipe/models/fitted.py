@@ -17,6 +17,7 @@ from milpipe.data.scaling import BagScaler
 from milpipe.data.select import grouped_by, select_labels
 from milpipe.data.targets import Target
 from milpipe.errors import InputError, listing, option
+from milpipe.kernels.pooling import pooled
 from milpipe.learners.base import Model
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
 from milpipe.learners.meta.external import ExternalModel
@@ -25,12 +26,14 @@ from milpipe.models.defaults import reported_metrics
 from milpipe.models.file.allowed import trusted
 from milpipe.models.file.archive import HEAD_BYTES, check_head, from_bytes, to_bytes
 from milpipe.models.grouping import Combine, Grouping, combining_rule
-from milpipe.models.predictions import HeldOut, Predictions, table_of_groups
+from milpipe.models.predictions import HeldOutPredictions, Predictions, table_of_groups
 from milpipe.models.reading import grouped_data, new_data
-from milpipe.models.scoring import Estimate, Scores, with_intervals
+from milpipe.models.scoring import Baseline, Estimate, Scores, SiteColumn
 from milpipe.models.seen import seen_in_training
+from milpipe.models.trust import FamiliarRange, unfamiliar_bags
 from milpipe.parameters import check_whole_number
 from milpipe.progress import steps
+from milpipe.selection.intervals import HeldOut, interval
 from milpipe.selection.protocol import metrics_of_target
 from milpipe.selection.split import Decisions
 from milpipe.threads import interruptibly
@@ -56,8 +59,14 @@ class FittedModel:
     metric : str
         What it chose them by.
     estimate : dict of Estimate
-        By metric, from bags that took no part in the tuning. Empty if none was asked for.
-    held_out : HeldOut or None
+        By metric, with 95% intervals, from bags that took no part in the tuning. Empty if none was asked for.
+    baselines : dict of Baseline
+        How "mean pooling" with a linear model does on the same folds, and the paired differences.
+    sites : dict of SiteColumn
+        For each column of sites or batches, how well it alone predicts the label, and the results at each site.
+    margin : float or None
+        For regression, what `low` and `high` lie below and above a prediction.
+    held_out : HeldOutPredictions or None
         The predictions behind the estimate; `held_out.table()` has a row per bag. They are not saved with the model.
     target : Target
         Its `kind`, and its `classes`: the negative and the positive one, the sorted classes, or the labels' names.
@@ -70,7 +79,7 @@ class FittedModel:
     >>> data = load_dataset("musk1")
     >>> model = fit_model(data.take(np.arange(0, 92, 2)), {"name": "NSK", "trials": 3}, folds=0)
     >>> model.bag_table(data).column_names
-    ['bag', 'prediction', 'score', 'probability']
+    ['bag', 'prediction', 'score', 'probability', 'unfamiliar']
     >>> scores = model.score(data, ["auc"], resamples=100)
     >>> scores.n_bags, scores.n_left_out
     (46, 46)
@@ -88,7 +97,11 @@ class FittedModel:
     calibration: Calibration | None
     trust: tuple[str, ...]
     seen: dict[str, np.ndarray] = field(default_factory=dict)
-    held_out: HeldOut | None = None
+    held_out: HeldOutPredictions | None = None
+    baselines: dict[str, Baseline] = field(default_factory=dict)
+    sites: dict[str, SiteColumn] = field(default_factory=dict)
+    familiar: FamiliarRange | None = None
+    margin: float | None = None
 
     def __repr__(self) -> str:
         return f"FittedModel({self.method}, {self.target.kind}, {self.layout.n_features} features)"
@@ -100,6 +113,12 @@ class FittedModel:
         if isinstance(self.model, CalibratedModel) or self.target.kind == "regression":
             return str(self.model.account(self.layout.features)) if hasattr(self.model, "account") else ""
         return account_by_class(self.model, self.target, self.layout.features)
+
+    def summary(self) -> str:
+        """Return what `milpipe fit` prints: what was chosen, the estimate beside the baselines, and results by site."""
+        from milpipe.models.evidence.summary import summary  # predicting should not wait for the catalog's tables
+
+        return summary(self)
 
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""
@@ -130,11 +149,11 @@ class FittedModel:
         or many labels, and else "mean". The probability is that of a single bag with the group's score.
         """
         rule, dataset = combining_rule(self.target.kind, combine), grouped_data(data, reading, self.layout, by)
-        groups = Grouping.of(np.asarray(dataset.groups))
-        decisions = groups.decisions(self.target.kind, self._predicted(dataset).decisions, rule)
+        groups, of_bags = Grouping.of(np.asarray(dataset.groups)), self._predicted(dataset)
+        decisions = groups.decisions(self.target.kind, of_bags.decisions, rule)
         scores = decisions.scores + (0 if self.threshold is None else np.asarray(self.threshold)[..., None])
         probabilities = None if self.calibration is None else self.calibration.probabilities(scores)
-        return table_of_groups(dataset.columns["group"][0], groups, self.target, decisions, probabilities)
+        return table_of_groups(dataset.columns["group"][0], groups, of_bags, decisions, probabilities)
 
     def instance_table(self, data: Any, **reading: Any) -> pa.Table:
         """Return a table with each instance's bag, id, coordinates and score."""
@@ -223,7 +242,8 @@ class FittedModel:
         if combined is not None:
             decisions = combined.decisions(kind, decisions, rule)
         metrics = metrics or reported_metrics(self.metric, kind, truth)
-        scores = with_intervals(metrics, kind, truth, decisions, groups, resamples, seed)
+        held_out = HeldOut.of_folds(kind, truth, groups, [(np.arange(truth.shape[-1]), decisions)])
+        scores = {metric: interval(metric, held_out, n_resamples=resamples, seed=seed) for metric in metrics}
         return Scores(scores, len(counted), n_left_out, is_training_score)
 
     def _seen(self, dataset: Dataset) -> np.ndarray:
@@ -247,7 +267,7 @@ class FittedModel:
 
     def _predicted(self, dataset: Dataset, instances: bool = False) -> Predictions:
         bags = dataset.bags
-        decisions, instance_scores = (
+        decisions, instance_scores, faults = (
             self._scores(bags, instances) if self.trust else interruptibly(lambda: self._scores(bags, instances))
         )  # the user's own classes stay on the calling thread
         if not np.isfinite(decisions.scores).all():
@@ -258,15 +278,18 @@ class FittedModel:
             cut = np.asarray(self.threshold)[..., None]
             decisions = Decisions.at_zero(decisions.scores - cut)
             instance_scores = None if instance_scores is None else instance_scores - cut
-        return Predictions(dataset, self.target, decisions, probabilities, instance_scores)
+        unfamiliar = unfamiliar_bags(faults, bags.ids) if faults else None
+        return Predictions(dataset, self.target, decisions, probabilities, instance_scores, unfamiliar, self.margin)
 
-    def _scores(self, bags: Bags, instances: bool) -> tuple[Decisions, np.ndarray | None]:
-        """Return the decisions before any threshold and, with `instances`, the instances' scores."""
+    def _scores(self, bags: Bags, instances: bool) -> tuple[Decisions, np.ndarray | None, list[dict[str, np.ndarray]]]:
+        """Return the decisions before any threshold, the instances' scores if asked, and each batch's faults."""
         n_batches = max(1, len(bags) // _BAGS_PER_BATCH, bags.n_instances // _INSTANCES_PER_BATCH)
         batches = np.array_split(np.arange(len(bags)), min(n_batches, len(bags), _MOST_BATCHES))
-        of_bags, of_instances = list[Decisions](), list[np.ndarray]()
+        of_bags, of_instances, faults = list[Decisions](), list[np.ndarray](), []
         for batch in steps(batches, [bags.sizes[batch].sum() for batch in batches]):
             some = bags if len(batches) == 1 else bags.select(batch)
+            if self.familiar is not None:
+                faults.append(self.familiar.faults(pooled(some, "mean"), some.sizes))
             some = some if self.scaler is None else self.scaler.transform(some)
             for level in steps(["bag", "instance"] if instances else ["bag"], counts_tiles=True):
                 if level == "bag":
@@ -276,7 +299,7 @@ class FittedModel:
                 else:
                     raise InputError(f"{self.method} does not score instances.")
         decisions = Decisions(*(np.concatenate(parts, axis=-1) for parts in zip(*of_bags, strict=True)))
-        return decisions, np.concatenate(of_instances, axis=-1) if instances else None
+        return decisions, np.concatenate(of_instances, axis=-1) if instances else None, faults
 
     def _decide(self, bags: Bags) -> Decisions:
         if isinstance(self.model, ExternalModel):  # its own `predict` has the last word

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -13,10 +13,10 @@ from milpipe.data.options import ReadOptions
 from milpipe.data.scaling import BagScaler
 from milpipe.data.source import DataSource
 from milpipe.errors import InputError, option
-from milpipe.experiments.aggregation import over_folds
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, OuterFold, tunes_threshold
 from milpipe.experiments.preparation import Problem, Scaling, fold_scalings
+from milpipe.kernels.pooling import pooled
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
@@ -24,14 +24,15 @@ from milpipe.learners.context import Context
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.learners.registry import method_class
 from milpipe.models.defaults import is_class_weighted, reported_metrics, with_aggregate, with_metric_and_threshold
+from milpipe.models.evidence.findings import Findings
 from milpipe.models.file.allowed import name_of, trusted
 from milpipe.models.file.encoding import Encoder
 from milpipe.models.fitted import FittedModel
 from milpipe.models.fold_pool import FoldPool
-from milpipe.models.predictions import HeldOut
+from milpipe.models.predictions import HeldOutPredictions
 from milpipe.models.reading import training_data
-from milpipe.models.scoring import Estimate
 from milpipe.models.seen import training_record
+from milpipe.models.trust import COVERAGE, FamiliarRange, conformal_margin
 from milpipe.parameters import check_whole_number
 from milpipe.progress import stages
 from milpipe.selection.folds import Fold, fold_numbers
@@ -187,11 +188,12 @@ class _Fit:
         if calibration is None and self.kind != "regression":
             calibration = self._calibrated_on(tested)
         self._report_doubts(kept, held_out)
-        return FittedModel(
+        means = pooled(bags, "mean")
+        model = FittedModel(
             method=self.method.label,
             params=kept.choice.params,
             metric=self.metric,
-            estimate=self._estimate(tested) if tested else {},
+            estimate={},
             target=self.problem.target,
             layout=Layout.of(self.problem.dataset),
             scaler=kept.scaler,
@@ -201,7 +203,14 @@ class _Fit:
             trust=self.trust,
             seen=training_record(self.problem.dataset, self.problem.fingerprints, trains[0]),
             held_out=held_out,
+            familiar=FamiliarRange.of(means[trains[0]], bags.sizes[trains[0]]),
+            margin=self._margin(kept, held_out) if self.kind == "regression" else None,
         )
+        if not tested:
+            return model
+        findings = self._findings(tested)
+        baselines = {"mean pooling": findings.baseline(means)}
+        return replace(model, estimate=findings.estimate(), baselines=baselines, sites=findings.sites())
 
     def _run_fold(self, position: int, geometry: Geometry, scaling: Scaling) -> _Outcome:
         context = Context.of(geometry, self.problem.target, self.truth, self.problem.groups)
@@ -239,7 +248,7 @@ class _Fit:
         scores = np.concatenate([outcome.decisions.scores for _, outcome in tested], axis=-1)
         return self._calibration(np.concatenate([bags for bags, _ in tested]), scores, None)
 
-    def _held_out(self, tested: list[tuple[np.ndarray, _Outcome]]) -> HeldOut:
+    def _held_out(self, tested: list[tuple[np.ndarray, _Outcome]]) -> HeldOutPredictions:
         """Join the folds' predictions. A fold with no calibration of its own gets one from the others' scores."""
         scores, predicted, probabilities = [], [], []
         for at, (_, (choice, decisions, calibration, *_)) in enumerate(tested):
@@ -251,7 +260,7 @@ class _Fit:
                 probabilities.append(calibration.probabilities(decisions.scores))
         bags = np.concatenate([bags for bags, _ in tested])
         order, groups = np.argsort(bags, kind="stable"), self.problem.groups
-        return HeldOut(
+        return HeldOutPredictions(
             target=self.problem.target,
             ids=self.problem.dataset.bags.ids[bags[order]],
             folds=np.repeat(np.arange(len(tested)), [len(bags) for bags, _ in tested])[order],
@@ -261,10 +270,20 @@ class _Fit:
             probabilities=np.concatenate(probabilities, axis=-1)[..., order] if probabilities else None,
         )
 
-    def _estimate(self, tested: list[tuple[np.ndarray, _Outcome]]) -> dict[str, Estimate]:
-        folds = [(self.truth[..., bags], found.choice.applied_to(found.decisions)) for bags, found in tested]
+    def _findings(self, tested: list[tuple[np.ndarray, _Outcome]]) -> Findings:
+        folds = [fold for fold, split in zip(self.folds, self.splits, strict=True) if len(split.test)]
+        decisions = [outcome.choice.applied_to(outcome.decisions) for _, outcome in tested]
         metrics = reported_metrics(self.metric, self.kind, self.truth[..., self.splits[0].train])
-        return {name: Estimate(*over_folds(name, self.kind, folds, self.protocol.aggregate)) for name in metrics}
+        return Findings(self.problem, self.protocol, folds, decisions, metrics)
+
+    def _margin(self, kept: _Outcome, held_out: HeldOutPredictions | None) -> float | None:
+        """Return half the width of a value's interval, from the held-out errors or else from those of the search."""
+        margin = None if held_out is None else conformal_margin(held_out.truth - held_out.decisions.scores)
+        if margin is None and kept.choice.out_of_fold is not None:
+            margin = conformal_margin(self.truth[self.splits[0].train] - kept.choice.out_of_fold)
+        if margin is None:
+            log.info("Too few bags were held out for predictions to get %.0f%% intervals.", 100 * COVERAGE)
+        return margin
 
     def _announcement(self) -> str:
         (train, test), *outer = self.splits
@@ -275,7 +294,7 @@ class _Fit:
         folds = f"{len(outer)} folds" if self.problem.dataset.groups is None else f"{len(outer)} folds of whole groups"
         return f"{text} The estimate comes from doing all that again within {folds}." if outer else text
 
-    def _report_doubts(self, kept: _Outcome, held_out: HeldOut | None) -> None:
+    def _report_doubts(self, kept: _Outcome, held_out: HeldOutPredictions | None) -> None:
         if kept.model is not None and not kept.model.converged:
             log.warning("The solver did not converge. Scale the features, or search lower values of C.")
         decisions = None if held_out is None else held_out.decisions

@@ -16,7 +16,8 @@ from milpipe.selection.split import Decisions
 class Predictions:
     """Predictions for the bags of a dataset.
 
-    Bags and instances run along the last axis of each array. Scores are measured from the threshold.
+    Bags and instances run along the last axis of each array. Scores are measured from the threshold. `unfamiliar` marks
+    the bags that are unlike the training bags, and `margin` is half the width of a value's 90% interval.
     """
 
     dataset: Dataset
@@ -24,15 +25,19 @@ class Predictions:
     decisions: Decisions
     probabilities: np.ndarray | None
     instance_scores: np.ndarray | None
+    unfamiliar: np.ndarray | None = None
+    margin: float | None = None
 
     def by_bag(self, key_instances: bool = False) -> pa.Table:
         """Return a row per bag: `bag`, `prediction`, `score`, and the further columns of this kind of target."""
         columns = {"bag": self.dataset.bags.ids.astype(str)}
         columns |= _prediction_columns(self.target, self.decisions, self.probabilities)
+        if self.margin is not None:
+            columns |= {"low": self.decisions.scores - self.margin, "high": self.decisions.scores + self.margin}
         if key_instances:
             for name, values in self._key_columns().items():
                 columns |= _per_output(self.target, f"key_{name}", values)
-        return pa.table(columns)
+        return pa.table(columns | ({} if self.unfamiliar is None else {"unfamiliar": self.unfamiliar}))
 
     def by_instance(self) -> pa.Table:
         """Return a row per instance: `bag`, `instance`, any coordinates, and `score`."""
@@ -72,7 +77,7 @@ class Predictions:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOutPredictions:
     """The predictions behind the estimate of `fit`. Each comes from a model that saw neither the bag nor its group.
 
     Bags run along the last axis of each array, in the order of the data. Scores are measured from the threshold.
@@ -106,10 +111,12 @@ class HeldOut:
 
 
 def table_of_groups(
-    column: str, groups: Grouping, target: Target, decisions: Decisions, probabilities: np.ndarray | None
+    column: str, groups: Grouping, of_bags: Predictions, decisions: Decisions, probabilities: np.ndarray | None
 ) -> pa.Table:
-    """Return a row per group: its name under `column`, the columns of a bag's prediction, and `n_bags`."""
-    columns = _prediction_columns(target, decisions, probabilities) | {"n_bags": groups.sizes}
+    """Return a row per group: its name under `column`, its prediction, `n_bags`, and whether one is `unfamiliar`."""
+    columns = _prediction_columns(of_bags.target, decisions, probabilities) | {"n_bags": groups.sizes}
+    if of_bags.unfamiliar is not None:
+        columns["unfamiliar"] = np.bincount(groups.codes, of_bags.unfamiliar) > 0
     return pa.table({"group" if column in columns else column: groups.names.astype(str)} | columns)
 
 

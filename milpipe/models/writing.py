@@ -49,6 +49,9 @@ def _write_delimited(table: pa.Table, file: BinaryIO, separator: str) -> None:
 
 
 def _write_text(table: pa.Table, file: TextIO, separator: str) -> None:
+    if "unfamiliar" in table.column_names:  # spelt true or false, whereas labels keep their own spelling
+        position = table.column_names.index("unfamiliar")
+        table = table.set_column(position, "unfamiliar", table["unfamiliar"].cast(pa.string()))
     escapes = [_escapes(column) for column in table.columns]
     if changed := next(iter(escapes[0]), None):
         advice = "so that no spreadsheet runs them. A .parquet or .xlsx output keeps them as they are."

@@ -116,7 +116,7 @@ def test_held_out_predictions_give_the_estimate(toy, command):
     assert held.bag.tolist() == toy.ids and held.truth.tolist() == (toy.kinds == 1).tolist()
     assert (held.fold.groupby(toy.groups).nunique() == 1).all()
     by_fold = (held.truth == held.prediction).groupby(held.fold).mean()
-    assert load_model("m").estimate["accuracy"] == pytest.approx((by_fold.mean(), by_fold.std()))
+    assert load_model("m").estimate["accuracy"][:2] == pytest.approx((by_fold.mean(), by_fold.std()))
 
 
 def test_folds_that_lack_a_class_are_pooled(toy):

@@ -67,7 +67,7 @@ def test_fit_and_a_study_agree(toy, command, reading, method, metric, settings):
         scores = held_out.decisions.scores[..., own].T + (row["thresholds"] or 0)
         assert_allclose(scores.ravel(), row["scores"], atol=5e-3)
     (figure,) = plan.summary()
-    assert_allclose(model.estimate[metric], np.array([figure["value"], figure["std"]], dtype=float), rtol=1e-3)
+    assert_allclose(model.estimate[metric][:2], np.array([figure["value"], figure["std"]], dtype=float), rtol=1e-3)
     assert (figure["status"] == "undefined") == (reading.get("split") == "site")
 
 
@@ -82,7 +82,7 @@ def test_a_winner_keeps_the_studys_aggregate_and_the_groups_that_it_found(toy, c
     for data in (None, one_source("toy.csv", dataset | {"path": None})):
         model = fit_winner("study.yaml", catalog="results", data=data, folds=3)
         assert model.held_out.groups.tolist() == [f"P{group}" for group in toy.groups]
-        assert_allclose(model.estimate["auc"], [plan.summary()[0]["value"], np.nan])
+        assert_allclose(model.estimate["auc"][:2], [plan.summary()[0]["value"], np.nan])
 
 
 @pytest.mark.parametrize("label", ["has_b", ["has_b", "has_any"]])

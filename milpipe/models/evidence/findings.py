@@ -71,7 +71,8 @@ class Findings:
 
     def _by_site(self, sites: list[str], codes: np.ndarray) -> dict[str, Site]:
         """Return each site's metrics on its held-out bags of all folds together, from the largest site down."""
-        whole, tested, found = self._held_out(self.decisions), np.concatenate(self._tests), {}
+        decisions = self.decisions if self.protocol.aggregate == "pooled" else list(map(_standardised, self.decisions))
+        whole, tested, found = self._held_out(decisions), np.concatenate(self._tests), {}
         metrics = [metric for metric in self.metrics if metric in (self.metrics[0], *_METRICS_BY_SITE)]
         for code in np.unique(codes[tested]):
             own = np.flatnonzero(codes[tested] == code)
@@ -110,3 +111,10 @@ class Findings:
             metric: Estimate(*over_folds(metric, kind, folds, aggregate), *resampled[metric].interval()[1:])
             for metric in self.metrics
         }
+
+
+def _standardised(decisions: Decisions) -> Decisions:
+    """Return a fold's decisions with scores that can be ranked together with those of other folds' models."""
+    centred = decisions.scores - decisions.scores.mean(axis=-1, keepdims=True)
+    spread = centred.std(axis=-1, keepdims=True)
+    return decisions._replace(scores=centred / np.where(spread > 0, spread, 1))

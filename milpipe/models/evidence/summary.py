@@ -32,7 +32,9 @@ def chosen_settings(model: "FittedModel") -> str:
     chosen = {name: value for name, value in model.params.items() if name != "per_output"}
     if model.threshold is not None and model.target.kind == "binary":
         chosen["threshold"] = float(model.threshold)
-    settings = [f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()]
+    settings = [
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()
+    ]
     return f"{model.method}: {', '.join(settings)}" if settings else ""
 
 
@@ -63,13 +65,15 @@ def verdicts(model: "FittedModel") -> list[str]:
 
 def site_sheet(name: str, column: SiteColumn, most: int | None = None) -> Sheet:
     """Return a row for each site, or for the `most` largest."""
-    sites = list(column.by_site.items())
+    sites = list(column.by_site.items())[:most]
+    defined = {metric for _, site in sites for metric, score in site.scores.items() if not math.isnan(score.value)}
+    metrics = [metric for metric in sites[0][1].scores if metric in defined]
     rows = [
-        [site or "(empty)", f"{n_bags:,}", *(with_interval(score, metric) for metric, score in scores.items())]
-        for site, (n_bags, scores) in sites[:most]
+        [site or "(empty)", f"{n_bags:,}", *(with_interval(scores[metric], metric) for metric in metrics)]
+        for site, (n_bags, scores) in sites
     ]
-    title = f"Held-out results for the {len(rows)} largest of {len(sites)}:" if len(rows) < len(sites) else ""
-    return Sheet([name, "bags", *sites[0][1].scores], rows, title=title)
+    title = f"Held out, at the {len(rows)} largest of {len(column.by_site)}:" if len(rows) < len(column.by_site) else ""
+    return Sheet([name, "bags", *metrics], rows, title=title)
 
 
 def site_verdict(name: str, column: SiteColumn) -> str:

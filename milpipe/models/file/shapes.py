@@ -29,6 +29,8 @@ AXES: dict[str, dict[str, str]] = {
     "Clusters": {"features": "used", "centres": "n used", "offsets": "ends", "shares": "n", "variances": "clusterings"},
     "Concepts": {"features": "used", "targets": "n used", "scales": "n used", "losses": "n"},
     "Dissimilarities": {"prototypes": "n rows d", "origin": "d"},
+    "FamiliarRange": {"centre": "d", "scale": "d"},
+    "FittedModel": {"familiar.centre": "d", "scaler.mean_": "d"},
     "ForestMember": {"columns": "used", "units": "used"},
     "FourierMap": {"frequencies": "d n", "origin": "d"},
     "InstanceExpansion": {"support": "n d", "coef": "n", "origin": "d"},

@@ -67,5 +67,7 @@ TAGS_BY_MODULE = {
     "learners.one_vs_rest": "StackedModels Unanimous",
     "learners.shuffling.weight_rows": "WeightedExpansion",
     "models.fitted": "FittedModel",
-    "models.scoring": "Estimate",
+    "models.scoring": "Baseline Estimate Site SiteColumn",
+    "models.trust": "FamiliarRange",
+    "selection.intervals": "Difference Score",
 }
