@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import milpipe
-from milpipe.cli import data, deploy, heatmap, kernel, methods, models, results, store, studies
+from milpipe.cli import data, deploy, explain, heatmap, kernel, methods, models, results, store, studies
 from milpipe.errors import InputError, interface
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, tuple[Any, ...]] = {
-    "One model": (*models.COMMANDS, heatmap.heatmap),
+    "One model": (*models.COMMANDS, explain.explain, heatmap.heatmap),
     "Studies": (studies.run, studies.plan, *results.COMMANDS, store.store),
     "Data and methods": (methods.methods, kernel.kernel),
     "Clusters": deploy.COMMANDS,

@@ -124,12 +124,12 @@ def fit(
         data = source if chosen.code or source.group is False else source.load()
         from milpipe.models import fit_model
 
-        with _in_progress("Fitting"):
+        with in_progress("Fitting"):
             model = fit_model(data, chosen, **options)
     else:
         from milpipe.models import fit_winner
 
-        with _in_progress("Fitting"):
+        with in_progress("Fitting"):
             model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
     model.save(place)
     print(model.summary())
@@ -167,11 +167,11 @@ def predict(
     for name in outputs:
         writer_for(name)
     if by is not None:
-        with _in_progress("Predicting"):
+        with in_progress("Predicting"):
             table = loaded_model(model, trust).group_table(source, by, combine)
         write_table(table, output)
         return
-    with _in_progress("Predicting"):
+    with in_progress("Predicting"):
         found = loaded_model(model, trust).predictions(source, key_instances or instances is not None)
     if instances:
         write_table(found.by_instance(), instances)
@@ -201,7 +201,7 @@ def score(
     from milpipe.models.evidence.summary import shown
 
     names = [name for text in metrics or () for name in text.split(",")]
-    with _in_progress("Scoring"):
+    with in_progress("Scoring"):
         scores = loaded_model(model, trust).score(
             source, names, resamples=resamples, seed=seed, include_seen=include_seen, by=by, combine=combine
         )
@@ -219,7 +219,7 @@ COMMANDS = (fit, predict, score)
 
 
 @contextmanager
-def _in_progress(name: str) -> Iterator[None]:
+def in_progress(name: str) -> Iterator[None]:
     """Show a progress bar. On Ctrl-C, end the process without waiting for threads that are in compiled code."""
     try:
         with progress_bar(name):

@@ -27,7 +27,7 @@ from milpipe.models.file.allowed import trusted
 from milpipe.models.file.archive import HEAD_BYTES, check_head, from_bytes, to_bytes
 from milpipe.models.grouping import Combine, Grouping, combining_rule
 from milpipe.models.predictions import HeldOutPredictions, Predictions, table_of_groups
-from milpipe.models.reading import grouped_data, new_data
+from milpipe.models.reading import data_with_kinds, grouped_data, new_data
 from milpipe.models.scoring import Baseline, Estimate, Scores, SiteColumn
 from milpipe.models.seen import seen_in_training
 from milpipe.models.trust import FamiliarRange, unfamiliar_bags
@@ -41,6 +41,7 @@ from milpipe.threads import interruptibly
 log = logging.getLogger(__name__)
 
 _BAGS_PER_BATCH, _INSTANCES_PER_BATCH, _MOST_BATCHES = 2_000, 100_000, 20  # batches move the progress bar
+_MOST_BAGS_EXPLAINED = 2_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -245,6 +246,61 @@ class FittedModel:
         held_out = HeldOut.of_folds(kind, truth, groups, [(np.arange(truth.shape[-1]), decisions)])
         scores = {metric: interval(metric, held_out, n_resamples=resamples, seed=seed) for metric in metrics}
         return Scores(scores, len(counted), n_left_out, is_training_score)
+
+    def explain(self, data: Any, by: str | None = None, *, effort: int = 4, seed: int = 0, **reading: Any) -> pa.Table:
+        """Return the features, or the kinds of instance, with their permutation importance, best first.
+
+        Importance is the root mean square change of a bag's score. It needs no labels, and says what the model relies
+        on, whether rightly or not.
+
+        Parameters
+        ----------
+        data : path, dataset's name, data frame, Dataset or bags
+            Of more than 2,000 bags, a random sample is used.
+        by : str, optional
+            A column that sorts the instances into kinds, such as cell types. Its values take the features' place.
+        effort : int, default 4
+            How many predictions' work to spend. Where that is too little for each feature, some are permuted in groups.
+        seed : int, default 0
+            Draws the permutations.
+        **reading
+            The options of `read_bags`.
+
+        Returns
+        -------
+        pyarrow.Table
+            `feature` and `importance` or, with `by`, that column, `importance` and the number of `instances`.
+        """
+        from milpipe.models.explanation.probe import Probe
+        from milpipe.models.explanation.tables import feature_table, kind_table
+
+        check_whole_number("effort", effort, least=1)
+        check_whole_number("seed", seed, least=0)
+        if by is None:
+            dataset = new_data(data, reading, self.layout, labelled=False)
+        else:
+            dataset = data_with_kinds(data, reading, self.layout, by)
+        if len(dataset.bags) < 2:
+            raise InputError("An explanation exchanges values between bags, so it needs at least two.")
+        if len(dataset.bags) > _MOST_BAGS_EXPLAINED:
+            chosen = np.random.default_rng(seed).permutation(len(dataset.bags))[:_MOST_BAGS_EXPLAINED]
+            dataset = dataset.select(np.sort(chosen))
+        if self.seen and (seen := seen_in_training(self.seen, self.layout, dataset)).any():
+            log.warning(
+                "%s training data, so a high importance may come from noise that the model has learnt.",
+                "This is the" if seen.all() else f"{seen.sum():,} of these {len(seen):,} bags are",
+            )
+
+        def score(bags: Bags) -> np.ndarray:
+            return self._decide(bags if self.scaler is None else self.scaler.transform(bags)).scores
+
+        def table() -> pa.Table:
+            probe = Probe(score, dataset.bags, effort, seed)
+            if by is None:
+                return feature_table(probe, self.layout.features)
+            return kind_table(probe, by, np.asarray(dataset.instance_ids))
+
+        return table() if self.trust else interruptibly(table)
 
     def _seen(self, dataset: Dataset) -> np.ndarray:
         if self.seen:

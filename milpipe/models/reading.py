@@ -53,6 +53,15 @@ def grouped_data(data: Any, reading: dict[str, Any], layout: Layout, column: str
     return layout.lined_up(dataset)
 
 
+def data_with_kinds(data: Any, reading: dict[str, Any], layout: Layout, column: str) -> Dataset:
+    """Return data to predict, as `new_data` does, with the values of an instance `column` as its instances' ids."""
+    if _is_bare_bags(data) or isinstance(data, Dataset):
+        raise InputError(f"{option('by')} needs a table with the column {column!r}.")
+    if isinstance(data, DataSource):
+        return new_data(data.model_copy(update={"instance": column}), reading, layout, labelled=False)
+    return new_data(data, reading | {"instance": column}, layout, labelled=False)
+
+
 def _without_test(source: DataSource) -> DataSource:
     if source.test is not None:
         raise InputError(f"{option('test')} is for fitting. Give that file as the data.")
