@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 SYNC := $(BIN)/uv sync --frozen --inexact --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test test-cluster lint benchmark
+.PHONY: demo extras test test-cluster lint benchmark
 
 demo: .venv/installed
 	$(BIN)/milpipe run
+
+# The tests of cells, molecules and images are skipped until this has run.
+extras: .venv/ready
+	$(SYNC) --extra cells --extra molecules --extra images
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist loadfile

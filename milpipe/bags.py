@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -17,8 +18,9 @@ Matrix: TypeAlias = Any
 """A 2-D NumPy array or a SciPy CSR array."""
 
 LARGEST_FEATURE = 1e100  # so that sums of squares stay finite
-HELD_VALUES = 8 * BLOCK_VALUES  # dense bags on disk are read into memory whole up to this size
+HELD_VALUES = 8 * BLOCK_VALUES  # bags on disk are read into memory whole up to this size
 _ROWS_READ_TOGETHER = 1024
+_ROWS_SAMPLED = 256
 _TABLE_ADVICE = "milpipe.read_bags groups the rows of a table into bags."
 
 
@@ -113,10 +115,18 @@ class Bags:
         """The width of every bag."""
         return int(self.instances.shape[1])
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         """Whether a bag is a SciPy CSR array."""
         return bool(sparse.issparse(self.instances[:1] if self.on_disk else self.instances))
+
+    @cached_property
+    def values_per_row(self) -> float:
+        """How many values an instance stores on average. For sparse bags on disk, the first rows stand for all."""
+        if not self.is_sparse:
+            return self.n_features
+        rows = self.instances[:_ROWS_SAMPLED] if self.on_disk else self.instances
+        return float(rows.nnz / rows.shape[0])
 
     @property
     def shape(self) -> tuple[int]:
@@ -182,8 +192,8 @@ class Bags:
         return self[:] if self.on_disk else self
 
     def load_if_small(self) -> Bags:
-        """In memory if they are sparse or few. Larger ones stay on disk, to be read a block at a time."""
-        return self.load() if self.is_sparse or self.n_instances * self.n_features <= HELD_VALUES else self
+        """In memory if they store few values. Larger ones stay on disk, to be read a block at a time."""
+        return self.load() if self.on_disk and self.n_instances * self.values_per_row <= HELD_VALUES else self
 
     def copy(self) -> Bags:
         """These bags in memory that nothing else shares."""

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
 from typing import Literal
 
 __all__ = ["InputError", "Unavailable"]
@@ -64,6 +66,15 @@ def interface(name: Interface) -> Iterator[None]:
         yield
     finally:
         _interfaces.pop()
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module that one of milpipe's extras installs, or raise an error with the command that does."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        needs = f"{purpose} needs {module.partition('.')[0]}"
+        raise InputError(f"{needs}. Install it with: pip install 'milpipe[{extra}]'") from error
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

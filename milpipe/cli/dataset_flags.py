@@ -18,6 +18,7 @@ _METAVARS = {
     **dict.fromkeys(("key", "format", "sheet", "encoding"), "NAME"),
     **dict.fromkeys(("labels", "test"), "FILE"),
     **dict.fromkeys(("separator", "decimal"), "MARK"),
+    **{"normalise": "SCALE", "cofactor": "NUMBER"},
     **{"positive": "LABEL", "target": "KIND", "combine_labels": "RULE", "split": "COLUMNS|PATH", "skip_unmatched": ""},
 }
 _READING = "Reading the dataset"

@@ -62,6 +62,10 @@ class Dataset:
         What the labels are, where they do not tell.
     bag_columns : dict of arrays of shape (n_bags,), optional
         The source's unused columns that are constant within bags, as text. "" stands for an empty cell.
+    instance_columns : dict of arrays of shape (n_instances,), optional
+        The source's columns that sort the instances of a bag into a few kinds, such as cell types, as text.
+    reading : dict, optional
+        What reading settled and must do again for new data, such as the normalisation of counts.
     slides : dict of Slide, optional
         For a folder, what each file records about its slide: by bag id or, where bags join files, by instance id.
     unlabelled : boolean array of the shape of `y`, optional
@@ -98,6 +102,8 @@ class Dataset:
     unlabelled: np.ndarray | None = None
     reviewed: bool = False
     slides: dict[str, Slide] = field(default_factory=dict)
+    instance_columns: dict[str, np.ndarray] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
@@ -156,6 +162,7 @@ class Dataset:
             name: values[positions if name in BAG_FIELDS else rows] for name, values in self.arrays().items()
         }
         bag_columns = {name: values[positions] for name, values in self.bag_columns.items()}
+        fields["instance_columns"] = {name: values[rows] for name, values in self.instance_columns.items()}
         return replace(self, bags=self.bags.select(positions), bag_columns=bag_columns, **fields)
 
 

@@ -12,7 +12,7 @@ class Format(NamedTuple):
     ----------
     reader : str
         "module:function" below `milpipe.data`, imported on first use. The function takes the path and the
-        `ReadOptions`, and returns a `Table` with a row per instance, or a finished `Dataset`.
+        `ReadOptions`, and returns a `Table` with a row per instance, `AnnotatedCells`, or a finished `Dataset`.
     suffixes : tuple of str
         The file name endings that select the format.
     options : tuple of str
@@ -29,6 +29,7 @@ class Format(NamedTuple):
 
 _LABEL_OPTIONS = ("label", "positive", "target", "group", "labels", "combine_labels", "skip_unmatched")
 GENERAL_OPTIONS = (*_LABEL_OPTIONS, "features", "ignore", "format", "encoding")
+CELL_OPTIONS = ("normalise", "cofactor")
 
 FORMATS = {
     "csv": Format("readers.delimited:open_delimited", (".csv", ".tsv"), (*TABLE_ROLES, "separator", "decimal"), True),
@@ -39,13 +40,15 @@ FORMATS = {
     "mat": Format("readers.matlab:read_matlab", (".mat",), ("key", "instance_label")),
     "sparse": Format("readers.sparse_text:open_sparse_text", (".svm",), ("instance_label",)),
     "npz": Format("readers.npz:read_npz", (".npz",), ("split",)),
+    "h5ad": Format("cells.annotated:open_h5ad", (".h5ad",), (*TABLE_ROLES, "key", *CELL_OPTIONS)),
     "zarr": Format("zarr_dataset:open_dataset"),
-    "folder": Format("readers.folder:read_folder", (), ("key", "coordinates")),  # also takes the label table
+    "folder": Format("readers.folder:read_folder", (), ("key", "coordinates", *CELL_OPTIONS)),  # and a label table
 }
 TEXT_FORMATS = ("csv", "c45", "arff", "sparse")
 FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 TABLE_SUFFIXES = tuple(suffix for suffix, name in FORMAT_OF_SUFFIX.items() if FORMATS[name].plain_table)
 ARRAY_SUFFIXES = (".npy", ".h5", ".hdf5")
 TENSOR_SUFFIXES = (".pt", ".pth")
-BAG_SUFFIXES = (*ARRAY_SUFFIXES, *TENSOR_SUFFIXES)
+FCS_SUFFIXES = (".fcs",)
+BAG_SUFFIXES = (*ARRAY_SUFFIXES, *TENSOR_SUFFIXES, *FCS_SUFFIXES)
 """The files of a folder that each hold one bag."""

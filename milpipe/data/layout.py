@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,18 +34,21 @@ class Layout:
         The training data's columns by role. They apply where new data has them and the user names no others.
     labelled : bool
         Whether the labels of new data are read: for scoring they are, and for prediction they are not.
+    reading : dict
+        What reading the training data settled, as in `Dataset`.
     """
 
     n_features: int
     features: tuple[str, ...] | None
     columns: Roles
     labelled: bool = True
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         """Return the layout of a training dataset."""
         columns = {role: names for role, names in dataset.columns.items() if role in ROLES and role != "split"}
-        return cls(dataset.bags.n_features, dataset.feature_names, columns)
+        return cls(dataset.bags.n_features, dataset.feature_names, columns, reading=dataset.reading)
 
     def filled(self, options: ReadOptions, names: Sequence[str], but: Collection[str] = ()) -> ReadOptions:
         """Add to `options` the roles that they leave open, and that a table with these column `names` can fill."""
@@ -61,6 +64,12 @@ class Layout:
     ) -> tuple[ReadOptions, Categories | None]:
         """Return the options and categories that read a table with a row per instance as the training data was read."""
         options = self.filled(options, table.names, but={"file", *in_label_table})
+        if table.matrix_names and self.features:
+            own = set(table.matrix_names)
+            beside = [name for name in self.features if name not in own]
+            categories = categories_among(beside, set(table.names))
+            features = (*categories, *(name for name in beside if name in table.names))
+            return options.model_copy(update={"features": features}), categories
         if table.matrix is not None or self.features is None:
             return options, None
         categories = categories_among(self.features, set(table.names))
@@ -87,6 +96,8 @@ class Layout:
     def lined_up(self, dataset: Dataset) -> Dataset:
         """Return the dataset with the model's features in its order: by name if both have names, else by position."""
         bags, positions = dataset.bags, None
+        if self.reading.get("normalise", "none") != "none" and "normalise" not in dataset.reading:
+            logger.warning("The model's training cells were normalised on reading. This data is used as it is.")
         if self.features and dataset.feature_names:
             place = {name: position for position, name in enumerate(dataset.feature_names)}
             positions = np.array([place[name] for name in self._features_among(dataset.feature_names)])

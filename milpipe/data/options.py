@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, field_validator
 
 from milpipe.data.formats import FORMATS, TABLE_SUFFIXES
 from milpipe.sections import Section
@@ -19,6 +19,11 @@ def _as_sequence(value: Any) -> Any:
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
 TargetKind = Literal["binary", "multiclass", "multilabel", "regression"]
+
+
+def _optional(description: str) -> Any:
+    """Return an option that is no part of a stored result's key unless it is given."""
+    return Field(default=None, exclude_if=lambda value: value is None, description=description)
 
 
 def _names_split_files(text: str, base: Path) -> bool:
@@ -63,8 +68,13 @@ class ReadOptions(Section):
     )
     file: str | None = Field(default=None, description="Column of the label table that names each file of a folder.")
     key: str | None = Field(
-        default=None, description="The array in each HDF5 or .pt file, or the variable in a MATLAB file."
+        default=None,
+        description="The array in each HDF5 or .pt file, a MATLAB variable, or an AnnData layer or obsm embedding.",
     )
+    normalise: Literal["counts", "arcsinh", "none"] | None = _optional(
+        "The scale of cells: counts, arcsinh or none. Default: counts for raw counts, arcsinh for FCS files."
+    )
+    cofactor: PositiveFloat | None = _optional("The divisor under arcsinh. Default: 150, or 5 for mass cytometry.")
     skip_unmatched: bool = Field(
         default=False, description="Go on without bags, files or label rows that have no partner."
     )

@@ -74,6 +74,7 @@ SITE = rf"(.* )?({_SITES})( ?{_ID})?"
 """Names of columns that say where or when a bag was made."""
 NOT_A_SUBJECT = rf"(.* )?({_SITES}|diagnosis|histology|subtype|type|grade|stage)( ?{_ID})?|{_SPLIT}|{_LABEL}"
 """Names of columns that many bags share, and that can agree with the label, without being subjects."""
+CELL_TYPE = r"(.* )?(cell ?types?|annotations?)( .*)?"
 MAY_BE_A_COUNT = rf"label (?!{_ID}$).*|.* fold|test"
 """Names among `NOT_A_FEATURE` that measurements in whole numbers have too, such as `label_area`."""
 

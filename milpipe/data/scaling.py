@@ -74,7 +74,7 @@ class BagScaler(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
             raise unknown_name("value of standardise", self.standardise, _STANDARDISE)
         is_sparse, n_filled = bags.is_sparse, np.zeros(bags.n_features)
         moments = StandardScaler(with_mean=not is_sparse)
-        step = 2**16 if is_sparse else rows_per_block(bags.n_features)
+        step = rows_per_block(max(64, int(bags.values_per_row)) if is_sparse else bags.n_features)
         with config_context(assume_finite=True, skip_parameter_validation=True):
             block_numbers = np.cumsum(bags.sizes[positions]) // step
             for block in np.split(positions, np.flatnonzero(np.diff(block_numbers)) + 1):

@@ -150,6 +150,11 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
         name: np.concatenate([values, test.bag_columns.get(other or "", empty)])
         for (name, values), other in zip(train.bag_columns.items(), same, strict=True)
     }
+    fields["instance_columns"] = {
+        name: np.concatenate([values, test.instance_columns[name]])
+        for name, values in train.instance_columns.items()
+        if name in test.instance_columns
+    }
     fields["slides"] = train.slides | test.slides
     stacked = StackedRows([train.bags.instances, test.bags.instances])
     instances = stacked if train.bags.on_disk or test.bags.on_disk else stacked[:]

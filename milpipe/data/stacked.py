@@ -47,3 +47,17 @@ class StackedRows:
         else:
             matrix = np.concatenate(blocks, dtype=self.dtype)
         return matrix if self.columns is None else matrix[:, self.columns]
+
+
+class JoinedColumns:
+    """Row slices of a matrix that may be on disk, with the columns of a small dense one added on its right."""
+
+    def __init__(self, matrix: Any, added: np.ndarray) -> None:
+        self.matrix, self.added = matrix, added
+        self.shape, self.dtype = (matrix.shape[0], matrix.shape[1] + added.shape[1]), matrix.dtype
+
+    def __getitem__(self, rows: slice) -> Matrix:
+        left, right = self.matrix[rows], self.added[rows].astype(self.dtype)
+        if sparse.issparse(left):
+            return sparse.hstack([left, sparse.csr_array(right)], format="csr")
+        return np.hstack([left, right])

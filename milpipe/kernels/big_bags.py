@@ -9,12 +9,12 @@ from milpipe.kernels.compute.points import bag_runs
 from milpipe.kernels.compute.tiles import spans
 from milpipe.memory import BLOCK_VALUES, rows_per_block
 
-_SPARSE_VALUES = 64  # A guess at the number of values in a sparse instance.
+_SPARSE_VALUES = 64  # The least that a sparse instance is taken to cost.
 
 
 def values_per_instance(bags: Bags) -> int:
     """Return roughly how many numbers an instance takes in memory."""
-    return min(_SPARSE_VALUES, bags.n_features) if bags.is_sparse else bags.n_features
+    return min(max(_SPARSE_VALUES, int(bags.values_per_row)), bags.n_features)
 
 
 def row_blocks(bags: Bags, width: int = 0) -> Iterator[Matrix]:

@@ -30,7 +30,7 @@ _SPREAD_SAMPLE = 512
 def spread_of(geometry: Geometry) -> float:
     """`geometry.spread`. On big data a sample stands in for a pass: it only has to pick a power of two."""
     bags = geometry.bags
-    if bags.n_instances * bags.n_features <= HELD_VALUES or bags.is_sparse:
+    if bags.n_instances * bags.values_per_row <= HELD_VALUES or (bags.is_sparse and not bags.on_disk):
         return geometry.spread
 
     def sampled() -> float:

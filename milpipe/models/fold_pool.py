@@ -95,7 +95,7 @@ class FoldPool:
         bags, tables = self.bags, gammas_by_table(self.learner.layers(geometry, self.candidates))
         for table in tables:
             table.check(bags.sizes, bags.sizes)
-        n_values = 1.5 * bags.instances.nnz if bags.is_sparse else bags.n_instances * bags.n_features
+        n_values = bags.n_instances * bags.values_per_row * (1.5 if bags.is_sparse else 1)
         fold = fold_memory(self.learner, tables, bags.sizes, n_values / bags.n_instances)
         if IDLE_BYTES + fold.total > budget():
             raise InputError(

@@ -10,6 +10,7 @@ from milpipe.data.checks.review import without_unlabelled
 from milpipe.data.checks.subjects import with_subjects_as_groups
 from milpipe.data.dataset import Dataset
 from milpipe.data.layout import Layout
+from milpipe.data.readers.frames import is_anndata
 from milpipe.data.readers.read import Reader, read_bags
 from milpipe.data.source import DataSource, one_source
 from milpipe.errors import InputError, option
@@ -75,7 +76,8 @@ def input_files(data: Any, reading: dict[str, Any]) -> list[Path]:
 
 
 def _is_bare_bags(data: Any) -> bool:
-    return not isinstance(data, Dataset | DataSource | str | PathLike) and not hasattr(data, "columns")
+    is_table = hasattr(data, "columns") or is_anndata(data)
+    return not isinstance(data, Dataset | DataSource | str | PathLike) and not is_table
 
 
 def _source(data: Any, reading: dict[str, Any]) -> DataSource | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from milpipe.data.dataset import Dataset
+from milpipe.data.roles import CELL_TYPE, named_like
 from milpipe.data.select import feature_names
 from milpipe.errors import listing, option
 
@@ -29,6 +30,15 @@ def report(dataset: Dataset, confirmed: Collection[str]) -> None:
             subject = "Feature" if len(names) == 1 else "Each of the features"
             advice = f"If it is not a measurement, pass {option('ignore')} with it."
             logger.warning("%s %s %s. %s", subject, listing(names), problem, advice)
+
+
+def suggest_cell_types(dataset: Dataset) -> None:
+    """Say how to use a column that seems to hold the types of cells, which no default does."""
+    for name, values in dataset.instance_columns.items():
+        if named_like(name, CELL_TYPE) and not values[0].isdigit():
+            advice = "`auto` then compares the share and the mean profile of each type"
+            logger.warning("Column %r is not used. Pass %s: %s.", name, option("features", ["*", name]), advice)
+            return
 
 
 def columns_used(dataset: Dataset) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from milpipe.data.formats import (
     ARRAY_SUFFIXES,
     BAG_SUFFIXES,
+    FCS_SUFFIXES,
     FORMAT_OF_SUFFIX,
     FORMATS,
     TABLE_SUFFIXES,
@@ -94,7 +95,7 @@ def split_files(path: Path) -> list[Path]:
 
 def bag_files(folder: Path) -> list[Path]:
     """Return the files of a folder that each hold a bag. Beside arrays, PyTorch files are copies or checkpoints."""
-    return files_in(folder, ARRAY_SUFFIXES) or files_in(folder, TENSOR_SUFFIXES)
+    return files_in(folder, ARRAY_SUFFIXES) or files_in(folder, TENSOR_SUFFIXES) or files_in(folder, FCS_SUFFIXES)
 
 
 def index_file(bag_file: Path) -> Path | None:
@@ -191,8 +192,8 @@ def not_text(path: Path, encoding: str) -> InputError:
         suffixes = ", ".join(format.suffixes[0] for format in FORMATS.values() if format.suffixes)
         return InputError(
             f"The file is binary, and not named as one of the formats that are read: {suffixes}, C4.5 (.data) and "
-            f"KEEL (.dat), text files also as .gz; or a folder with a .npy, .h5 or .pt file for each bag. If it is "
-            f"one of those, rename it or pass {option('format')}."
+            f"KEEL (.dat), text files also as .gz; or a folder with a .npy, .h5, .pt or .fcs file for each bag. If "
+            f"it is one of those, rename it or pass {option('format')}."
         )
     return InputError(
         f"The file is not {encoding.upper()} text. Save it as UTF-8, or pass {option('encoding')} "

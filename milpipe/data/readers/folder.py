@@ -2,14 +2,19 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
+from milpipe.data.cells.fcs import FcsFile, put_on_one_scale
 from milpipe.data.dataset import Dataset
+from milpipe.data.formats import CELL_OPTIONS, FCS_SUFFIXES
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.bag_file import BagFile
 from milpipe.data.readers.files import PICKLE_SUFFIXES, bag_files, files_in
@@ -17,7 +22,7 @@ from milpipe.data.readers.slide_names import SlideNames
 from milpipe.data.stacked import StackedRows
 from milpipe.data.tables.cell_values import same_text
 from milpipe.data.tables.label_table import LabelTable, report_unmatched
-from milpipe.errors import InputError, listing
+from milpipe.errors import InputError, listing, option
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +35,13 @@ def read_folder(
     keep_unlisted: bool = False,
     allow_spare_rows: bool = False,
     other_folder: Path | None = None,
+    trained: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Read a folder's files as bags, in the order of the label table if there is one.
 
     With `keep_unlisted`, as for prediction, the table only orders and joins the files, and need not list them all.
-    Rows without a file are an error unless `allow_spare_rows`, or unless the file is in `other_folder`.
+    Rows without a file are an error unless `allow_spare_rows`, or unless the file is in `other_folder`. `trained` is
+    the `reading` of a model's training data.
     """
     paths = _paths_by_stem(folder)
     members, absent, unlisted = _match(paths, labels) if labels else ({}, [], list(paths))
@@ -49,13 +56,22 @@ def read_folder(
         "Files without a row": [paths[stem].name for stem in unlisted],
     }
     report_unmatched(unmatched, go_on=bool(ids) and (options.skip_unmatched or (allow_spare_rows and not unlisted)))
-    bags = _without_empty_files([[BagFile(path, options) for path in joined] for joined in joined_paths])
+    holds_cells = next(iter(paths.values())).suffix.lower() in FCS_SUFFIXES
+    if useless := options.only(*(("key", "coordinates") if holds_cells else CELL_OPTIONS)).given():
+        raise InputError(f"{', '.join(map(option, useless))} cannot be used with this kind of file.")
+    opened = FcsFile if holds_cells else partial(BagFile, options=options)
+    bags = _without_empty_files([list(map(opened, joined)) for joined in joined_paths])
+    files = [file for joined in bags for file in joined]
+    scale = put_on_one_scale(files, options, trained or {}) if holds_cells else None
     kept = [position for position, joined in enumerate(bags) if joined]
     dataset = _dataset([bags[at] for at in kept], [ids[at] for at in kept], labels is not None and labels.joins_files)
+    if scale is not None:
+        cells = dataset.bags.load_if_small()
+        dataset = replace(dataset, bags=cells, feature_names=files[0].names, reading=scale._asdict(), slides={})
     return dataset if labels is None or keep_unlisted else labels.describe(dataset, np.array(list(members))[kept])
 
 
-def _without_empty_files(bags: list[list[BagFile]]) -> list[list[BagFile]]:
+def _without_empty_files(bags: list[list[Any]]) -> list[list[Any]]:
     """Leave out the files without instances, which extractors write for a slide on which they find no tissue."""
     empty = [file.path.name for joined in bags for file in joined if file.is_empty]
     if len(empty) == sum(map(len, bags)):
@@ -92,7 +108,7 @@ def _paths_by_stem(folder: Path) -> dict[str, Path]:
         )
         if inner := [path.name for path in sorted(folder.iterdir()) if path.is_dir() and bag_files(path)]:
             advice = f" Give one of the folders in it that do: {listing(inner)}."
-        raise InputError(f"The folder holds no .npy, .h5, .hdf5 or .pt files.{advice}")
+        raise InputError(f"The folder holds no .npy, .h5, .hdf5, .pt or .fcs files.{advice}")
     if twice := [stem for stem, count in Counter(same_text(path.stem) for path in paths).items() if count > 1]:
         raise InputError(f"More than one file is named {listing(twice)}, with different suffixes.")
     return {same_text(path.stem): path for path in paths}

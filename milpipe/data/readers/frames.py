@@ -10,6 +10,11 @@ from milpipe.data.tables.cell_values import Cells, Table
 from milpipe.errors import InputError
 
 
+def is_anndata(data: Any) -> bool:
+    """Return whether an object is an `anndata.AnnData`, without importing that package."""
+    return hasattr(data, "obs") and hasattr(data, "var_names")
+
+
 def open_frame(frame: Any) -> Table:
     """Open a pandas, polars or Arrow table."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):

@@ -10,6 +10,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
+from milpipe.data.cells.annotated import AnnotatedCells, open_anndata
+from milpipe.data.checks.notices import suggest_cell_types
 from milpipe.data.checks.review import check_positive_class, reviewed, without_unlabelled
 from milpipe.data.dataset import Dataset
 from milpipe.data.formats import FORMATS, GENERAL_OPTIONS
@@ -17,7 +19,7 @@ from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.delimited import first_lines
 from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in, unzipped_name
-from milpipe.data.readers.frames import open_frame, open_label_frame
+from milpipe.data.readers.frames import is_anndata, open_frame, open_label_frame
 from milpipe.data.readers.sparse_text import looks_sparse
 from milpipe.data.readers.split_files import with_split_files
 from milpipe.data.roles import LABEL_TABLE_ROLES, SUPERVISION, TABLE_ROLES
@@ -25,7 +27,7 @@ from milpipe.data.select import grouped_by, mark_unlabelled, select_features, se
 from milpipe.data.tables.assemble import dataset_from_table
 from milpipe.data.tables.categories import categories_among
 from milpipe.data.tables.cell_values import Table
-from milpipe.data.tables.columns import lookup
+from milpipe.data.tables.columns import lookup, named_exactly
 from milpipe.data.tables.joining import TextTable, joined
 from milpipe.data.tables.label_table import LabelTable
 from milpipe.errors import InputError, listing, option
@@ -34,7 +36,7 @@ _TABLE_DIALECT = ("sheet", "separator", "decimal")
 
 
 def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
-    """Read bags from a file, a folder with one file per bag, or a pandas, polars or Arrow table.
+    """Read bags from a file, a folder with one file per bag, a pandas, polars or Arrow table, or an AnnData.
 
     The result is ready to train on: related bags are grouped, and bags without a label are left out, unless no bag
     has one. To predict every bag of a partly labelled file, give its path to the model.
@@ -44,7 +46,7 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
 
     Parameters
     ----------
-    path_or_frame : path or data frame
+    path_or_frame : path, data frame or AnnData
         A table has one row per instance. A bag's rows need not be adjacent.
     bag : str or int, optional
         The column that names each row's bag.
@@ -76,7 +78,13 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
     file : str or int, optional
         The column of the label table that names each file of a folder.
     key : str, optional
-        The array in each HDF5 or .pt file, or the variable in a MATLAB file.
+        The array in each HDF5 or .pt file, the variable in a MATLAB file, or an AnnData's layer, `obsm` embedding or
+        "raw".
+    normalise : {"counts", "arcsinh", "none"}, optional
+        The scale of the cells of an AnnData or of FCS files. By default raw counts become log(1 + counts per 10,000),
+        and FCS files get arcsinh(x / cofactor).
+    cofactor : float, optional
+        The divisor under arcsinh. Default: 150, or 5 for mass cytometry and AnnData.
     skip_unmatched : bool, default False
         Go on without bags, files or label rows that have no partner.
     format : str, optional
@@ -168,6 +176,12 @@ class Reader:
             return SUPERVISION
         return ("group",) if self.grouped else ()
 
+    @property
+    def trained(self) -> dict[str, Any]:
+        """What reading settled for the training data, if this data is to be read in the same way."""
+        earlier = self.layout or self.training_set
+        return {} if earlier is None else earlier.reading
+
     def read(self, source: Any, beside: Path | None = None) -> Dataset:
         """Read a path or a data frame, or apply the options to a `Dataset`.
 
@@ -189,6 +203,9 @@ class Reader:
         if isinstance(source, Dataset):
             _check_options(options, (), "a dataset that loads by name")
             return self._finish(source, options, labels)
+        if is_anndata(source):
+            _check_options(options, FORMATS["h5ad"].options, "an AnnData")
+            return self._finish(open_anndata(source), options, labels)
         if path is None:
             _check_options(options, TABLE_ROLES, "a data frame")
             return self._finish(open_frame(source), options, labels)
@@ -220,6 +237,7 @@ class Reader:
                 keep_unlisted=not self.supervision,
                 allow_spare_rows=self.layout is not None,
                 other_folder=other_folder,
+                trained=self.trained,
             )
             return replace(self._finish(dataset, options, None), name=folder.stem)
 
@@ -243,9 +261,14 @@ class Reader:
                 raise InputError("A label table or a split file is a CSV, TSV, Parquet or .xlsx file.")
             return _open(path, kind, options)
 
-    def _finish(self, found: Table | Dataset, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+    def _finish(
+        self, found: Table | AnnotatedCells | Dataset, options: ReadOptions, labels: LabelTable | None
+    ) -> Dataset:
         """Apply the options that the format's reader has not, and join the label table."""
-        if isinstance(found, Table) and found.matrix is None:
+        has_group_column = isinstance(found, AnnotatedCells) or (isinstance(found, Table) and found.matrix is None)
+        if isinstance(found, AnnotatedCells):
+            dataset, options = self._from_cells(found, options, labels), options.without("features", "ignore")
+        elif isinstance(found, Table) and found.matrix is None:
             dataset, options = self._from_table(found, options, labels), options.without("features", "ignore")
         elif isinstance(found, Table):
             dataset = self._from_table(found, options.without("features", "ignore", "group"), labels)
@@ -257,13 +280,30 @@ class Reader:
                 dataset = select_labels(dataset, options.label)
         if options.group is False:
             dataset = replace(dataset, groups=None, columns=dataset.columns | {"group": ()})
-        elif options.group and self.supervision and not (isinstance(found, Table) and found.matrix is None):
+        elif options.group and self.supervision and not has_group_column:
             dataset = grouped_by(dataset, options.group)
         if options.features or options.ignore:
             dataset = select_features(dataset, options.features, options.ignore)
         if labels is not None and (self.supervision or options.skip_unmatched):
             dataset = labels.attach(dataset, options.skip_unmatched)
         return replace(dataset, **options.only("positive", "target").given())
+
+    def _from_cells(self, cells: AnnotatedCells, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+        """Gather cells into bags. `features` and `ignore` mean the matrix, except where they name a column of `obs`."""
+        matrix = cells.matrix(options, self.trained)
+        table = replace(cells.annotations(), matrix=matrix.rows, matrix_names=matrix.names)
+        of_obs, of_matrix = {}, {}
+        for name in ("features", "ignore"):
+            patterns = [part.strip() for pattern in getattr(options, name) for part in pattern.split(",")]
+            of_obs[name] = tuple(pattern for pattern in patterns if named_exactly([pattern], table.names))
+            of_matrix[name] = tuple(pattern for pattern in patterns if pattern not in of_obs[name])
+        dataset = self._from_table(table, options.model_copy(update=of_obs), labels)
+        if self.layout is None and (of_matrix["ignore"] or (options.features and "*" not in of_matrix["features"])):
+            from_obs = (dataset.feature_names or ())[len(matrix.names) :]
+            dataset = select_features(dataset, of_matrix["features"] + from_obs, of_matrix["ignore"])
+        if not self.trained and not options.features:
+            suggest_cell_types(dataset)
+        return replace(dataset, bags=cells.held(dataset.bags), reading=matrix.reading)
 
     def _from_table(self, table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
         in_label_table = [role for role in LABEL_TABLE_ROLES if labels and role in labels.roles]

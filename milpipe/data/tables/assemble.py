@@ -24,7 +24,8 @@ from milpipe.data.roles import (
     Roles,
     named_like,
 )
-from milpipe.data.tables.bag_values import bag_columns, bag_fields, side_by_side, worth_reading
+from milpipe.data.stacked import JoinedColumns
+from milpipe.data.tables.bag_values import bag_columns, bag_fields, instance_columns, side_by_side, worth_reading
 from milpipe.data.tables.categories import Categories, one_hot, values_in
 from milpipe.data.tables.cell_values import NUMBER, Cells, Table, whole_if_possible
 from milpipe.data.tables.columns import assign_roles, named_exactly
@@ -55,7 +56,7 @@ def dataset_from_table(
     stored = table.stored if roles.get("label") == table.defaults.get("label") and not options.labels else {}
     insisted = named_exactly(options.features, roles["features"]).union(table.defaults.get("features", ()))
     doubtful = [name for name in roles["features"] if name not in insisted and named_like(name, NOT_A_FEATURE)]
-    spare = worth_reading(roles["left_out"] + roles.get("ignored", ()) + roles["not_selected"]) if labelled else []
+    spare = worth_reading(roles["left_out"] + roles.get("ignored", ()) + roles["not_selected"])
     nominal = [name for name in roles["features"] if name in (table.declared if categories is None else categories)]
     cells = table.read_roles(roles, spare + doubtful + nominal)
     ids, codes = cells.ids(roles["bag"][0])
@@ -81,6 +82,8 @@ def dataset_from_table(
     if categories is None:
         categories = {name: values_in(cells, name) for name in cells.columns_without_numbers(insisted)}
         categories |= {name: table.declared[name] for name in nominal}
+    kinds = [name for name in dict.fromkeys([*spare, *worth_reading(text), *categories]) if name not in others]
+    by_instance = instance_columns(cells, [name for name in kinds if name in cells.table.column_names], order)
     if categories := {name: categories[name] for name in roles["features"] if categories.get(name)}:
         cells, roles["features"] = one_hot(cells, roles["features"], categories)
         roles["categories"] = tuple(categories)
@@ -96,6 +99,11 @@ def dataset_from_table(
         cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder
         instances = _matrix(blocks, order, cells.place)
         _refuse_total_row(str(ids[-1]), instances, offsets)
+    elif table.matrix_names:
+        instances = replace(table.matrix, order=np.arange(len(codes))[order])
+        if features:
+            instances = JoinedColumns(instances, _matrix(_blocks(cells, features), order, cells.place))
+        features = table.matrix_names + features
     else:
         instances = table.matrix if isinstance(order, slice) else table.matrix[order]
     return Dataset(
@@ -105,6 +113,7 @@ def dataset_from_table(
         bag_columns={
             name: values for name, values in others.items() if name not in features and name not in categories
         },
+        instance_columns=by_instance,
         **fields | stored,
     )
 

@@ -17,6 +17,7 @@ from milpipe.errors import InputError, listing, option
 
 _MOST_SPARE_COLUMNS = 50
 _SAMPLE_ROWS = 2000
+_FEW_KINDS = 20
 _MISTYPED_SHARE = 0.05  # of the bags may disagree with themselves in a column that still describes whole bags
 
 
@@ -119,6 +120,18 @@ def bag_columns(cells: Cells, names: Iterable[str], codes: np.ndarray) -> dict[s
                 values, disagreeing = _one_per_bag(*cells.optional_ids(name), codes)
                 if disagreeing <= _MISTYPED_SHARE:
                     found[name] = values
+    return found
+
+
+def instance_columns(cells: Cells, names: Iterable[str], order: np.ndarray | slice) -> dict[str, np.ndarray]:
+    """Return those of the named columns that hold a few different values, as a text for each row in `order`."""
+    found = {}
+    for name in names:
+        with suppress(InputError):
+            sample = replace(cells, table=cells.table.select([name])[:_SAMPLE_ROWS], bag=None)
+            if len(sample.distinct(name)[0]) <= max(_FEW_KINDS, len(sample.table) / 4):
+                values, which = cells.optional_ids(name)
+                found[name] = values[which[order]]
     return found
 
 

@@ -50,7 +50,8 @@ class Table:
     `read(text, numeric)` gives those columns. `defaults` holds the roles that the format itself fixes, and `matrix`
     the features of a format that keeps them apart from its columns. `guessed` says that `defaults` are only the usual
     layout of a file without a header. `stored` holds the fields of `Dataset` that a converted file records.
-    `declared` holds the values of the columns that the format declares to be categories.
+    `declared` holds the values of the columns that the format declares to be categories. `matrix_names` names
+    the features in `matrix`, where columns of the table may be features beside them.
     """
 
     names: Sequence[str]
@@ -60,6 +61,7 @@ class Table:
     guessed: bool = False
     stored: dict[str, Any] = field(default_factory=dict)
     declared: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    matrix_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, cells: Cells, defaults: Roles | None = None, matrix: Any = None) -> Table:

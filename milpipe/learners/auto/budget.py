@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from milpipe.learners.auto.representations import Dimensions, InstanceDistances
-from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, EXACT, FIRST, LATER, Step
+from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, CATEGORIES, EXACT, FIRST, LATER, Step
 
 EXTRA_SHARE = 0.002
 """The share of the budget that a step may cost if it seldom changes the outcome."""
@@ -14,6 +14,7 @@ LARGE_BAG = 64
 """The median number of instances from which attention is tried."""
 
 _LEAST_WIDTH = 64
+_INSTANCES_PER_CATEGORY = 2  # In a typical bag. With fewer, means per category are mostly gaps.
 
 Omissions = dict[Step, float | None]
 """The steps, or those of their views, that are left out: with their seconds, or None if they do not fit in memory."""
@@ -42,6 +43,8 @@ def choose_steps(data: Dimensions, budget: float, attention: bool = True) -> tup
         return True
 
     # An early step gets only a share, so that something is left for the other kinds of view.
+    if data.n_categories and np.median(data.sizes) >= _INSTANCES_PER_CATEGORY * data.n_categories:
+        consider(CATEGORIES, share=0.7)
     if attention and np.median(data.sizes) >= LARGE_BAG:
         consider(ATTENTION, share=0.7)
     consider(FIRST, share=0.5)

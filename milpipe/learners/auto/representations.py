@@ -56,6 +56,7 @@ class Dimensions(NamedTuple):
     n_columns: int = 0
     n_outputs: int = 1
     group_sizes: np.ndarray = np.zeros(0)
+    n_categories: int = 0
 
     @property
     def n_bags(self) -> int:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
-from milpipe.kernels.big_bags import spread_rows, transformed
+from milpipe.kernels.big_bags import spread_rows, transformed, values_per_instance
 from milpipe.kernels.compute.points import Points, as_dense
 from milpipe.memory import rows_per_block
 
@@ -141,7 +141,7 @@ def _places(rows: np.ndarray, quantiles: np.ndarray, factor: float) -> np.ndarra
 
 def sample_of(bags: Bags) -> Points:
     """Return the instances that scalings and cost estimates are read from: all of them, unless they are many."""
-    at_most = _SAMPLED_ROWS if bags.is_sparse else min(_SAMPLED_ROWS, max(1024, rows_per_block(bags.n_features)))
+    at_most = min(_SAMPLED_ROWS, max(1024, rows_per_block(values_per_instance(bags))))
     return Points.of(bags.read_at(spread_rows(bags.offsets, at_most)), None)
 
 

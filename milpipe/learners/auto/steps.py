@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from milpipe.learners.attention.projection import N_COMPONENTS
 from milpipe.learners.auto.attention import AttentionView, Components
+from milpipe.learners.auto.categories import CategoryMeans, SelectionView
 from milpipe.learners.auto.forest import ForestView
 from milpipe.learners.auto.kernel_ridge import KernelView
 from milpipe.learners.auto.representations import (
@@ -88,6 +89,18 @@ ATTENTION = Step(
     Components, STANDARDISED, (AttentionView("attention", "components", locates_instances=True),), width=N_COMPONENTS
 )
 """It is tried only on large bags, where the other views lose a few witnesses among the rest."""
+
+CATEGORIES = Step(
+    CategoryMeans,
+    RAW,
+    (
+        *(SelectionView(f"means per category, best {n}", "means", n, locates_instances=True) for n in (16, 4, 64)),
+        KernelView("shares of categories, linear", "shares", "linear", locates_instances=True),
+        KernelView("shares of categories, RBF", "shares", "squared", 0.5),
+        KernelView("means per category, linear", "means", "linear", locates_instances=True),
+    ),
+)
+"""It is tried only where the features encode a category of each instance."""
 
 FIRST = Step(Statistics, STANDARDISED, (_EXTREMES_L1, _STATISTICS, _EXTREMES))
 EXACT = Step(InstanceDistances, RANGE, (_SQUARED, _LEVEL_2, _MILES, _MEAN_MIN, _MATCH, _FROM, _SET, _TO))

@@ -20,6 +20,7 @@ TAGS_BY_MODULE = {
     "learners.attention.projection": "Projection",
     "learners.attention.training": "AttentionEnsemble",
     "learners.auto.attention": "AttentionMember Components",
+    "learners.auto.categories": "CategoryMeans SelectionMember",
     "learners.auto.classifier": "AutoClassifierModel",
     "learners.auto.forest": "ForestMember Trees",
     "learners.auto.kernel_ridge": "KernelMember",

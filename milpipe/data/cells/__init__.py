@@ -1,0 +1,1 @@
+"""Single cells: AnnData, FCS files, and the scales on which their values are compared."""
