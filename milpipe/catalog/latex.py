@@ -81,9 +81,8 @@ def tabulars(lines: Sequence[Sequence[tuple[str, str]]], n_names: int, n_foot: i
 
 def paragraph(text: str) -> str:
     """Return text as LaTeX that can break within long names."""
-    return "".join(
-        r"\allowbreak{}".join(map(escaped, word)) if len(word) > 14 else escaped(word) for word in re.split("( )", text)
-    )
+    words = (re.findall(".{1,7}[-_+/.]|.{1,8}", word) if len(word) > 14 else [word] for word in text.split(" "))
+    return " ".join(r"\allowbreak{}".join(map(escaped, pieces)) for pieces in words)
 
 
 def _cell(text: str, bold: str, wrapped_to: float, is_name: bool) -> str:
@@ -96,7 +95,7 @@ def _cell(text: str, bold: str, wrapped_to: float, is_name: bool) -> str:
 def _character(char: str) -> str:
     if char.isascii() or char in _SYMBOLS:
         return _SPECIAL.get(char) or _SYMBOLS.get(char, char)
-    base, *rest = unicodedata.normalize("NFKD", char)
+    base, *rest = list(unicodedata.normalize("NFKD", char))
     if base.isascii() and len(rest) == 1 and rest[0] in _ACCENTS:
         return f"\\{_ACCENTS[rest[0]]}{{{_character(base)}}}"
     if base != char and (base.isascii() or base in _SYMBOLS):

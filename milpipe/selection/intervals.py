@@ -24,10 +24,11 @@ from milpipe.selection.split import Decisions
 
 LEVEL = 0.95
 _MOST_UNITS = 1000  # more groups are dealt at random into this many, which estimates the same variance
+_DRAWS_AT_ONCE = 1000
 _MOST_OVERLAP = 3.0  # that of two folds
 
 
-class HeldOut(NamedTuple):
+class FoldPredictions(NamedTuple):
     """Predictions for bags that the model was not trained on, fold after fold. A bag may occur in several folds.
 
     Attributes
@@ -62,7 +63,7 @@ class HeldOut(NamedTuple):
         groups: np.ndarray | None,
         folds: Sequence[tuple[np.ndarray, Decisions]],
         pooled_by: Sequence[int] | None = None,
-    ) -> "HeldOut":
+    ) -> "FoldPredictions":
         """Join folds, each given as the positions of its test bags and the decisions on them.
 
         `truth` and `groups` are those of all bags. `pooled_by` gives each fold's repeat, if the metric is pooled.
@@ -92,21 +93,23 @@ class Difference(NamedTuple):
     p_value: float
 
 
-def interval(metric: str, held_out: HeldOut, level: float = LEVEL, n_resamples: int = 1000, seed: int = 0) -> Score:
+def interval(
+    metric: str, held_out: FoldPredictions, level: float = LEVEL, n_resamples: int = 1000, seed: int = 0
+) -> Score:
     """Return a metric with its confidence interval.
 
     Examples
     --------
     >>> truth = np.arange(100) % 2 == 0
     >>> decisions = Decisions.at_zero(np.where(truth ^ (np.arange(100) < 20), 1.0, -1.0))
-    >>> found = interval("accuracy", HeldOut.of_folds("binary", truth, None, [(np.arange(100), decisions)]))
+    >>> found = interval("accuracy", FoldPredictions.of_folds("binary", truth, None, [(np.arange(100), decisions)]))
     >>> print(f"{found.value:.2f}, from {found.low:.2f} to {found.high:.2f}")
     0.80, from 0.71 to 0.87
     """
     return Resampled(metric, held_out, n_resamples, seed).interval(level)
 
 
-def difference(metric: str, one: HeldOut, other: HeldOut, level: float = LEVEL) -> Difference:
+def difference(metric: str, one: FoldPredictions, other: FoldPredictions, level: float = LEVEL) -> Difference:
     """Return the metric of `one` minus that of `other`, which must be of the same bags and folds."""
     return Resampled(metric, one).minus(Resampled(metric, other), level)
 
@@ -114,7 +117,7 @@ def difference(metric: str, one: HeldOut, other: HeldOut, level: float = LEVEL) 
 class Resampled:
     """A metric on draws of the groups. Methods tested on the same groups get the same draws, and so can be paired."""
 
-    def __init__(self, metric: str, held_out: HeldOut, n_resamples: int = 1000, seed: int = 0) -> None:
+    def __init__(self, metric: str, held_out: FoldPredictions, n_resamples: int = 1000, seed: int = 0) -> None:
         target, truth, decisions, groups, folds, passes = held_out
         self.metric, (self.groups, units) = metric, np.unique(groups, return_inverse=True)
         parts = _positions(folds if passes is None else passes)
@@ -141,10 +144,13 @@ class Resampled:
         random = np.random.default_rng(seed)
         self.n_units = n_units = min(n_groups, _MOST_UNITS)
         units = (random.permutation(n_groups) % n_units)[units]
-        drawn = random.integers(n_units, size=(n_resamples, n_units)) + n_units * np.arange(n_resamples)[:, None]
-        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
-        draws = Draws(counts, units, weights)
-        self.draws = measure_draws(metric, truth, Decisions(scores, decisions.predicted), target, draws)
+        decisions, batches = Decisions(scores, decisions.predicted), [np.empty(0)]
+        for done in range(0, n_resamples, _DRAWS_AT_ONCE):
+            drawn = random.integers(n_units, size=(min(n_resamples - done, _DRAWS_AT_ONCE), n_units))
+            cells = (drawn + n_units * np.arange(len(drawn))[:, None]).ravel()
+            counts = np.bincount(cells, minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
+            batches.append(measure_draws(metric, truth, decisions, target, Draws(counts, units, weights)))
+        self.draws = np.concatenate(batches)
 
     def interval(self, level: float = LEVEL) -> Score:
         """Return the metric with an interval that stays within its range.

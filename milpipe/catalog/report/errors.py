@@ -11,6 +11,7 @@ from milpipe.catalog.report.blocks import Block, Table, Text
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
 
 MOST_BAGS = 1000
+_MOST_ANSWERS = 3  # of one method for one bag, over the repeats
 
 
 class _Errors(NamedTuple):
@@ -101,7 +102,7 @@ def _mistakes(
     for method, own in by_method.items():
         wrong, n_tests = places[method][errors[method].sizes[places[method]]], len(places[method])
         answers = Counter(_answer(own, at) for at in wrong)
-        for answer, count in answers.most_common():
+        for answer, count in answers.most_common(_MOST_ANSWERS):
             makers[answer].append(method if count == n_tests else f"{method} ({count} of {n_tests})")
     if len(by_method) == 1:
         (method,) = by_method
