@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from milpipe.selection.intervals import FoldPredictions, Resampled, interval
+from milpipe.selection.intervals import HeldOut, Resampled, interval
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
@@ -107,7 +107,7 @@ def study(design, signal, kernels, random):
             (np.flatnonzero(test), decide(kernel, design.target, means[~test], truth[..., ~test], means[test]))
             for test in tests
         ]
-        held_out = FoldPredictions.of_folds(design.target, truth, groups, folds, repeats if design.pooled else None)
+        held_out = HeldOut.of_folds(design.target, truth, groups, folds, repeats if design.pooled else None)
         found.append(Resampled(design.metric, held_out, n_resamples=200))
     train = ~tests[0] if design.folds == 1 else slice(None)
     new, labels, _ = draw(design._replace(group_size=1), 4000, signal, random)
@@ -145,5 +145,5 @@ if __name__ == "__main__":
     folds = [(test, decisions.at(test)) for test in np.split(np.arange(len(truth)), 10)]
     for metric in ("accuracy", "auc"):
         began = time.process_time()
-        interval(metric, FoldPredictions.of_folds("binary", truth, None, folds))
+        interval(metric, HeldOut.of_folds("binary", truth, None, folds))
         print(f"{metric} of 100,000 bags: {time.process_time() - began:.2f} s")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from milpipe.catalog.arrays import Ragged, group_numbers, groups
 from milpipe.catalog.storage.files import CatalogFiles
 from milpipe.experiments.measures import from_column, row_per_output
-from milpipe.selection.intervals import FoldPredictions
+from milpipe.selection.intervals import HeldOut
 from milpipe.selection.split import Decisions
 
 BAG_COLUMNS = ("target", "classes", "bag_ids", "bag_groups", "truth", "scores", "estimates")
@@ -21,7 +21,7 @@ _INSTANCE_COLUMNS = ("bag_ids", "bag_groups", "bag_sizes", "thresholds", "instan
 class BagPredictions(NamedTuple):
     """One method's held-out predictions, with the id of each one's bag and the names of the classes or labels."""
 
-    held_out: FoldPredictions
+    held_out: HeldOut
     ids: np.ndarray
     classes: list[str]
 
@@ -42,10 +42,10 @@ class StoredPredictions:
             truth, estimates = (from_column(target, column, len(classes)) for column in (truth, estimates))
             decisions = Decisions(row_per_output(target, scores, len(classes)), estimates)
             ids = Ragged.of(folds["bag_ids"]).values.astype(str)
-            found[method] = BagPredictions(FoldPredictions(target, truth, decisions, *_origins(folds)), ids, classes)
+            found[method] = BagPredictions(HeldOut(target, truth, decisions, *_origins(folds)), ids, classes)
         return found
 
-    def held_out(self, dataset: str, level: str, metric: str, methods: list[str]) -> dict[str, FoldPredictions]:
+    def held_out(self, dataset: str, level: str, metric: str, methods: list[str]) -> dict[str, HeldOut]:
         """Return these methods' predictions for bags or, at the level "instance", for the bags' instances."""
         if level == "bag":
             return {method: own.held_out for method, own in self.of_bags(dataset, metric, methods).items()}
@@ -54,11 +54,11 @@ class StoredPredictions:
             truth, scores, sizes = (
                 Ragged.of(folds[name]).values for name in ("instance_is_positive", "instance_scores", "bag_sizes")
             )
-            owners, numbers, passes = (own if own is None else np.repeat(own, sizes) for own in _origins(folds))
+            owners, numbers, passes = _origins(folds)
+            owners, numbers = np.repeat(owners, sizes), np.repeat(numbers, sizes)
+            passes = None if passes is None else np.repeat(passes, sizes)
             thresholds = np.nan_to_num(pc.list_element(folds["thresholds"], 0).to_numpy())[numbers]
-            found[method] = FoldPredictions(
-                "binary", truth, Decisions(scores, scores > thresholds), owners, numbers, passes
-            )
+            found[method] = HeldOut("binary", truth, Decisions(scores, scores > thresholds), owners, numbers, passes)
         return found
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from milpipe.catalog.formats import figure, measure_name
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted, listed
 from milpipe.experiments.measures import Row
-from milpipe.selection.intervals import FoldPredictions, Resampled
+from milpipe.selection.intervals import HeldOut, Resampled
 from milpipe.selection.metrics import LOWER_IS_BETTER
 
 
@@ -35,7 +35,7 @@ class PairedComparison:
         self,
         dataset: str,
         metric: str,
-        predictions: Mapping[str, FoldPredictions],
+        predictions: Mapping[str, HeldOut],
         alpha: float = 0.05,
         against: str | None = None,
         level: str = "bag",

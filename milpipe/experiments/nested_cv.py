@@ -3,7 +3,6 @@
 `fit` runs this on threads and a study on Dask workers. Neither adds anything that could change a result.
 """
 
-import time
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -20,6 +19,7 @@ from milpipe.selection.protocol import Protocol
 from milpipe.selection.search import best_by, inner_scores
 from milpipe.selection.split import Decisions, Split, inner_splits, outer_split
 from milpipe.selection.thresholds import best_thresholds
+from milpipe.timing import working_seconds
 
 
 class Choice(NamedTuple):
@@ -103,7 +103,7 @@ def search_fold(
 
     A lone candidate is cross-validated only to tune its threshold, or if its out-of-fold scores are `always` wanted.
     """
-    began, target, truth = time.perf_counter(), context.target, context.truth
+    began, target, truth = working_seconds(), context.target, context.truth
     learner = method.learner().for_target(target)
     candidates = method.candidates(cast(Learner, learner), protocol.seed, dataset)
     learner = learner._configured(dict.fromkeys(_seed_parameters(method, candidates[0], target), seed))
@@ -126,18 +126,18 @@ def search_fold(
         best = best_by(metric, scores)
         threshold = None if cuts is None else cuts[best]
         choices[metric] = Choice(candidates[best] | own, scores, threshold, searched.scores[best][..., train])
-    return Search(candidates, choices, time.perf_counter() - began)
+    return Search(candidates, choices, working_seconds() - began)
 
 
 def refit_fold(
     method: StudyMethod, choice: Choice, context: Context, split: Split, seed: int, score_instances: bool
 ) -> Refit:
     """Train from cold with the chosen parameters, and decide on the test bags."""
-    began = time.perf_counter()
+    began = working_seconds()
     params = choice.params | dict.fromkeys(_seed_parameters(method, choice.params, context.target), seed)
     with method.seeded(seed):
         model, decisions = method.learner().for_target(context.target)._configured(params).train(context, split)
-        seconds = time.perf_counter() - began
+        seconds = working_seconds() - began
         require_finite(decisions)
         instance_scores = model.instance_scores(context.geometry.bags[split.test]) if score_instances else None
     return Refit(params, seed, decisions, instance_scores, bool(model.converged), seconds, model)

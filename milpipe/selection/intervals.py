@@ -24,11 +24,12 @@ from milpipe.selection.split import Decisions
 
 LEVEL = 0.95
 _MOST_UNITS = 1000  # more groups are dealt at random into this many, which estimates the same variance
+_BIASED_IN_SMALL_FOLDS = ("r2", "average_precision", "f1", "mcc")
 _DRAWS_AT_ONCE = 1000
 _MOST_OVERLAP = 3.0  # that of two folds
 
 
-class FoldPredictions(NamedTuple):
+class HeldOut(NamedTuple):
     """Predictions for bags that the model was not trained on, fold after fold. A bag may occur in several folds.
 
     Attributes
@@ -63,7 +64,7 @@ class FoldPredictions(NamedTuple):
         groups: np.ndarray | None,
         folds: Sequence[tuple[np.ndarray, Decisions]],
         pooled_by: Sequence[int] | None = None,
-    ) -> "FoldPredictions":
+    ) -> "HeldOut":
         """Join folds, each given as the positions of its test bags and the decisions on them.
 
         `truth` and `groups` are those of all bags. `pooled_by` gives each fold's repeat, if the metric is pooled.
@@ -93,23 +94,21 @@ class Difference(NamedTuple):
     p_value: float
 
 
-def interval(
-    metric: str, held_out: FoldPredictions, level: float = LEVEL, n_resamples: int = 1000, seed: int = 0
-) -> Score:
+def interval(metric: str, held_out: HeldOut, level: float = LEVEL, n_resamples: int = 1000, seed: int = 0) -> Score:
     """Return a metric with its confidence interval.
 
     Examples
     --------
     >>> truth = np.arange(100) % 2 == 0
     >>> decisions = Decisions.at_zero(np.where(truth ^ (np.arange(100) < 20), 1.0, -1.0))
-    >>> found = interval("accuracy", FoldPredictions.of_folds("binary", truth, None, [(np.arange(100), decisions)]))
+    >>> found = interval("accuracy", HeldOut.of_folds("binary", truth, None, [(np.arange(100), decisions)]))
     >>> print(f"{found.value:.2f}, from {found.low:.2f} to {found.high:.2f}")
     0.80, from 0.71 to 0.87
     """
     return Resampled(metric, held_out, n_resamples, seed).interval(level)
 
 
-def difference(metric: str, one: FoldPredictions, other: FoldPredictions, level: float = LEVEL) -> Difference:
+def difference(metric: str, one: HeldOut, other: HeldOut, level: float = LEVEL) -> Difference:
     """Return the metric of `one` minus that of `other`, which must be of the same bags and folds."""
     return Resampled(metric, one).minus(Resampled(metric, other), level)
 
@@ -117,7 +116,7 @@ def difference(metric: str, one: FoldPredictions, other: FoldPredictions, level:
 class Resampled:
     """A metric on draws of the groups. Methods tested on the same groups get the same draws, and so can be paired."""
 
-    def __init__(self, metric: str, held_out: FoldPredictions, n_resamples: int = 1000, seed: int = 0) -> None:
+    def __init__(self, metric: str, held_out: HeldOut, n_resamples: int = 1000, seed: int = 0) -> None:
         target, truth, decisions, groups, folds, passes = held_out
         self.metric, (self.groups, units) = metric, np.unique(groups, return_inverse=True)
         parts = _positions(folds if passes is None else passes)
@@ -150,31 +149,18 @@ class Resampled:
             cells = (drawn + n_units * np.arange(len(drawn))[:, None]).ravel()
             counts = np.bincount(cells, minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
             batches.append(measure_draws(metric, truth, decisions, target, Draws(counts, units, weights)))
-        self.draws = np.concatenate(batches)
+        self.draws, self.centres = np.concatenate(batches), [self.value]
+        if metric in _BIASED_IN_SMALL_FOLDS and len(self.by_fold):
+            once = Draws(np.ones((1, n_units)), units, weights)
+            self.centres += measure_draws(metric, truth, decisions, target, once).tolist()
 
     def interval(self, level: float = LEVEL) -> Score:
-        """Return the metric with an interval that stays within its range.
-
-        Errors are taken on a log scale. Other metrics get Wilson's interval for a proportion of equal variance.
-        """
-        value, variance, t = self.value, self._variance(self.draws, self.by_fold), self._quantile(level)
-        if np.isnan(value + variance + t):
-            return Score(value, np.nan, np.nan)
-        if self.metric in (*LOWER_IS_BETTER, "r2"):
-            error = 1 - value if self.metric == "r2" else value
-            ends = error * np.exp(np.array([-t, t]) * min(np.sqrt(variance) / (error or 1), 10))
-            return Score(value, *(1 - ends[::-1] if self.metric == "r2" else ends).tolist())
-        least = -1 if self.metric == "mcc" else 0
-        share, variance = (value - least) / (1 - least), variance / (1 - least) ** 2
-        spread = share * (1 - share)
-        # Near a perfect figure all draws are alike, so half an error is added. With none, the number of groups decides.
-        widening = t**2 * (variance + 0.5 / self.n_deciding**2) / (spread + 0.5 / self.n_deciding)
-        half = np.sqrt(widening * spread + widening**2 / 4)
-        ends = (share + widening / 2 + np.array([-half, half])) / (1 + widening)
-        if self.overlap > 1:  # folds train on fewer bags and so err low: go halfway to the symmetric interval's top
-            ends[1] = max(ends[1], (ends[1] + min(share + t * np.sqrt(variance), 1)) / 2)
-        low, high = (least + (1 - least) * ends.clip(0, 1)).tolist()
-        return Score(value, min(low, value), max(high, value))
+        """Return the metric with its interval. Where small folds bias their mean, it spans the pooled figure's too."""
+        variance, t = self._variance(self.draws, self.by_fold), self._quantile(level)
+        if np.isnan(self.value + variance + t):
+            return Score(self.value, np.nan, np.nan)
+        ends = np.concatenate([[self.value], *(self._ends(centre, variance, t) for centre in self.centres)])
+        return Score(self.value, float(np.nanmin(ends)), float(np.nanmax(ends)))
 
     def minus(self, other: "Resampled", level: float = LEVEL) -> Difference:
         """Return this metric minus another method's, by a paired t-test."""
@@ -188,6 +174,23 @@ class Resampled:
         least = 0.5 ** (len(self.groups) - 1)  # the chance that all groups favour one method
         margin = self._quantile(level) * error
         return Difference(gap, gap - margin, gap + margin, float(np.maximum(p_value, least)))
+
+    def _ends(self, value: float, variance: float, t: float) -> np.ndarray:
+        """Return an interval's ends: for errors on a log scale, and else Wilson's for a share of equal variance."""
+        if self.metric in (*LOWER_IS_BETTER, "r2"):
+            error = 1 - value if self.metric == "r2" else value
+            ends = error * np.exp(np.array([-t, t]) * min(np.sqrt(variance) / (error or 1), 10))
+            return np.asarray(1 - ends if self.metric == "r2" else ends)
+        least = -1 if self.metric == "mcc" else 0
+        share, variance = (value - least) / (1 - least), variance / (1 - least) ** 2
+        spread = max(share * (1 - share), 0)
+        # Near a perfect figure all draws are alike, so half an error is added. With none, the number of groups decides.
+        widening = t**2 * (variance + 0.5 / self.n_deciding**2) / (spread + 0.5 / self.n_deciding)
+        half = np.sqrt(widening * spread + widening**2 / 4)
+        low, high = (share + widening / 2 + np.array([-half, half])) / (1 + widening)
+        if self.overlap > 1:  # folds train on fewer bags and so err low: go halfway to the symmetric interval's top
+            high = max(high, (high + min(share + t * np.sqrt(variance), 1)) / 2)
+        return np.asarray(least + (1 - least) * np.clip([low, high], 0, 1))
 
     def _variance(self, draws: np.ndarray, by_fold: np.ndarray) -> float:
         """Return a figure's variance. It is at least what its folds show, as they may differ by more than chance."""

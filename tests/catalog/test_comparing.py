@@ -6,7 +6,7 @@ import pytest
 
 from milpipe import Catalog, InputError
 from milpipe.experiments.measures import measure_result
-from milpipe.selection.intervals import FoldPredictions, interval
+from milpipe.selection.intervals import HeldOut, interval
 from milpipe.selection.split import Decisions
 
 METHODS = ["NSK", "EMD", "SIL"]
@@ -54,7 +54,7 @@ def test_stored_groups_are_resampled_whole(shelf):
     rows = [row for row in with_skill(shelf.rows(methods=METHODS[:2]), {"NSK": 1, "EMD": 0}) if not row["repeat"]]
     shelf.add([row | {"bag_groups": [bag[:2] for bag in row["bag_ids"]]} for row in rows])
     folds = [(np.arange(100) + 100 * row["fold"], Decisions.at_zero(row["scores"])) for row in rows[:3]]
-    by_hand = FoldPredictions.of_folds("binary", np.arange(300) % 2 == 0, np.arange(300) // 10, folds)
+    by_hand = HeldOut.of_folds("binary", np.arange(300) % 2 == 0, np.arange(300) // 10, folds)
     assert Catalog(shelf.root).compare().by_dataset[0].scores["NSK"] == pytest.approx(interval("auc", by_hand))
 
 

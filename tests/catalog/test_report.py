@@ -17,7 +17,7 @@ from milpipe.catalog.report.predictions import RATES, mean_roc
 from milpipe.catalog.report.ranking import log_axis
 from milpipe.catalog.report.sections import Report
 from milpipe.catalog.studies import open_study
-from milpipe.selection.intervals import FoldPredictions
+from milpipe.selection.intervals import HeldOut
 from milpipe.selection.split import Decisions
 
 
@@ -49,7 +49,7 @@ def test_figures_and_tables_export_under_safe_names(shelf, tmp_path, format):
 def test_the_table_of_errors_is_bounded_and_starts_with_the_worst():
     truth = np.zeros(100_000)
     decisions = Decisions.of("regression", np.arange(len(truth)) * 1.0)
-    held_out = FoldPredictions.of_folds("regression", truth, None, [(np.arange(len(truth)), decisions)])
+    held_out = HeldOut.of_folds("regression", truth, None, [(np.arange(len(truth)), decisions)])
     _, table = error_blocks("big", {"NSK": BagPredictions(held_out, held_out.groups.astype(str), [])})
     assert [line[0] for line in table.sheet.body] == [str(bag) for bag in range(99_999, 98_999, -1)]
     assert "the worst 1,000 of 99,999 bags" in table.sheet.notes[0]

@@ -78,7 +78,7 @@ def test_outdated_figures_keep_their_values_and_are_never_ranked(lab, study):
     assert catalog.query("SELECT DISTINCT method FROM folds WHERE status = 'outdated'").method.tolist() == ["Minimax"]
     assert "6 of 9 results done (66%), 0 failed, 0 pending, 3 outdated" in command(lab, "catalog", "status")
     catalog.report(lab.root / "report.html")
-    assert all(text in (lab.root / "report.html").read_text() for text in ("3 outdated", "first of 2 methods"))
+    assert all(text in (lab.root / "report.html").read_text() for text in ("3 outdated", "for testing 1 pair,"))
     with pytest.raises(InputError, match="no current results of Minimax"):
         fit_winner(file, catalog=catalog.root)
 

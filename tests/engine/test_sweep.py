@@ -260,3 +260,9 @@ def test_a_failure_is_a_row_stops_nothing_else_and_is_retried(user_lab):
     assert "RuntimeError: no trees today" in plan.summary()[1]["note"]
     assert "mylab.Pooled.block gave nan" in plan.summary()[2]["note"]
     assert [len(pair.pending) for pair in plan.pairs] == [0, 3, 3]
+
+
+def test_results_record_each_test_bags_group(lab):
+    lab.study(dataset={"group": "part"})
+    for row in lab.run():
+        assert row["bag_groups"] == [str(int(bag) // 12) for bag in row["bag_ids"]]

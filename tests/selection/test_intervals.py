@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from milpipe import InputError
-from milpipe.selection.intervals import FoldPredictions, difference, interval
+from milpipe.selection.intervals import HeldOut, difference, interval
 from milpipe.selection.metrics import METRICS_OF, measure
 from milpipe.selection.resampled_metrics import Draws, measure_draws
 from milpipe.selection.split import Decisions
@@ -27,7 +27,7 @@ def predictions(target, n_bags, seed=0):
 
 def in_folds(target, truth, decisions, n_folds=1, repeats=1, groups=None):
     tests = np.array_split(np.arange(truth.shape[-1]), n_folds) * repeats
-    return FoldPredictions.of_folds(target, truth, groups, [(test, decisions.at(test)) for test in tests])
+    return HeldOut.of_folds(target, truth, groups, [(test, decisions.at(test)) for test in tests])
 
 
 @pytest.mark.parametrize(("target", "metric"), EVERY_METRIC)

@@ -68,7 +68,8 @@ def _errors(own: BagPredictions, ids: np.ndarray) -> _Errors:
     target, truth, (_, predicted) = own.held_out[:3]
     sizes = np.abs(predicted - truth) if target == "regression" else np.atleast_2d(predicted != truth).any(axis=0)
     bags = np.searchsorted(ids, own.ids)
-    return _Errors(bags, sizes, np.bincount(bags, sizes, len(ids)) / np.bincount(bags, minlength=len(ids)))
+    means = np.bincount(bags, sizes, len(ids)) / np.bincount(bags, minlength=len(ids))
+    return _Errors(bags, np.asarray(sizes), means)
 
 
 def _places(bags: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:

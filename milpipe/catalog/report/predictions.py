@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from milpipe.catalog.held_out import BagPredictions
 from milpipe.catalog.report.blocks import MUTED, WIDTH, Block, Chart, Heatmap
 from milpipe.catalog.report.labels import inches
-from milpipe.selection.intervals import FoldPredictions
+from milpipe.selection.intervals import HeldOut
 
 RATES = np.linspace(0, 1, 101)
 _MOST_POINTS, _FEW_CLASSES, _MOST_CLASSES = 1000, 8, 40
@@ -36,7 +36,7 @@ def roc_chart(
 ) -> Chart:
     """Return each method's ROC curve, averaged as its AUC is."""
 
-    def curve(own: FoldPredictions) -> np.ndarray:
+    def curve(own: HeldOut) -> np.ndarray:
         n_outputs, parts = len(np.atleast_2d(own.truth)), own.folds if own.passes is None else own.passes
         curves = parts * n_outputs + np.arange(n_outputs)[:, None]
         return mean_roc(own.truth.ravel(), own.decisions.scores.ravel(), curves.ravel())
@@ -112,7 +112,7 @@ def _label_outcomes(dataset: str, method: str, own: BagPredictions) -> Heatmap:
     return Heatmap(f"labels {dataset} {method}", method, *axes, shares, texts, caption)
 
 
-def _scatter_chart(dataset: str, method: str, own: FoldPredictions, colour: str) -> Chart:
+def _scatter_chart(dataset: str, method: str, own: HeldOut, colour: str) -> Chart:
     step = -(-len(own.truth) // _MOST_POINTS)
     caption = "Test bags." if step == 1 else f"One in {step} of the test bags."
     truth, estimates = own.truth[::step], own.decisions.predicted[::step]

@@ -94,7 +94,7 @@ def _critical_differences(found: Comparison, colours: dict[str, str]) -> Chart:
     sides = (list(range(half)), list(range(n_methods - 1, half - 1, -1)))
     start, stop = (min(max(inches(labels[at] for at in side), 0.4) + 0.2, 1.9) for side in sides)
     stop = WIDTH - stop
-    depths = {}
+    depths: dict[int, float] = {}
     for side in sides:
         heights = [0.08 + LINE_HEIGHT * (labels[at].count("\n") + 1) for at in side]
         depths |= dict(zip(side, first_line + np.cumsum(heights) - np.divide(heights, 2), strict=True))

@@ -15,12 +15,14 @@ def held_out_columns(prepared: Prepared, test: np.ndarray) -> Row:
     """Return the columns that describe a fold's test bags, which all of its results share."""
     target = prepared.about["target"]
     ids, sizes, truth, instance_truth = prepared.arrays("ids", "sizes", "truth", "instance_positive")
+    groups, group_names = prepared.arrays("groups", "group_names")
     if instance_truth is not None:
         instance_truth = instance_truth[np.repeat(np.isin(np.arange(len(sizes)), test), sizes)]
     return {
         "target": target,
         "classes": [str(name) for name in prepared.about["classes"]],
         "bag_ids": ids[test].tolist(),
+        "bag_groups": None if groups is None else group_names[groups[test]].tolist(),
         "bag_sizes": sizes[test],
         "truth": as_column(target, truth[..., test]),
         "instance_is_positive": instance_truth,

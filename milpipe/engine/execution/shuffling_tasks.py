@@ -1,7 +1,5 @@
 """The tasks of the thesis's other experiments on shuffling: active learning, and the MMD test."""
 
-import time
-
 import numpy as np
 
 from milpipe.catalog.storage.files import Row
@@ -13,17 +11,18 @@ from milpipe.experiments.nested_cv import Choice, Refit, Search
 from milpipe.experiments.shuffle_test import shuffle_test
 from milpipe.keys import derive_seed
 from milpipe.selection.candidates import Candidate
+from milpipe.timing import working_seconds
 
 
 def active_task(
     job: FoldJob, cells: list[Row], params: Candidate, settings: Active, *table_seconds: float
 ) -> Evaluated:
     """Compute one repetition's learning curve. Its seed ignores the method, so all start from the same bags."""
-    began, (fold, columns) = time.perf_counter(), job.open()
+    began, (fold, columns) = working_seconds(), job.open()
     seed = derive_seed(fold.seed("active"), cells[0]["repetition"])
     scoring, weights = columns["instance_is_positive"] is not None, job.protocol.class_weight
     steps = list(learning_steps(job.method, params, fold.context, fold.split, settings, seed, scoring, weights))
-    seconds, converged = time.perf_counter() - began, all(step.converged for step in steps)
+    seconds, converged = working_seconds() - began, all(step.converged for step in steps)
     refits = [Refit(step.params, seed, step.decisions, step.instance_scores, converged, seconds) for step in steps]
     search = Search([params], {cell["metric"]: Choice(params, None) for cell in cells}, 0.0)
     ids, n_initial = fold.context.geometry.bags.ids[steps[-1].labelled].astype(str), len(steps[0].labelled)
@@ -44,7 +43,7 @@ def active_task(
 
 def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
     """Run the MMD test on all the bags, scaled as for the first fold. No model depends on it."""
-    began, (fold, columns) = time.perf_counter(), job.open()
+    began, (fold, columns) = working_seconds(), job.open()
     seed = fold.seed("mmd")
     test = shuffle_test(job.context(np.arange(len(fold.fold.inner))), seed)
     x, y = test.coordinates.T
@@ -54,7 +53,7 @@ def mmd_task(job: FoldJob, cells: list[Row]) -> Evaluated:
         "details": as_json({"statistic": test.statistic, "advice": test.advice} | picture),
         "converged": True,
         "predicts_one_class": False,
-        "fit_seconds": time.perf_counter() - began,
+        "fit_seconds": working_seconds() - began,
         "seed": seed,
         "data_fingerprint": job.prepared.about["fingerprint"],
         "versions": columns["versions"],

@@ -40,7 +40,9 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
     if instance_positive is not None:
         arrays["instance_positive"] = instance_positive
     if problem.groups is not None:
-        arrays["groups"] = np.unique(problem.groups, return_inverse=True)[1]
+        names, firsts, arrays["groups"] = np.unique(problem.groups, return_index=True, return_inverse=True)
+        is_named = problem.dataset.groups is not None  # or else they are identical bags, called after the first
+        arrays["group_names"] = names.astype(str) if is_named else arrays["ids"][firsts]
 
     trains = [outer_split(fold.inner).train for fold in folds]
     scaled, raw = (list(fold_scalings(bags, trains, scale, protocol.standardise)) for scale in (protocol.scale, "none"))

@@ -20,7 +20,7 @@ from milpipe.keys import digest
 from milpipe.locations import StorageError, storage
 from milpipe.selection.protocol import Protocol
 
-VERSION = 3
+VERSION = 4
 
 
 class FoldFacts(NamedTuple):

@@ -1,7 +1,6 @@
 """What a worker reads from the store, and the tasks that fill it: bags under one scaling, and their tables."""
 
 import pickle
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from milpipe.engine.store.tiles import Place, TileArray
 from milpipe.experiments.user_code import UserCode
 from milpipe.kernels.tables.base import Layer, Table
 from milpipe.kernels.tables.geometry import Geometry, LayerSource, computed_layer
+from milpipe.timing import working_seconds
 
 TASK_SECONDS = 0.02  # scheduling, and opening the store
 _COPIES_OF_FEATURES = 4  # as read, scaled, centred and merged
@@ -144,14 +144,14 @@ class _Part(NamedTuple):
 
 
 def _piece_task(table: StoredTable, piece: Piece) -> _Part:
-    began = time.perf_counter()
-    return _Part(table.compute_piece(piece), time.perf_counter() - began)
+    began = working_seconds()
+    return _Part(table.compute_piece(piece), working_seconds() - began)
 
 
 def _tile_task(table: StoredTable, place: Place, *parts: _Part) -> float:
-    began = time.perf_counter()
+    began = working_seconds()
     table.compute_tile(place, [part.values for part in parts])
-    return time.perf_counter() - began + sum(part.seconds for part in parts)
+    return working_seconds() - began + sum(part.seconds for part in parts)
 
 
 class Needed(NamedTuple):
