@@ -298,7 +298,7 @@ class FittedModel:
             probe = Probe(score, dataset.bags, effort, seed)
             if by is None:
                 return feature_table(probe, self.layout.features)
-            return kind_table(probe, by, np.asarray(dataset.instance_ids))
+            return kind_table(probe, by, dataset.instance_columns[by])
 
         return table() if self.trust else interruptibly(table)
 

@@ -55,12 +55,17 @@ def grouped_data(data: Any, reading: dict[str, Any], layout: Layout, column: str
 
 
 def data_with_kinds(data: Any, reading: dict[str, Any], layout: Layout, column: str) -> Dataset:
-    """Return data to predict, as `new_data` does, with the values of an instance `column` as its instances' ids."""
+    """Return data to predict, as `new_data` does, with `column` among its `instance_columns`."""
+    dataset = new_data(data, reading, layout, labelled=False)
+    if column in dataset.instance_columns:
+        return dataset
     if _is_bare_bags(data) or isinstance(data, Dataset):
-        raise InputError(f"{option('by')} needs a table with the column {column!r}.")
+        raise InputError(f"{option('by')} needs a table with the column {column!r}, or that in `instance_columns`.")
+    # Reading keeps only the columns that look like kinds. Any other, such as clusters' numbers, is read as ids.
     if isinstance(data, DataSource):
-        return new_data(data.model_copy(update={"instance": column}), reading, layout, labelled=False)
-    return new_data(data, reading | {"instance": column}, layout, labelled=False)
+        data = data.model_copy(update={"instance": column})
+    ids = new_data(data, reading | {"instance": column}, layout, labelled=False).instance_ids
+    return replace(dataset, instance_columns={column: ids})
 
 
 def _without_test(source: DataSource) -> DataSource:

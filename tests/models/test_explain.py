@@ -42,7 +42,7 @@ def test_planted_features_come_first_among_a_thousand_within_the_budget(layout, 
 
     importances, group_sizes = feature_importances(Probe(score, bags, 4, seed))
     assert set(np.argsort(-importances)[:3]) == {alone, *pair} and group_sizes[alone] == 1
-    assert sum(n_scored) <= (5 if layout is np.asarray else 8) * len(bags)
+    assert sum(n_scored) <= 5 * len(bags)
 
 
 @pytest.mark.parametrize("target, first", [("binary", {"f2"}), ("multiclass", {"f2", "f3"}), ("regression", {"f1"})])

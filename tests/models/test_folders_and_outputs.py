@@ -103,7 +103,7 @@ def test_a_workbook_keeps_ids_as_text_and_other_suffixes_are_refused(slides, com
     pd.DataFrame({"bag": ids, "a": 0.5, "b": 1, "c": 2}).to_csv("new.csv", index=False)
     command("predict m new.csv -o p.xlsx")
     header, *rows = openpyxl.load_workbook("p.xlsx").active.rows
-    assert [cell.value for cell in header] == ["bag", "prediction", "score", "probability"]
+    assert [cell.value for cell in header] == ["bag", "prediction", "score", "probability", "unfamiliar"]
     assert [(row[0].value, row[0].data_type) for row in rows] == [(name, "s") for name in ids]
     assert rows[0][2].value == pytest.approx(float(table(command("predict m new.csv"))[0]["score"]))
     with pytest.raises(InputError, match=r"must end in \.csv"):

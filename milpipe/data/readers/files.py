@@ -164,7 +164,7 @@ def _is_output(table: Path) -> bool:
             with open_text(table, "utf-8") as file:
                 names = next(csv.reader([file.readline(10_000).replace("\t", ",")]))
     has_scores = any(name.partition("_")[0] == "score" for name in names)
-    of_groups = names[1:2] == ["prediction"] and names[-1] == "n_bags"
+    of_groups = names[1:2] == ["prediction"] and "n_bags" in names[-2:]
     return has_scores and (of_groups or names[:2] in (["bag", "prediction"], ["bag", "instance"]))
 
 

@@ -13,7 +13,6 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from milpipe.bags import Matrix
-from milpipe.kernels.big_bags import values_per_instance
 from milpipe.kernels.pooling import pooled
 from milpipe.memory import rows_per_block
 from milpipe.models.explanation.probe import Probe
@@ -61,7 +60,7 @@ class _Permutation:
 
     def __init__(self, probe: Probe) -> None:
         bags, self.probe = probe.bags, probe
-        n_donors = min(_MOST_DONORS, rows_per_block(values_per_instance(bags)))
+        n_donors = min(_MOST_DONORS, rows_per_block(probe.width))
         # Each bag gives equally many, so that a few large ones do not stand for all.
         owners = probe.random.integers(len(bags), size=n_donors)
         rows = bags.offsets[owners] + probe.random.integers(bags.sizes[owners])

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from milpipe.bags import HELD_VALUES, Bags, Matrix
-from milpipe.kernels.big_bags import values_per_instance
 from milpipe.progress import steps
 
 Part = TypeVar("Part")
@@ -25,13 +24,14 @@ class Probe:
     """A model's scores for some bags, and the means to score altered copies of them.
 
     `score` gives the scores of bags, along the last axis. `budget` is the number of copies that take as long as
-    `effort` predictions, but small data gets more.
+    `effort` predictions, but small data gets more. `width` is the number of values that an instance holds.
     """
 
     def __init__(self, score: Callable[[Bags], np.ndarray], bags: Bags, effort: int, seed: int) -> None:
         self.score, self.random = score, np.random.default_rng(seed)
         self.bags = bags.load_if_small()
-        self.values = self.bags.sizes * values_per_instance(self.bags)
+        self.width = max(1, self.bags.instances.nnz // bags.n_instances) if bags.is_sparse else bags.n_features
+        self.values = bags.sizes * self.width
         self.budget = int(max(effort * len(self.bags), _SMALL_JOB / self.values.mean()))
         self.scores = np.atleast_2d(score(self.bags))
 
