@@ -16,6 +16,7 @@ from milpipe.kernels.compute.tiles import spans
 from milpipe.learners.attention.losses import Loss
 from milpipe.learners.attention.network import GatedNetwork
 from milpipe.memory import BLOCK_VALUES
+from milpipe.threads import map_tiles
 
 N_EXEMPLARS = 2048
 _UNUSUAL_SHARE = 0.25
@@ -105,12 +106,15 @@ def _best_matches(bags: Bags, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """
     points, own = np.ascontiguousarray(bags.instances[rows].T), np.searchsorted(rows, bags.offsets)
     matches, familiarity = np.full((len(bags), len(rows)), -np.inf, "f4"), np.empty(bags.n_instances, "f4")
-    for bag, best in enumerate(matches):
+
+    def compare(bag: int) -> None:
         for block in spans(bags.offsets[bag], bags.offsets[bag + 1], _ROWS_IN_CACHE):
             products = bags.instances[block] @ points
-            np.maximum(best, products.max(axis=0), out=best)
+            np.maximum(matches[bag], products.max(axis=0), out=matches[bag])
             products[:, own[bag] : own[bag + 1]] = -np.inf
             familiarity[block] = products.max(axis=1)
+
+    list(map_tiles(compare, range(len(bags))))
     return matches, familiarity
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from milpipe.bags import offsets_from_sizes
 from milpipe.kernels.compute.tiles import spans
+from milpipe.threads import map_tiles
 
-_ROWS_IN_CACHE = 1024
+_ROWS_IN_CACHE, _ROWS_PER_TASK = 2**10, 2**15
 
 
 class Layers(NamedTuple):
@@ -85,8 +86,12 @@ class GatedNetwork:
     def logits_and_values(self, points: np.ndarray) -> np.ndarray:
         """Return the attention logits above the values, for any number of instances."""
         found = np.empty((2, len(points)), points.dtype)
-        for rows in spans(0, len(points), _ROWS_IN_CACHE):
-            found[:, rows] = self.forward(points[rows])[-2:]
+
+        def fill(task: slice) -> None:
+            for rows in spans(task.start, task.stop, _ROWS_IN_CACHE):
+                found[:, rows] = self.forward(points[rows])[-2:]
+
+        list(map_tiles(fill, spans(0, len(points), _ROWS_PER_TASK)))
         return found
 
     def backward(

@@ -9,10 +9,12 @@ from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
 from milpipe.bags import Bags, Matrix
-from milpipe.kernels.big_bags import row_blocks, spread_rows, values_per_instance
+from milpipe.kernels.big_bags import spread_rows, values_per_instance
 from milpipe.kernels.compute.points import as_dense
+from milpipe.kernels.compute.tiles import spans
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
-from milpipe.memory import BLOCK_VALUES
+from milpipe.memory import BLOCK_VALUES, rows_per_block
+from milpipe.threads import map_tiles
 
 N_COMPONENTS = 64
 _SAMPLED_VALUES = 4 * BLOCK_VALUES
@@ -74,10 +76,12 @@ class Projection:
 
     def __call__(self, bags: Bags) -> Bags:
         """Return the projected bags, as float32 in memory. The given ones are read a block at a time."""
-        points, start = np.empty((bags.n_instances, self.width), np.float32), 0
-        for rows in row_blocks(bags, self.width):
-            self._project(_columns(rows, self.features), out=points[start : start + rows.shape[0]])
-            start += rows.shape[0]
+        points = np.empty((bags.n_instances, self.width), np.float32)
+
+        def fill(rows: slice) -> None:
+            self._project(_columns(bags.read_rows(rows.start, rows.stop), self.features), out=points[rows])
+
+        list(map_tiles(fill, spans(0, len(points), rows_per_block(max(self.width, values_per_instance(bags))))))
         return Bags(points, bags.offsets, bags.ids)
 
     def _project(self, rows: Matrix, out: np.ndarray) -> None:

@@ -20,6 +20,7 @@ from milpipe.learners.attention.losses import Loss
 from milpipe.learners.attention.network import GatedNetwork, Pooled, pool
 from milpipe.memory import BLOCK_VALUES
 from milpipe.selection.split import Split
+from milpipe.threads import blas
 
 _BAGS_PER_STEP = 16
 _LEAST_STEPS = 24
@@ -170,8 +171,9 @@ class _Trainer:
         """Visit each training bag once or more, and return the `outputs` and `log_totals` of all bags."""
         n_visits = _steps_per_round(len(self.train)) * _BAGS_PER_STEP
         epochs = [self.random.permutation(self.train) for _ in range(ceil(n_visits / len(self.train)))]
-        for batch in np.concatenate(epochs)[:n_visits].reshape(-1, _BAGS_PER_STEP):
-            self._step(self._gradient(batch))
+        with blas().limit(limits=1):  # A step's products are too small for threads.
+            for batch in np.concatenate(epochs)[:n_visits].reshape(-1, _BAGS_PER_STEP):
+                self._step(self._gradient(batch))
         pooled = _pooled(self.network, self.bags)
         self.draw = draw_instances(pooled, self.random)
         return pooled.outputs, pooled.log_totals
