@@ -19,11 +19,12 @@ from milpipe.catalog.sheets import Entry, Line, Sheet
 from milpipe.catalog.statistics import FEW_DATASETS, Comparison
 from milpipe.experiments.names import family
 
-# A table that was cached records no time, so it costs what it did on the folds that computed it.
+# A table that was cached records no time, so it costs what it did on the folds that computed it. Medians keep out
+# what only a worker's first fold pays, such as imports.
 _SECONDS = """
     SELECT dataset, method,
-        coalesce(avg(nullif(table_seconds, 0)), 0)
-        + coalesce(avg(search_seconds), 0) + coalesce(avg(fit_seconds), 0) AS total
+        coalesce(median(nullif(table_seconds, 0)), 0)
+        + coalesce(median(search_seconds), 0) + coalesce(median(fit_seconds), 0) AS total
     FROM timings GROUP BY ALL
 """
 
