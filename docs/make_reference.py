@@ -23,7 +23,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "milpipe.kernels.feature_maps": ("FourierMap", "NystroemMap"),
     "milpipe.kernels.sliced": ("SlicedMap",),
     "milpipe.learners": (),
-    "milpipe.learners.base": ("Regressor",),
+    "milpipe.learners.base": ("Regressor", "SurvivalLearner"),
     "milpipe.errors": (),
     "milpipe.testing": ("check_estimator", "CHECKS"),
     "milpipe.flows.sweep": ("sweep", "FailedCells"),
@@ -31,19 +31,20 @@ MODULES: dict[str, tuple[str, ...]] = {
 NOTES = {
     "milpipe": "These include all that is public of `milpipe.data` and `milpipe.catalog`.\n"
     "The keywords of `read_bags` are under [Data](data.md#options).",
-    "milpipe.learners": "Classifiers have the methods of `Learner`, and regressors those of `Regressor`.",
+    "milpipe.learners": "Classifiers have the methods of `Learner`, regressors those of `Regressor`, and survival\n"
+    "estimators those of `SurvivalLearner`.",
 }
 # The members that users call. The others serve the engine, or subclasses.
 OF_ESTIMATORS = "fit transform predict decision_function predict_proba instance_scores key_instances account describe"
 MEMBERS = {
     "BagKernel": "__call__ at_bandwidths block",
     "Bags": "from_list sizes owners n_instances n_features is_sparse select load copy singletons split",
-    "Dataset": "take",
+    "Dataset": "take outcomes",
     "FittedModel": "predict predict_proba bag_table instance_table score explain summary account save",
     **dict.fromkeys(("FourierMap", "NystroemMap", "SlicedMap"), "drawn embed"),
 }
 WITH_ALL_MEMBERS = ("ActiveLearner", "Catalog")
-LISTED_BASES = ("BagKernel", "Learner", "Regressor")
+LISTED_BASES = ("BagKernel", "Learner", "Regressor", "SurvivalLearner")
 STUDY_NAMES = {method.path.rpartition(".")[2]: name for name, method in METHODS.items()} | {
     wrapper.path.rpartition(".")[2]: wrapper.pattern for wrapper in WRAPPERS.values()
 }

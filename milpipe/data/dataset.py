@@ -7,6 +7,7 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.data.roles import ROLES
+from milpipe.data.survival import survival_outcomes
 from milpipe.errors import InputError, listing, option
 
 BAG_FIELDS = (*(role.field for role in ROLES.values() if role.field and role.per == "bag"), "unlabelled")
@@ -58,7 +59,7 @@ class Dataset:
         Where each instance lies, such as a tile's position on its slide.
     columns : dict, optional
         The source's columns by the role that they were given: "bag", "label", "group", "ignored", "left_out", ….
-    target : {"binary", "multiclass", "multilabel", "regression"}, optional
+    target : {"binary", "multiclass", "multilabel", "regression", "survival"}, optional
         What the labels are, where they do not tell.
     bag_columns : dict of arrays of shape (n_bags,), optional
         The source's unused columns that are constant within bags, as text. "" stands for an empty cell.
@@ -72,6 +73,8 @@ class Dataset:
         Set while reading: where the label is missing, and `y` holds a placeholder. `read_bags` leaves those bags out.
     reviewed : bool, default False
         Set by reading: whether the columns have been checked for subjects and for restatements of the label.
+    events : boolean array of shape (n_bags,), optional
+        For survival, whether each time in `y` ended in the event. The others are censored.
 
     Examples
     --------
@@ -104,6 +107,7 @@ class Dataset:
     slides: dict[str, Slide] = field(default_factory=dict)
     instance_columns: dict[str, np.ndarray] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
+    events: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
@@ -137,6 +141,16 @@ class Dataset:
                 f"holds them, or {option('labels')} with a table of them."
             )
         return self.y
+
+    def outcomes(self) -> np.ndarray:
+        """Return the `y` that an estimator takes: the labels or, for survival, the times joined with their events."""
+        if self.target == "survival" and self.events is None:
+            raise InputError(
+                f"Survival times need {option('event')} with the column that is 1 where the event was seen, or "
+                f"{option('censored')} with the one that is 1 where it was not."
+            )
+        is_survival = self.events is not None and self.target in (None, "survival")
+        return survival_outcomes(self.require_labels(), self.events) if is_survival else self.require_labels()
 
     def labelled_bags(self) -> np.ndarray:
         """Return the positions of the bags that are not marked in `unlabelled`."""

@@ -53,6 +53,7 @@ class Layout:
     def filled(self, options: ReadOptions, names: Sequence[str], but: Collection[str] = ()) -> ReadOptions:
         """Add to `options` the roles that they leave open, and that a table with these column `names` can fill."""
         found: dict[str, Any] = {}
+        but = {*but, "event", "censored"} if options.event or options.censored else but
         for role, wanted in self.columns.items():
             same = same_columns(wanted, names)
             if same and None not in same and role not in but and getattr(options, role) in (None, ()):

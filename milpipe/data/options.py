@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, field_validator
 
 from milpipe.data.formats import FORMATS, TABLE_SUFFIXES
+from milpipe.errors import InputError, option
 from milpipe.sections import Section
 
 
@@ -18,7 +19,9 @@ def _as_sequence(value: Any) -> Any:
 
 
 Columns = Annotated[tuple[str, ...], BeforeValidator(_as_sequence)]
-TargetKind = Literal["binary", "multiclass", "multilabel", "regression"]
+TargetKind = Literal["binary", "multiclass", "multilabel", "regression", "survival"]
+WITHOUT_CLASSES = ("regression", "survival")
+"""The kinds of target that have one number for each bag, and no probabilities, thresholds or class weights."""
 
 
 def _optional(description: str) -> Any:
@@ -34,6 +37,11 @@ def _names_split_files(text: str, base: Path) -> bool:
     return any(path.glob("*.csv")) or ("/" in text and path.parent.is_dir())
 
 
+def _unless_given(description: str, default: Any = None) -> Any:
+    """Return a field that is no part of a key unless it is given."""
+    return Field(default=default, exclude_if=lambda value: value == default, description=description)
+
+
 class ReadOptions(Section):
     """How to read a dataset. A column is given by its name, in any letter case, or by its number from 1."""
 
@@ -43,11 +51,12 @@ class ReadOptions(Section):
     bag: str | None = Field(default=None, description="Column that names each row's bag.")
     label: Columns = Field(default=(), description="Column of bag labels; several for a multi-label task.")
     positive: bool | int | float | str | None = Field(default=None, description="The label of the positive class.")
-    target: TargetKind | None = Field(
-        default=None,
-        exclude_if=lambda kind: kind is None,  # so that it is no part of a key unless given
-        description="binary, multiclass, multilabel or regression, where the labels do not tell.",
+    target: TargetKind | None = _unless_given(
+        "binary, multiclass, multilabel or regression, where the labels do not tell."
     )
+    time: str | None = _unless_given("Column of survival times. It takes the place of the label.")
+    event: str | None = _unless_given("Column that is 1 where a survival time ended in the event, and 0 if censored.")
+    censored: str | None = _unless_given("The reverse of 'event': 1 where the time is censored, and 0 for an event.")
     group: Literal[False] | str | None = Field(
         default=None, description="Column whose bags must share a fold, or 'none'. Default: the subject column, if any."
     )
@@ -103,6 +112,12 @@ class ReadOptions(Section):
         if self.split is not None and (isinstance(self.split, Path) or _names_split_files(self.split, base)):
             found["split"] = base / Path(self.split).expanduser()
         return self.model_copy(update=found)
+
+    def with_time_as_label(self) -> Self:
+        """Return the options with `time` moved to `label`, as which its column is read."""
+        if self.label:
+            raise InputError(f"{option('time')} takes the place of {option('label')}. Give one of them.")
+        return self.model_copy(update={"label": (self.time,), "time": None, "target": self.target or "survival"})
 
     def patterns(self, role: str) -> tuple[str, ...]:
         """Return the names, numbers or globs that are given for a role's columns."""

@@ -37,6 +37,8 @@ ROLES = {
     "bag": Role(None, "bag", ("bag bagid", "bagname bags")),
     "file": Role(None, "instance", ("file filename", "slideid slide slidename", "path filepath")),
     "label": Role("y", "bag", ("baglabel", "label", "labels class target outcome", "y"), True, supervision=True),
+    "event": Role("events", "bag", supervision=True),
+    "censored": Role(None, "bag", supervision=True),
     "group": Role("groups", "bag", ("group groupid",), supervision=True),
     "split": Role("split", "bag", several=True, supervision=True),
     "instance": Role("instance_ids", "instance", ("instance instanceid instid instancename",)),
@@ -47,7 +49,7 @@ SUPERVISION = tuple(name for name, role in ROLES.items() if role.supervision)
 """The roles that training and scoring read, and prediction does not."""
 TABLE_ROLES = tuple(name for name in ROLES if name != "file")
 """The roles in a table with a row per instance."""
-LABEL_TABLE_ROLES = tuple(name for name, role in ROLES.items() if role.per == "bag" and role.field)
+LABEL_TABLE_ROLES = tuple(name for name, role in ROLES.items() if role.per == "bag" and name != "bag")
 """What a separate label table can say about a bag."""
 
 # The regular expressions below match a whole name, as `words` spells it.

@@ -131,7 +131,7 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
     """Return one dataset whose `split` tells the two apart."""
     test = _with_features_of(train, test)
     ours, theirs = train.arrays(), test.arrays()
-    for name, what in (("y", "labels"), ("groups", "groups")):
+    for name, what in (("y", "labels"), ("events", "events"), ("groups", "groups")):
         if (name in ours) != (name in theirs):
             raise InputError(f"Only the {'training' if name in ours else 'test'} file has {what}.")
     if train.label_names != test.label_names:

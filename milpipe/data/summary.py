@@ -29,6 +29,8 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     }
     if len(labelled) < len(bags):
         facts["Unlabelled bags"] = f"{len(bags) - len(labelled):,}, which training and scoring leave out"
+    if dataset.events is not None:
+        facts["Events"] = f"{dataset.events[labelled].sum():,}; the other times are censored"
     if dataset.target is not None:
         facts["Target"] = dataset.target
     if dataset.positive is not None:

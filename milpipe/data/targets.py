@@ -1,4 +1,4 @@
-"""What is to be predicted: one of two classes, one of many, a set of labels, or a number."""
+"""What is to be predicted: one of two classes, one of many, a set of labels, a number, or a survival time."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,7 +7,9 @@ import numpy as np
 
 from milpipe.data.dataset import Dataset
 from milpipe.data.labels import class_position, one_label_each, positive_position, two_classes
+from milpipe.data.options import WITHOUT_CLASSES
 from milpipe.data.roles import words
+from milpipe.data.survival import are_outcomes, signed_times, times_and_events
 from milpipe.errors import InputError, listing, option
 
 LARGEST_VALUE = 1e100  # so that sums of squares stay finite
@@ -18,7 +20,7 @@ class Target:
     """Translates the user's labels to `truth` and back.
 
     `truth` has bags along its last axis. It says whether each bag is positive (binary), has a row of such booleans for
-    each class or label (multiclass, multilabel), or holds the values (regression).
+    each class or label (multiclass, multilabel), or holds the values (regression) or the signed times (survival).
 
     `classes` is the negative and the positive label, the sorted classes, the names of the labels, or empty.
     `marks` is how a multi-label table spells absent and present.
@@ -37,16 +39,16 @@ class Target:
     @classmethod
     def of_dataset(cls, dataset: Dataset, spelling: str = "{}") -> Self:
         """Return the target that a dataset names, or else the only one that its labels can mean."""
-        y, n_bags, kind = np.asarray(dataset.require_labels()), len(dataset.bags), dataset.target
-        kind = kind or _inferred_kind(y, dataset.columns.get("label", ()))
+        y, n_bags, kind = np.asarray(dataset.outcomes()), len(dataset.bags), dataset.target
+        kind = "survival" if are_outcomes(y) else kind or _inferred_kind(y, dataset.columns.get("label", ()))
         if (y.ndim == 2) != (kind == "multilabel"):
             found = f"{y.shape[1]} label columns" if y.ndim == 2 else "one label column"
             raise InputError(f"A {kind} target cannot have {found}. Choose with {option('label')}.")
-        if dataset.positive is not None and kind in ("multiclass", "regression"):
+        if dataset.positive is not None and kind in ("multiclass", *WITHOUT_CLASSES):
             raise InputError(
                 f"{option('positive')} needs two classes, but the labels are {listing(np.unique(y), most=6)}."
             )
-        if kind == "regression":
+        if kind in WITHOUT_CLASSES:
             return cls(kind, np.empty(0))
         target = cls.of_classes(y, n_bags, dataset.positive, option("positive"), kind)
         if kind == "multilabel":
@@ -57,6 +59,7 @@ class Target:
     @classmethod
     def of_classes(cls, y: Any, n_bags: int, positive: Any, ask_for: str | None, kind: str | None = None) -> Self:
         """Return the target of a classifier. `positive` and `ask_for` are as for `positive_position`."""
+        _refuse_outcomes(y)
         if np.ndim(y) == 2 and len(y) == n_bags and np.shape(y)[1] > 1:
             marks = np.unique(one_label_each(np.ravel(y), np.size(y)))
             if len(marks) != 2:
@@ -81,6 +84,9 @@ class Target:
 
     def encode(self, y: Any, n_bags: int) -> np.ndarray:
         """Return `truth` for the labels `y`, which need not be those that this target was made from."""
+        if self.kind == "survival":
+            return signed_times(y, n_bags)
+        _refuse_outcomes(y)
         if self.kind == "regression":
             return _numbers(one_label_each(y, n_bags))
         if self.marks is not None:
@@ -92,7 +98,7 @@ class Target:
 
     def decode(self, predicted: np.ndarray) -> np.ndarray:
         """Return the user's labels, a row per bag, from an array laid out like `truth`."""
-        if self.kind == "regression":
+        if self.kind in WITHOUT_CLASSES:
             return predicted
         if self.marks is not None:
             return self.marks[predicted.T.astype(np.intp)]
@@ -114,8 +120,19 @@ def instance_truth(target: Target, instance_y: np.ndarray | None) -> np.ndarray 
 
 def check_class_weight(target: Target, class_weight: Any) -> None:
     """Raise `InputError` if the weights name a class that does not exist. Each of many labels has classes 0 and 1."""
-    for label in class_weight if isinstance(class_weight, dict) and target.kind != "regression" else ():
+    for label in class_weight if isinstance(class_weight, dict) and target.kind not in WITHOUT_CLASSES else ():
         class_position(np.arange(2) if target.kind == "multilabel" else target.classes, label)
+
+
+def check_events(target: Target, truth: np.ndarray) -> None:
+    """Raise `InputError` if survival times to train on are all censored."""
+    if target.kind == "survival" and not times_and_events(truth)[1].any():
+        raise InputError("Every survival time is censored, so there is no event to learn from.")
+
+
+def _refuse_outcomes(y: Any) -> None:
+    if are_outcomes(y):
+        raise InputError("The labels are survival times, which need a survival estimator such as KernelCox.")
 
 
 def _inferred_kind(y: np.ndarray, columns: tuple[str, ...]) -> str:

@@ -9,6 +9,7 @@ binary      1 for the positive class, or 0   one per bag
 multiclass  the position of the bag's class  one per bag and class
 multilabel  1 or 0 per bag and label         one per bag and label
 regression  the value                        the estimate
+survival    the signed time, and the risk    the risk
 ==========  ===============================  ==========================
 """
 
@@ -17,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from milpipe.data.options import WITHOUT_CLASSES
 from milpipe.selection.metrics import measure
 from milpipe.selection.split import Decisions
 
@@ -36,7 +38,7 @@ def from_column(target: str, column: np.ndarray, n_classes: int) -> np.ndarray:
     """Invert `as_column`. Leading axes are kept."""
     if target == "multiclass":
         return np.asarray(column[..., None, :] == np.arange(n_classes)[:, None])
-    return column if target == "regression" else row_per_output(target, column, n_classes) > 0
+    return column if target in WITHOUT_CLASSES else row_per_output(target, column, n_classes) > 0
 
 
 def measure_stored(metric: str, target: str, n_classes: int, columns: Mapping[str, Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.scaling import BagScaler, scaled_on_reading
-from milpipe.data.targets import Target, check_class_weight
+from milpipe.data.targets import Target, check_class_weight, check_events
 from milpipe.errors import InputError, option
 from milpipe.kernels.compute.points import origin_of
 from milpipe.selection.folds import Fold, nested_folds, refuse_lone_classes
@@ -58,7 +58,8 @@ class Problem:
         if groups is not dataset.groups:
             n_copies = len(fingerprints) - len(np.unique(fingerprints))
             log.info("%s bags are copies of others. Identical bags share a fold.", f"{n_copies:,}")
-        truth = target.encode(dataset.y, len(dataset.bags))
+        truth = target.encode(dataset.outcomes(), len(dataset.bags))
+        check_events(target, truth)
         refuse_lone_classes(target, truth)
         check_class_weight(target, protocol.class_weight)
         return cls(dataset, target, truth, groups, fingerprints)

@@ -1,4 +1,4 @@
-"""The base classes of classifiers and regressors: scikit-learn's interface around the hooks of `BaseLearner`."""
+"""The base classes for classes, values and survival: scikit-learn's interface around the hooks of `BaseLearner`."""
 
 import warnings
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from milpipe.bags import Bags, BagsLike
 from milpipe.cache import current_cache, using
 from milpipe.data.labels import class_position
-from milpipe.data.targets import Target
+from milpipe.data.targets import WITHOUT_CLASSES, Target, check_events
 from milpipe.errors import InputError
 from milpipe.feature_names import checked_bags
 from milpipe.kernels.tables.geometry import Geometry
@@ -21,12 +21,13 @@ from milpipe.learners.context import Context
 from milpipe.learners.interface import BaseLearner, Model, SearchSpace
 from milpipe.learners.one_vs_rest import OneVsRest
 from milpipe.learners.paths import Fits, Job, Search
+from milpipe.selection.concordance import c_index
 from milpipe.selection.folds import inner_folds
 from milpipe.selection.identical_bags import merge_identical_bags
 from milpipe.selection.split import Decisions, Split
 from milpipe.selection.thresholds import best_thresholds
 
-__all__ = ["BaseLearner", "Fits", "Job", "Learner", "Model", "Regressor", "Search", "SearchSpace"]
+__all__ = ["BaseLearner", "Fits", "Job", "Learner", "Model", "Regressor", "Search", "SearchSpace", "SurvivalLearner"]
 
 _THRESHOLD_FOLDS = 5
 
@@ -104,9 +105,10 @@ class Learner(ClassifierMixin, BaseLearner):
         return self.target_.decode(Decisions.of(self.target_.kind, scores).predicted)
 
     def for_target(self, target: str) -> BaseLearner:
-        if target == "regression":
+        if target in WITHOUT_CLASSES:
+            task = "survival analysis" if target == "survival" else target
             raise InputError(
-                f"{type(self).__name__} cannot do regression. Use auto, or a bag kernel such as NSK, Level-2 or EMD."
+                f"{type(self).__name__} cannot do {task}. Use auto, or a bag kernel such as NSK, Level-2 or EMD."
             )
         return self if target == "binary" else OneVsRest(self)
 
@@ -120,27 +122,53 @@ class Learner(ClassifierMixin, BaseLearner):
         return (self.model_.bag_scores(bags).T - getattr(self, "threshold_", 0.0)).T
 
 
-class Regressor(RegressorMixin, BaseLearner):
-    """Estimates a real number for each bag. It has a `Learner`'s attributes, but for those about classes."""
+class _WithoutClasses(BaseLearner):
+    """Gives each bag a real number. It has a `Learner`'s attributes, but for those about classes."""
+
+    _kind: ClassVar[str]
 
     def fit(
         self, bags: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Train on `bags`, with one number for each."""
-        bags, target = checked_bags(self, bags, reset=True), Target("regression", np.empty(0))
+        """Train on `bags`, with one number or one survival outcome for each."""
+        bags, target = checked_bags(self, bags, reset=True), Target(self._kind, np.empty(0))
         with using(current_cache()):
             _train_on_all(self, _training_context(self, bags, target, y, sample_weight, groups))
         self.target_ = target
         return self
 
     def predict(self, bags: BagsLike) -> np.ndarray:
-        """Return one estimate per bag."""
+        """Return one estimate per bag. For survival it is the risk, which is higher the sooner the event is due."""
         bags = self._checked(bags)
         return self.model_.bag_scores(bags)
+
+
+class Regressor(RegressorMixin, _WithoutClasses):
+    """Estimates a real number for each bag. It has a `Learner`'s attributes, but for those about classes."""
+
+    _kind = "regression"
 
     def for_target(self, target: str) -> BaseLearner:
         if target != "regression":
             raise InputError(f"{type(self).__name__} is a regressor, so it cannot learn a {target} target.")
+        return self
+
+
+class SurvivalLearner(_WithoutClasses):
+    """Learns risks from right-censored times. Its `y` is what `milpipe.survival_outcomes` returns."""
+
+    _kind = "survival"
+
+    __metadata_request__score: ClassVar = {"bags": UNUSED}
+
+    def score(self, bags: BagsLike, y: ArrayLike) -> float:
+        """Return Harrell's C-index: the share of comparable pairs of bags whose events come in the predicted order."""
+        risks = self.predict(bags)
+        return float(c_index(self.target_.encode(y, len(risks)), risks))
+
+    def for_target(self, target: str) -> BaseLearner:
+        if target != "survival":
+            raise InputError(f"{type(self).__name__} is for survival times, so it cannot learn a {target} target.")
         return self
 
 
@@ -186,10 +214,11 @@ def _training_context(
     if not (kept := weights > 0).all():
         if not kept.any():
             raise InputError("sample_weight is zero for every bag.")
-        if target.kind != "regression" and np.unique(truth[..., kept], axis=-1).shape[-1] < 2:
+        if target.kind not in WITHOUT_CLASSES and np.unique(truth[..., kept], axis=-1).shape[-1] < 2:
             raise InputError("sample_weight leaves a single class.")
         bags, truth, weights = bags[kept], truth[..., kept], weights[kept]
         groups = None if groups is None else groups[kept]
+    check_events(target, truth)
     if estimator._has_inner_folds:
         merged = merge_identical_bags(bags, groups)
         if merged is not None and len(np.unique(merged)) > 1:  # if all bags are one, there is nothing to keep apart

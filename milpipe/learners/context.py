@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from milpipe.data.labels import class_position
-from milpipe.data.targets import Target
+from milpipe.data.targets import WITHOUT_CLASSES, Target
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.parameters import CLASS_WEIGHT, check_positive
 
@@ -47,7 +47,8 @@ class Context:
         known = np.zeros(truth.shape[-1], dtype=bool)
         known[geometry.train] = True
         weights = np.ones(len(known)) if sample_weight is None else sample_weight
-        values = np.where(known, truth, np.nan) if target.kind == "regression" else np.where(known, 2.0 * truth - 1, 0)
+        has_classes = target.kind not in WITHOUT_CLASSES
+        values = np.where(known, 2.0 * truth - 1, 0) if has_classes else np.where(known, truth, np.nan)
         if target.kind == "binary":
             return cls(geometry, values, target.classes, weights, groups=groups)
         return cls(geometry, known.astype(float), target.classes, weights, target.kind, np.atleast_2d(values), groups)
@@ -60,7 +61,7 @@ class Context:
     @property
     def truth(self) -> np.ndarray:
         """The labels as metrics take them. Those of held-out bags mean nothing."""
-        if self.target == "regression":
+        if self.target in WITHOUT_CLASSES:
             return self.outputs[0]
         return (self.signs if self.values is None else self.values) > 0
 
@@ -74,7 +75,7 @@ class Context:
 
     def weighted(self, class_weight: Any) -> "Context":
         """Return this context with class weights folded into the sample weights, so that they reach any learner."""
-        if class_weight is None or self.target == "regression":
+        if class_weight is None or self.target in WITHOUT_CLASSES:
             return self
         if self.target == "multilabel":
             return replace(self, label_weight=class_weight)
@@ -85,7 +86,7 @@ class Context:
     def weights(self, train: np.ndarray, class_weight: Any) -> np.ndarray:
         """Return each training bag's sample weight times the weight of its class."""
         weights = self.sample_weight[train]
-        if class_weight is None or self.target in ("multilabel", "regression"):
+        if class_weight is None or self.target in ("multilabel", *WITHOUT_CLASSES):
             return weights
         CLASS_WEIGHT.check("class_weight", class_weight)
         own = (self.signs[train] > 0).astype(np.intp) if self.values is None else self.values[:, train].argmax(axis=0)

@@ -182,9 +182,12 @@ class Wrapped(NamedTuple):
 OTHER_CLASSES = (
     "learners.meta.active.ActiveLearner",
     "learners.attention.estimator.AttentionRegressor",
+    "learners.attention.estimator.AttentionSurvival",
     "learners.auto.regressor.AutoMILRegressor",
+    "learners.auto.survival.AutoMILSurvival",
     "learners.base.Learner",
     "learners.meta.calibration.CalibratedClassifier",
+    "learners.bag.kernel_cox.KernelCox",
     "learners.bag.kernel_regression.KernelRidge",
     "learners.bag.kernel_regression.KernelSVR",
     "learners.bag.kernel_svc.KernelSVC",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.errors import InputError, option
 from milpipe.experiments.method import StudyMethod
 from milpipe.selection.metrics import RANKING_METRICS, measure
@@ -18,6 +19,7 @@ _USUAL_METRICS = {
     "multiclass": ("accuracy", "balanced_accuracy", "f1", "auc"),
     "multilabel": ("f1", "accuracy", "auc"),
     "regression": ("r2", "mae", "rmse"),
+    "survival": ("c_index",),
 }
 _RARE_RATIO = 4  # of two classes, one that is outnumbered by more than this holds under a fifth of the bags
 _FEWEST_VALUES = 5  # in a test fold, for an R² of its own
@@ -39,9 +41,9 @@ def reported_metrics(tuned_for: str, target: str, truth: np.ndarray) -> list[str
 
 def with_metric_and_threshold(protocol: Protocol, method: StudyMethod, target: str, truth: np.ndarray) -> Protocol:
     """Return the protocol with the one metric to tune for, and a threshold to suit. `truth` is the training bags'."""
-    if protocol.class_weight and target == "regression":
-        raise InputError("A regression target has no classes to weight.")
-    if protocol.threshold == "tuned" and target in ("multiclass", "regression"):
+    if protocol.class_weight and target in WITHOUT_CLASSES:
+        raise InputError(f"A {target} target has no classes to weight.")
+    if protocol.threshold == "tuned" and target in ("multiclass", *WITHOUT_CLASSES):
         raise InputError(f"A {target} target has no threshold to tune.")
     is_rare, is_given = has_rare_class(target, truth), "metrics" in protocol.model_fields_set
     is_weighted = is_class_weighted(protocol, method)
@@ -69,6 +71,8 @@ def with_aggregate(protocol: Protocol, target: str, truth: np.ndarray, tests: li
     def is_measurable(labels: np.ndarray) -> bool:
         if target == "regression":
             return len(labels) >= _FEWEST_VALUES and bool(np.ptp(labels))
+        if target == "survival":
+            return not np.isnan(measure("c_index", labels, Decisions.of(target, labels), target))
         return not np.isnan(measure("auc", labels, Decisions.at_zero(labels - 0.5), target))
 
     if "aggregate" in protocol.model_fields_set or len(tests) < 2 or all(is_measurable(truth[..., t]) for t in tests):

@@ -15,7 +15,7 @@ from milpipe.data.layout import Layout
 from milpipe.data.readers.files import naming, require
 from milpipe.data.scaling import BagScaler
 from milpipe.data.select import grouped_by, select_labels
-from milpipe.data.targets import Target
+from milpipe.data.targets import WITHOUT_CLASSES, Target
 from milpipe.errors import InputError, listing, option
 from milpipe.kernels.pooling import pooled
 from milpipe.learners.base import Model
@@ -111,7 +111,7 @@ class FittedModel:
         """Describe what `auto` chose, or a tree or rules under the features' names. Other methods give ""."""
         from milpipe.learners.classics.trees.base import account_by_class  # predicting should not wait for the trees
 
-        if isinstance(self.model, CalibratedModel) or self.target.kind == "regression":
+        if isinstance(self.model, CalibratedModel) or self.target.kind in WITHOUT_CLASSES:
             return str(self.model.account(self.layout.features)) if hasattr(self.model, "account") else ""
         return account_by_class(self.model, self.target, self.layout.features)
 
@@ -129,14 +129,14 @@ class FittedModel:
             file.write(content)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
-        """Return a label, a row of labels, or a value for each bag."""
+        """Return a label, a row of labels, a value or a risk for each bag."""
         return self.target.decode(self.predictions(data, **reading).decisions.predicted)
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
         """Return probabilities with a row per bag, and a column for each class in sorted order, or for each label."""
         probabilities = self.predictions(data, **reading).probabilities
         if probabilities is None:
-            raise InputError("A regression model has no probabilities.")
+            raise InputError(f"A {self.target.kind} model has no probabilities.")
         return probability_columns(probabilities, self.target.classes)
 
     def bag_table(self, data: Any, key_instances: bool = False, **reading: Any) -> pa.Table:
@@ -207,7 +207,7 @@ class FittedModel:
         if combine is not None and by is None:
             raise InputError(f"{option('combine')} goes with {option('by')}.")
         dataset = self._with_its_labels(new_data(data, reading, self.layout, labelled=True))
-        truth, counted = self.target.encode(dataset.y, len(dataset.bags)), np.arange(len(dataset.bags))
+        truth, counted = self.target.encode(dataset.outcomes(), len(dataset.bags)), np.arange(len(dataset.bags))
         if len(dataset.test_bags()):
             counted = dataset.test_bags()
             log.info("Only the %s bags marked as test count.", f"{len(counted):,}")
@@ -315,6 +315,8 @@ class FittedModel:
                 f"The data has no labels in {listing(names)}. Name their column with {option('label')}, or their "
                 f"table with {option('labels')}."
             )
+        if self.target.kind in WITHOUT_CLASSES:
+            dataset = replace(dataset, target=self.target.kind)
         if np.ndim(dataset.require_labels()) == 1:
             return dataset
         if self.target.kind != "multilabel":

@@ -12,6 +12,7 @@ from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions
 from milpipe.data.scaling import BagScaler
 from milpipe.data.source import DataSource
+from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.errors import InputError, option
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, OuterFold, tunes_threshold
@@ -185,7 +186,7 @@ class _Fit:
 
         held_out = self._held_out(tested) if tested else None
         calibration = kept.calibration
-        if calibration is None and self.kind != "regression":
+        if calibration is None and self.kind not in WITHOUT_CLASSES:
             calibration = self._calibrated_on(tested)
         self._report_doubts(kept, held_out)
         means = pooled(bags, "mean")
@@ -219,7 +220,7 @@ class _Fit:
         is_weighted = is_class_weighted(self.protocol, self.method)
         is_calibrated = hasattr(self.learner, "predict_proba") and not is_weighted
         # Probabilities need out-of-fold scores. With nothing to tune, those of several outer folds will do.
-        needs_scores = self.kind != "regression" and len(self.folds) <= 2
+        needs_scores = self.kind not in WITHOUT_CLASSES and len(self.folds) <= 2
         always = needs_scores and not is_calibrated
         searches = len(self.candidates) > 1 or always or tunes_threshold(self.method, self.protocol, self.kind)
         searching, refitting = stages([len(self.candidates) * self.protocol.folds.inner if searches else 0, 1])
@@ -231,7 +232,7 @@ class _Fit:
         calibration = None
         if isinstance(refit.model, CalibratedModel) and not is_weighted:
             calibration = refit.model.of_its_scores()
-        elif self.kind != "regression" and (needs_scores or choice.out_of_fold is not None):
+        elif self.kind not in WITHOUT_CLASSES and (needs_scores or choice.out_of_fold is not None):
             scores = choice.out_of_fold
             scores = fold.search(always=True).choices[self.metric].out_of_fold if scores is None else scores
             calibration = self._calibration(fold.split.train, cast(np.ndarray, scores), choice.threshold)
@@ -255,7 +256,7 @@ class _Fit:
             cut = 0.0 if choice.threshold is None else choice.threshold[..., None]
             scores.append(decisions.scores - cut)
             predicted.append(choice.applied_to(decisions).predicted)
-            if self.kind != "regression":
+            if self.kind not in WITHOUT_CLASSES:
                 calibration = calibration or self._calibrated_on(tested[:at] + tested[at + 1 :])
                 probabilities.append(calibration.probabilities(decisions.scores))
         bags = np.concatenate([bags for bags, _ in tested])
@@ -300,6 +301,6 @@ class _Fit:
         decisions = None if held_out is None else held_out.decisions
         if decisions is None and kept.choice.out_of_fold is not None:
             decisions = kept.choice.applied_to(Decisions.of(self.kind, kept.choice.out_of_fold))
-        if decisions is not None and self.kind != "regression" and decisions.all_alike():
+        if decisions is not None and self.kind not in WITHOUT_CLASSES and decisions.all_alike():
             cures = option("class_weight", "balanced"), option("metric", "f1"), option("threshold", "tuned")
             log.warning("Every held-out bag got the same prediction. Try %s, or %s with %s.", *cures)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from milpipe.data.dataset import Dataset
+from milpipe.data.survival import times_and_events
 from milpipe.data.targets import Target
 from milpipe.models.grouping import Grouping
 from milpipe.selection.split import Decisions
@@ -93,7 +94,7 @@ class HeldOutPredictions:
         The labels, as `Target.encode` gives them.
     decisions : Decisions
     probabilities : array or None
-        None for regression.
+        None for regression and survival.
     """
 
     target: Target
@@ -105,8 +106,13 @@ class HeldOutPredictions:
     probabilities: np.ndarray | None
 
     def table(self) -> pa.Table:
-        """Return a row per bag: `bag`, `fold`, `truth`, and the columns that `milpipe predict` writes."""
+        """Return a row per bag: `bag`, `fold`, `truth`, and the columns that `milpipe predict` writes.
+
+        For survival, `truth` is the time, and a column `event` follows it.
+        """
         columns = {"bag": self.ids.astype(str), "fold": self.folds, "truth": _labels(self.target, self.truth)}
+        if self.target.kind == "survival":
+            columns["truth"], columns["event"] = times_and_events(self.truth)
         return pa.table(columns | _prediction_columns(self.target, self.decisions, self.probabilities))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from milpipe.data.dataset import Dataset
 from milpipe.data.source import DataSource
-from milpipe.data.targets import Target
+from milpipe.data.targets import WITHOUT_CLASSES, Target
 from milpipe.errors import InputError, option
 from milpipe.experiments.study import Study
 from milpipe.models.fitted import FittedModel
@@ -77,7 +77,7 @@ def fit_winner(
     settings: dict[str, Any] = protocol.model_dump(include={"scale", "standardise", "aggregate", "seed"}) | {
         "inner_folds": protocol.folds.inner,
         "folds": 0 if data is None else protocol.folds.outer,
-        "class_weight": None if kind == "regression" else protocol.class_weight,
+        "class_weight": None if kind in WITHOUT_CLASSES else protocol.class_weight,
         "threshold": protocol.threshold if kind in ("binary", "multilabel") else "auto",
     }
     group = data.group if isinstance(data, DataSource) else None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 
+from milpipe.data.survival import times_and_events
 from milpipe.data.tables.columns import listing
 from milpipe.data.targets import Target
 from milpipe.errors import InputError
@@ -116,12 +117,14 @@ def _partition(
 
 
 def _strata(target: str, truth: np.ndarray, n_folds: int) -> np.ndarray:
-    """Return what to stratify by: each bag's class, its rarest label, or the quantile of its value."""
+    """Return what to stratify by: each bag's class, its rarest label, its event, or the quantile of its value."""
     if target == "multiclass":
         return truth.argmax(axis=0)
     if target == "multilabel":
         rarest_first = truth[np.argsort(truth.sum(axis=1), kind="stable")]
         return np.where(truth.any(axis=0), rarest_first.argmax(axis=0), -1)
+    if target == "survival":
+        return times_and_events(truth)[1]
     if target == "regression":
         n_bins = min(_MOST_VALUE_BINS, max(1, len(truth) // n_folds))
         return np.argsort(np.argsort(truth, kind="stable")) * n_bins // len(truth)
@@ -129,7 +132,7 @@ def _strata(target: str, truth: np.ndarray, n_folds: int) -> np.ndarray:
 
 
 class _Counts(NamedTuple):
-    """How many bags or groups there are, and how many hold the rarer of two classes. Other targets have none."""
+    """How many bags or groups there are, and how many hold an event, or the rarer of two classes."""
 
     unit: str
     n_units: int
@@ -140,6 +143,8 @@ class _Counts(NamedTuple):
     def of(cls, target: str, truth: np.ndarray, groups: np.ndarray | None) -> "_Counts":
         units, unit = (np.arange(truth.shape[-1]), "bags") if groups is None else (groups, "groups")
         n_units = len(np.unique(units))
+        if target == "survival":
+            return cls(unit, n_units, "with an event", len(np.unique(units[times_and_events(truth)[1]])))
         if target != "binary":
             return cls(unit, n_units, None, n_units)
         counts = {"positive": len(np.unique(units[truth])), "negative": len(np.unique(units[~truth]))}

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from milpipe.data.survival import times_and_events
 from milpipe.errors import InputError
 from milpipe.selection.metrics import LOWER_IS_BETTER, RANKING_METRICS, measure
 from milpipe.selection.resampled_metrics import Draws, measure_draws
@@ -132,6 +133,8 @@ class Resampled:
         self.n_deciding = n_groups
         if target == "binary" and metric != "accuracy":  # such a metric is as uncertain as its rarer class
             self.n_deciding = min(n_groups, 2 * min(len(np.unique(units[side])) for side in (truth, ~truth)))
+        elif target == "survival":  # and the C-index as its events
+            self.n_deciding = min(n_groups, 2 * len(np.unique(units[times_and_events(truth)[1]])))
 
         # A draw is measured on all folds together, since a small fold often loses a class. To follow a mean over
         # folds, each weighs the same, and its scores count only by their order within it.

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from milpipe.selection.concordance import c_index
 from milpipe.selection.split import Decisions
 
 Metric = Callable[[np.ndarray, Decisions], np.ndarray]
@@ -92,7 +93,7 @@ def _squared_error(truth: np.ndarray, decisions: Decisions) -> np.ndarray:
     return ((decisions.predicted - truth) ** 2).mean(axis=-1)
 
 
-RANKING_METRICS = ("auc", "average_precision")
+RANKING_METRICS = ("auc", "average_precision", "c_index")
 """These look at the order of the scores alone, not at the predictions."""
 
 LOWER_IS_BETTER = ("mae", "rmse")
@@ -119,4 +120,5 @@ METRICS_OF: dict[str, dict[str, Metric]] = {
         "mae": lambda truth, decisions: np.abs(decisions.predicted - truth).mean(axis=-1),
         "rmse": lambda truth, decisions: np.sqrt(_squared_error(truth, decisions)),
     },
+    "survival": {"c_index": lambda truth, decisions: c_index(truth, decisions.scores)},
 }

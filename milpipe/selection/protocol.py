@@ -11,8 +11,8 @@ from milpipe.sections import Section
 from milpipe.selection.metrics import METRICS_OF
 
 MAX_REPEATS = 1_000
-_DEFAULT_METRICS = {"classes": ("accuracy", "auc"), "values": ("r2", "mae")}
-_ALIASES = {"macro_f1": "f1", "f1_macro": "f1", "roc_auc": "auc", "r²": "r2", "r^2": "r2"}
+_DEFAULT_METRICS = {"classes": ("accuracy", "auc"), "regression": ("r2", "mae"), "survival": ("c_index",)}
+_ALIASES = {"macro_f1": "f1", "f1_macro": "f1", "roc_auc": "auc", "r²": "r2", "r^2": "r2", "cindex": "c_index"}
 
 
 class Folds(Section):
@@ -42,7 +42,7 @@ class Protocol(Section):
 
     def metrics_for(self, target: str) -> tuple[str, ...]:
         """Return the metrics that apply to a target or, if none does, its defaults."""
-        defaults = _DEFAULT_METRICS["values" if target == "regression" else "classes"]
+        defaults = _DEFAULT_METRICS.get(target, _DEFAULT_METRICS["classes"])
         return tuple(name for name in self.metrics if name in METRICS_OF[target]) or defaults
 
     @field_validator("folds", mode="before")
@@ -55,7 +55,8 @@ class Protocol(Section):
     def _known_metrics(cls, metrics: Any) -> tuple[str, ...]:
         listed = metrics if isinstance(metrics, list | tuple) else str(metrics).split(",")
         names = ["_".join(str(name).lower().replace("-", " ").split()) for name in listed]
-        names, known = [_ALIASES.get(name, name) for name in names], METRICS_OF["binary"] | METRICS_OF["regression"]
+        names = [_ALIASES.get(name, name) for name in names]
+        known = dict.fromkeys(name for of_target in METRICS_OF.values() for name in of_target)
         for name in names:
             if name not in known:
                 raise unknown_name("metric", name, known)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milpipe.selection.concordance import pairs_by_unit
 from milpipe.selection.metrics import FROM_COUNTS, RANKING_METRICS
 from milpipe.selection.split import Decisions
 
@@ -38,6 +39,9 @@ def measure_draws(metric: str, truth: np.ndarray, decisions: Decisions, target: 
     with np.errstate(invalid="ignore", divide="ignore"):
         if target == "regression":
             return _of_errors(metric, truth, decisions.predicted - truth, draws)
+        if target == "survival":
+            pairs = pairs_by_unit(truth, decisions.scores, draws.units, draws.counts.shape[1], draws.weights)
+            return np.asarray(np.divide(*(((draws.counts @ own) * draws.counts).sum(axis=1) for own in pairs)))
         truth, scores, predicted = np.atleast_2d(truth, *decisions)
         if metric in RANKING_METRICS:
             by_output = np.array([_of_order(metric, *row, draws) for row in zip(truth, scores, strict=True)])

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milpipe.data.options import WITHOUT_CLASSES
+
 
 class Split(NamedTuple):
     """Positions of the training bags and of the bags to score."""
@@ -15,7 +17,8 @@ class Split(NamedTuple):
 class Decisions(NamedTuple):
     """Scores, higher for more positive, and whether each bag is predicted positive. Bags run along the last axis.
 
-    Many classes or labels have a row each, on the axis before that. In regression, both fields hold the estimates.
+    Many classes or labels have a row each, on the axis before that. In regression both fields hold the estimates,
+    and in survival the risks.
     """
 
     scores: np.ndarray
@@ -28,7 +31,7 @@ class Decisions(NamedTuple):
     @classmethod
     def of(cls, target: str, scores: np.ndarray, threshold: float | np.ndarray | None = None) -> "Decisions":
         """What the scores imply. `threshold` has one value for each row."""
-        if target == "regression":
+        if target in WITHOUT_CLASSES:
             return cls(scores, scores)
         if target == "multiclass":
             return cls(scores, scores.argmax(axis=-2)[..., None, :] == np.arange(scores.shape[-2])[:, None])

@@ -27,6 +27,8 @@ def error_blocks(
 ) -> list[Block]:
     """Return a searchable table of up to `most` bags with errors, worst first. All methods must be of the same bags."""
     first = next(iter(by_method.values()))
+    if first.held_out.target == "survival":  # a risk is right or wrong only beside another
+        return []
     ids, firsts = np.unique(first.ids, return_index=True)
     errors = {method: _errors(own, ids) for method, own in by_method.items()}
     means = np.array([own.means for own in errors.values()])

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from milpipe.catalog.held_out import BagPredictions
 from milpipe.catalog.report.blocks import MUTED, WIDTH, Block, Chart, Heatmap
 from milpipe.catalog.report.labels import inches
+from milpipe.catalog.report.survival import survival_chart
 from milpipe.selection.intervals import HeldOut
 
 RATES = np.linspace(0, 1, 101)
@@ -22,6 +23,8 @@ def outcome_blocks(
     for method, own in by_method.items():
         if own.held_out.target == "regression":
             block: Chart | Heatmap = _scatter_chart(dataset, method, own.held_out, colours[method])
+        elif own.held_out.target == "survival":
+            block = survival_chart(dataset, method, own)
         else:
             block = (_label_outcomes if own.held_out.target == "multilabel" else _confusion)(dataset, method, own)
         if (n_tests := len(own.ids) / len(np.unique(own.ids))) > 1:

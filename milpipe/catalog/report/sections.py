@@ -18,6 +18,7 @@ from milpipe.catalog.report.searches import search_blocks
 from milpipe.catalog.report.study import StudyResults
 from milpipe.catalog.sheets import counted
 from milpipe.catalog.studies import StudyCells
+from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.locations import location
 from milpipe.selection.metrics import RANKING_METRICS
 
@@ -116,7 +117,7 @@ def _prediction_blocks(study: StudyResults, dataset: str) -> tuple[list[Block], 
         for metric in {of_decisions, of_scores}
     }
     pictures = outcome_blocks(dataset, found[of_decisions], study.colours, note(of_decisions))
-    if next(iter(found[of_scores].values())).held_out.target != "regression":
+    if next(iter(found[of_scores].values())).held_out.target not in WITHOUT_CLASSES:
         pictures.insert(0, roc_chart(dataset, found[of_scores], study.colours, note(of_scores)))
     most = min(MOST_BAGS, max(_FEWEST_BAGS, _BAGS_IN_PAGE // len(study.datasets)))
     return error_blocks(dataset, found[of_decisions], note(of_decisions), most), pictures

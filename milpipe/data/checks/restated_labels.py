@@ -23,7 +23,8 @@ def restating_columns(dataset: Dataset, columns: dict[str, np.ndarray]) -> list[
         return []
     bags = np.random.default_rng(0).permutation(dataset.labelled_bags())[:_MOST_BAGS]
     needed, found = _LOG_ODDS + math.log(len(columns)), set()
-    for y in np.atleast_2d(dataset.require_labels()[bags].T) if len(bags) else ():
+    events = [] if dataset.events is None else [np.asarray(dataset.events)[bags]]
+    for y in [*np.atleast_2d(dataset.require_labels()[bags].T), *events] if len(bags) else ():
         labels = _codes(y)
         for name in _most_related(columns, bags, labels):
             if _restates(_codes(columns[name][bags]), labels, y.dtype.kind, needed):

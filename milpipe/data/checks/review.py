@@ -8,6 +8,7 @@ import numpy as np
 from milpipe.data.checks import notices
 from milpipe.data.checks.restated_labels import restating_columns
 from milpipe.data.checks.subjects import with_subjects_as_groups
+from milpipe.data.checks.survival_times import ask_about_survival_times
 from milpipe.data.dataset import Dataset
 from milpipe.data.labels import class_position
 from milpipe.data.options import ReadOptions
@@ -30,6 +31,7 @@ def reviewed(dataset: Dataset, options: ReadOptions) -> Dataset:
     if not dataset.reviewed:
         features = constant_features(dataset)
         if dataset.y is not None:
+            ask_about_survival_times(dataset, features)
             _ask_about_restated_labels(dataset, options, features, confirmed)
         if options.group is None:
             dataset = with_subjects_as_groups(dataset, features, confirmed, ask=dataset.y is not None)

@@ -168,7 +168,7 @@ class _Labels:
         distinct, codes = np.unique(y, return_inverse=True, axis=0 if y.ndim == 2 else None)
         codes, numeric = codes.ravel(), y.ndim == 1 and y.dtype.kind in "iuf" and len(distinct) > 2
         looks_continuous = numeric and (y.dtype.kind == "f" or len(distinct) > 20)
-        if not (numeric and dataset.target == "regression" if dataset.target else looks_continuous):
+        if not (numeric and dataset.target in ("regression", "survival") if dataset.target else looks_continuous):
             return cls(codes, None, len(distinct) if y.ndim == 1 else 0)
         random = np.random.default_rng(1)
         ranks = np.argsort(np.lexsort((random.random(len(y)), y)))

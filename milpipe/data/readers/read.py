@@ -56,6 +56,10 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         The positive class.
     target : {"binary", "multiclass", "multilabel", "regression"}, optional
         What the labels are, where they do not tell.
+    time : str or int, optional
+        The column of survival times. It takes the place of `label`, and needs `event` or `censored`.
+    event, censored : str or int, optional
+        The column that is 1 where the time ended in the event and 0 where it is censored, or the reverse.
     group : str or int, optional
         The column whose bags must share a fold, or "none" if the bags are independent. By default it is the column
         that identifies subjects, by its name or its content.
@@ -187,6 +191,8 @@ class Reader:
 
         `beside` is the other part of a dataset that comes as a training and a test set. One table may label both.
         """
+        if self.options.time is not None:
+            return replace(self, options=self.options.with_time_as_label()).read(source, beside)
         if isinstance(split := self.options.split, Path):
             dataset = replace(self, options=self.options.without("split")).read(source)
             if not self.labelled:

@@ -12,6 +12,7 @@ from milpipe.data.labels import positive_position
 from milpipe.data.options import ReadOptions
 from milpipe.data.roles import IDENTIFIER, SUBJECT_WORD, Roles, named_like
 from milpipe.data.tables.cell_values import Cells, Labels
+from milpipe.data.tables.events import event_cells
 from milpipe.data.tables.splits import joint_split, report_validation_bags, split_names
 from milpipe.errors import InputError, listing, option
 
@@ -60,6 +61,16 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, o
         )
         fields["unlabelled"] = unlabelled if unlabelled.any() else None
         fields["label_names"] = tuple(labels) if len(labels) > 1 else None
+    marks = [(name, role) for role in ("event", "censored") for name in roles.get(role, ())]
+    if len(marks) > 1:
+        raise InputError(f"{option('censored')} is the reverse of {option('event')}. Give one of them.")
+    for name, role in marks:
+        if np.ndim(fields.get("y")) != 1:
+            raise InputError(f"{option(role)} needs {option('time')}, with one column of times in the same table.")
+        events, which, missing = event_cells(cells, name, role)
+        own = per_bag(name, "event mark", events, which, missing)
+        unlabelled = unlabelled | missing[own]
+        fields |= {"events": events[own], "unlabelled": unlabelled if unlabelled.any() else None}
     for name in roles.get("group", ()):
         values, which = cells.optional_ids(name)
         fields["groups"] = own_group_if_empty(values[per_bag(name, "group", values, which, values == "")], ids)

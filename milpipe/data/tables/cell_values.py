@@ -159,7 +159,7 @@ class Cells:
             return Labels(numbers, codes, missing)
         n_numbers, has_bounds = len(np.unique(numbers)), _matches(values, "^[<>≤≥~]").any()
         quantities = n_numbers > 10 or (n_numbers > 2 and (numbers.dtype.kind == "f" or has_bounds))
-        if target == "regression" or (target is None and quantities):
+        if target in ("regression", "survival") or (target is None and quantities):
             code = int((is_number | missing).argmin())
             classes = "" if target else f" If the labels are classes, pass {option('target', 'multiclass')}."
             raise InputError(

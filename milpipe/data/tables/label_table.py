@@ -55,7 +55,7 @@ class LabelTable:
         """Return the dataset with what this table says about its own bags at `positions`."""
         fields = {name: got[positions] if isinstance(got, np.ndarray) else got for name, got in self.fields.items()}
         if "y" in fields:  # what a converted dataset recorded was about its own labels
-            fields |= {"positive": None, "target": None, "reviewed": False}
+            fields = {"events": None, "positive": None, "target": None, "reviewed": False} | fields
         columns = (
             self.roles | dataset.columns | {role: self.roles[role] for role in LABEL_TABLE_ROLES & self.roles.keys()}
         )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from milpipe.catalog.storage.files import Row
+from milpipe.data.survival import times_and_events
+from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.engine.store.prepared import Prepared
 from milpipe.experiments.measures import as_column, measure_result
 from milpipe.experiments.nested_cv import Refit, Search
@@ -25,6 +27,7 @@ def held_out_columns(prepared: Prepared, test: np.ndarray) -> Row:
         "bag_groups": None if groups is None else group_names[groups[test]].tolist(),
         "bag_sizes": sizes[test],
         "truth": as_column(target, truth[..., test]),
+        "events": times_and_events(truth[test])[1] if target == "survival" else None,
         "instance_is_positive": instance_truth,
         "data_fingerprint": prepared.about["fingerprint"],
     }
@@ -34,7 +37,7 @@ def result_row(cell: Row, search: Search, refit: Refit) -> Row:
     """Return the result of a cell, which must already have its `held_out_columns`."""
     target, choice = cell["target"], search.choices[cell["metric"]]
     decisions, labels = choice.applied_to(refit.decisions), np.reshape(cell["truth"], (len(cell["bag_ids"]), -1))
-    has_several_classes = target != "regression" and bool((labels != labels[0]).any())
+    has_several_classes = target not in WITHOUT_CLASSES and bool((labels != labels[0]).any())
     row: Row = cell | {
         "params": as_json(refit.params),
         "converged": refit.converged,

@@ -1,4 +1,4 @@
-"""`Attention` and `AttentionRegressor`, and the model that they fit."""
+"""`Attention`, its forms for regression and survival, and the model that they fit."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
@@ -10,7 +10,7 @@ from milpipe import progress
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.big_bags import bag_batches, values_per_instance
-from milpipe.learners.attention.losses import LogisticLoss, Loss, SquaredError
+from milpipe.learners.attention.losses import CoxLoss, LogisticLoss, Loss, SquaredError
 from milpipe.learners.attention.projection import N_COMPONENTS, Projection
 from milpipe.learners.attention.training import (
     AttentionEnsemble,
@@ -19,7 +19,7 @@ from milpipe.learners.attention.training import (
     training_bytes,
     training_seconds,
 )
-from milpipe.learners.base import BaseLearner, Learner, Regressor
+from milpipe.learners.base import BaseLearner, Learner, Regressor, SurvivalLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import ClassWeight, Count, NotNegative, Seed, number, whole
 from milpipe.selection.folds import inner_folds
@@ -56,7 +56,7 @@ class AttentionModel:
 
 @dataclass(eq=False, repr=False)
 class _AttentionLearner(BaseLearner):
-    """The parameters and the training that the classifier and the regressor share."""
+    """The parameters and the training that all kinds of target share."""
 
     _: KW_ONLY
     n_components: Annotated[int, whole(1, 4096)] = N_COMPONENTS
@@ -105,7 +105,8 @@ class _AttentionLearner(BaseLearner):
 
     def _losses(self, context: Context, train: np.ndarray) -> list[Loss]:
         """Return the loss of each output on the bags at `train`."""
-        kind = SquaredError if context.target == "regression" else LogisticLoss
+        kinds: dict[str, Callable[..., Loss]] = {"regression": SquaredError, "survival": CoxLoss.of}
+        kind = kinds.get(context.target, LogisticLoss)
         losses: list[Loss] = []
         for output, targets in enumerate(np.atleast_2d(context.truth)):
             weighed = context.output(output) if context.target == "multilabel" else context
@@ -189,9 +190,8 @@ class Attention(_AttentionLearner, Learner):
     pos_label: Any = None
 
     def for_target(self, target: str) -> BaseLearner:
-        if target != "regression":
-            return self
-        return AttentionRegressor(**{field.name: getattr(self, field.name) for field in fields(AttentionRegressor)})
+        kind = {"regression": AttentionRegressor, "survival": AttentionSurvival}.get(target)
+        return self if kind is None else kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
 
 @dataclass(eq=False, repr=False)
@@ -236,5 +236,55 @@ class AttentionRegressor(_AttentionLearner, Regressor):
     >>> largest = [bag[:, 0].max() for bag in bags]
     >>> model = AttentionRegressor().fit(bags[:150], largest[:150])
     >>> bool(model.score(bags[150:], largest[150:]) > 0.8)
+    True
+    """
+
+
+@dataclass(eq=False, repr=False)
+class AttentionSurvival(_AttentionLearner, SurvivalLearner):
+    """Gated attention pooling for right-censored times, by Cox's partial likelihood with Breslow's treatment of ties.
+
+    A bag's risk is a log hazard ratio. An instance's score is how far it would move the risk of a typical bag, if it
+    were added to it. See `Attention` for the method.
+
+    Parameters
+    ----------
+    n_components : int, default 64
+        The number of principal components. Training holds four bytes for each component of each instance.
+    n_units : int, default 32
+        The number of gated hidden units of a network.
+    n_networks : int, default 5
+        The number of inner folds, and so of networks; fewer if fewer bags or groups have an event.
+    learning_rate : float, default 0.01
+        The step size of Adam.
+    noise : float, default 0.4
+        The standard deviation of the noise that training adds to the components, whose own is about 1.
+    max_rounds : int, default 30
+        The most rounds of training. A round visits every bag at least once, in 24 or more steps of 16 bags.
+    random_state : int or None, default 0
+        Seeds the folds, the starting points and the draws.
+
+    Attributes
+    ----------
+    model_ : AttentionModel
+        The projection and the networks.
+    n_features_in_ : int
+
+    References
+    ----------
+    M. Ilse, J. Tomczak and M. Welling, "Attention-based deep multiple instance learning", ICML 2018.
+
+    H. Kvamme, Ø. Borgan and I. Scheel, "Time-to-event prediction with neural networks and Cox regression", JMLR 2019.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from milpipe import survival_outcomes
+    >>> from milpipe.learners import AttentionSurvival
+    >>> bags = list(np.random.default_rng(0).normal(size=(200, 10, 3)))
+    >>> due = np.array([100 * np.exp(-bag[:, 0].max()) for bag in bags])
+    >>> y = survival_outcomes(time=np.minimum(due, 30), event=due < 30)
+    >>> model = AttentionSurvival().fit(bags[:150], y[:150])
+    >>> bool(model.score(bags[150:], y[150:]) > 0.8)
     True
     """

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, logit
+
+from milpipe.data.survival import times_and_events
+from milpipe.solvers.cox import PartialLikelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +77,39 @@ class SquaredError(Loss):
 
     def slopes(self, outputs: np.ndarray, bags: np.ndarray) -> np.ndarray:
         return self.weights[bags] * (outputs - (self.targets[bags] - self.offset) / self.unit) / len(bags)
+
+
+@dataclass(frozen=True, eq=False)
+class CoxLoss(Loss):
+    """Cox's partial likelihood per event. Scores are log hazard ratios, and `targets` are martingale residuals.
+
+    A step of training compares only its own bags with each other (Kvamme, Borgan and Scheel 2019).
+    """
+
+    signed_times: np.ndarray
+
+    reach = 1.0
+
+    @classmethod
+    def of(cls, signed_times: np.ndarray, weights: np.ndarray) -> Self:
+        likelihood = PartialLikelihood(*times_and_events(signed_times), weights)
+        return cls(likelihood.events - likelihood.expected_events(), weights, signed_times)
+
+    @property
+    def offset(self) -> float:
+        return 0.0
+
+    def value(self, outputs: np.ndarray) -> float:
+        return self._likelihood(slice(None)).value_and_gradient(outputs)[0] / (self._event_share * len(outputs))
+
+    def slopes(self, outputs: np.ndarray, bags: np.ndarray) -> np.ndarray:
+        """The likelihood ignores a shift of all risks. Their mean is pulled to zero, so that networks agree on it."""
+        slopes = self._likelihood(bags).value_and_gradient(outputs)[1] / self._event_share
+        return (slopes + outputs.mean()) / len(bags)
+
+    @cached_property
+    def _event_share(self) -> float:
+        return float(np.mean(self.weights * times_and_events(self.signed_times)[1])) or 1.0
+
+    def _likelihood(self, bags: np.ndarray | slice) -> PartialLikelihood:
+        return PartialLikelihood(*times_and_events(self.signed_times[bags]), self.weights[bags])

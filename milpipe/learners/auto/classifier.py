@@ -11,6 +11,7 @@ from milpipe.bags import BagsLike
 from milpipe.errors import unknown_name
 from milpipe.learners.auto.estimator import DEFAULT_BUDGET, AutoLearner, scores_on
 from milpipe.learners.auto.regressor import AutoMILRegressor
+from milpipe.learners.auto.survival import AutoMILSurvival
 from milpipe.learners.base import BaseLearner, Learner
 from milpipe.learners.context import Context
 from milpipe.learners.meta.calibration import CalibratedModel, Calibration, probability_columns
@@ -119,13 +120,15 @@ class AutoMILClassifier(AutoLearner, Learner):
         return self.pos_label, self.metric == "f1"
 
     def for_target(self, target: str) -> BaseLearner:
-        if target != "regression":
-            return self
-        return AutoMILRegressor(self.budget, instance_views=self.instance_views, attention=self.attention)
+        kind = {"regression": AutoMILRegressor, "survival": AutoMILSurvival}.get(target)
+        return self if kind is None else kind(self.budget, instance_views=self.instance_views, attention=self.attention)
 
     def check_params(self) -> None:
         super().check_params()
-        if not isinstance(self.metric, str) or self.metric not in METRICS | METRICS_OF["regression"]:
+        if (
+            not isinstance(self.metric, str)
+            or self.metric not in METRICS | METRICS_OF["regression"] | METRICS_OF["survival"]
+        ):
             raise unknown_name("metric", self.metric, METRICS)
 
     def train(self, context: Context, split: Split) -> tuple[AutoClassifierModel, Decisions]:

@@ -1,4 +1,4 @@
-"""The fit of `auto`, which the classifier and the regressor share."""
+"""The fit of `auto`, which all kinds of target share."""
 
 import logging
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ _LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 
 
 class AutoLearner(BaseLearner):
-    """The base class of `AutoMILClassifier` and `AutoMILRegressor`."""
+    """The base class of `AutoMILClassifier`, `AutoMILRegressor` and `AutoMILSurvival`."""
 
     _wants_raw_features = True
     budget: Annotated[float, POSITIVE]
@@ -58,14 +58,19 @@ class AutoLearner(BaseLearner):
         data = Dimensions(sizes, n_features)
         return max(step.n_bytes(data) for step in choose_steps(data, self.budget, self.attention)[0])
 
-    def _fit_views(self, context: Context, split: Split, weights: np.ndarray) -> tuple[AutoModel, np.ndarray]:
-        """Return the model of the training bags, and their out-of-fold scores. It looks at no other bag."""
+    def _fit_views(
+        self, context: Context, split: Split, weights: np.ndarray, values: np.ndarray | None = None
+    ) -> tuple[AutoModel, np.ndarray]:
+        """Return the model of the training bags, and their out-of-fold scores. It looks at no other bag.
+
+        It estimates the real `values` of those bags or, without any, the signs of their classes.
+        """
         self.check_params()
         train = split.train
         targets, offset, unit, bounds = context.outputs[:, train].T, 0.0, 1.0, (-1.0, 1.0)
-        if context.target == "regression":
-            offset, unit = float(np.median(targets)), float(np.ptp(targets)) / 2 or 1.0
-            targets = (targets - offset) / unit
+        if values is not None:
+            offset, unit = float(np.median(values)), float(np.ptp(values)) / 2 or 1.0
+            targets = (values[:, None] - offset) / unit
             bounds = (targets.min() - 2 * _EXTRAPOLATION, targets.max() + 2 * _EXTRAPOLATION)
         bags = context.geometry.bags.select(train).load_if_small()
         groups = _group_numbers(context.groups, train)

@@ -62,5 +62,7 @@ class AutoMILRegressor(AutoLearner, Regressor):
         self.attention = attention
 
     def train(self, context: Context, split: Split) -> tuple[AutoModel, Decisions]:
-        model, left_out = self._fit_views(context, split, context.sample_weight[split.train])
+        model, left_out = self._fit_views(
+            context, split, context.sample_weight[split.train], context.truth[split.train]
+        )
         return model, Decisions.of(context.target, scores_on(split, context, model, left_out))

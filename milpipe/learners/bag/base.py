@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from milpipe.memory import rows_per_block
 from milpipe.parameters import size_order
 from milpipe.selection.candidates import Candidate
 from milpipe.solvers.problem import support_of
+
+
+class Coefficients(NamedTuple):
+    """A coefficient for each training bag, and the intercept."""
+
+    coef: np.ndarray
+    bias: float
+    converged: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,12 @@
 """Regression on a kernel between bags."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 
 from milpipe.kernels import BagKernel
-from milpipe.learners.bag.base import OnBagKernel
+from milpipe.learners.bag.base import Coefficients, OnBagKernel
 from milpipe.learners.base import Fits, Job, Regressor, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.svm import SOLVERS, Solver
@@ -14,14 +14,6 @@ from milpipe.parameters import POSITIVE_OR_AUTO, Positive, PositiveOrAuto, auto_
 from milpipe.solvers.kernel_rows import KernelRows
 from milpipe.solvers.problem import svm_problem
 from milpipe.solvers.ridge import kernel_ridge, kernel_spectrum
-
-
-class _Coefficients(NamedTuple):
-    """A coefficient for each training bag, and the intercept."""
-
-    coef: np.ndarray
-    bias: float
-    converged: bool
 
 
 @dataclass(eq=False, repr=False)
@@ -95,7 +87,7 @@ class KernelSVR(OnBagKernel, Regressor):
         problem = svm_problem(signs, np.tile(job.weights, 2) / unit, points=np.tile(job.train, 2), margins=margins)
         for solution in SOLVERS[self.solver](KernelRows(job.prepared), problem, job.values("C"), float(self.tol)):
             coef, bias = unit * solution.coef.reshape(2, -1).sum(axis=0), centre + unit * solution.bias
-            yield _Coefficients(coef, bias, solution.converged), unit * solution.fitted[job.test] + bias
+            yield Coefficients(coef, bias, solution.converged), unit * solution.fitted[job.test] + bias
 
 
 @dataclass(eq=False, repr=False)
@@ -157,7 +149,7 @@ class KernelRidge(OnBagKernel, Regressor):
         targets, tested = job.context.truth[job.train], job.prepared[np.ix_(job.test, job.train)]
         for alpha in job.values("alpha"):
             coef, bias = kernel_ridge(spectrum, targets, alpha, signed=True)
-            yield _Coefficients(coef, float(bias), True), tested @ coef + bias
+            yield Coefficients(coef, float(bias), True), tested @ coef + bias
 
 
 def _deviation(targets: np.ndarray) -> float:

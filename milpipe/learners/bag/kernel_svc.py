@@ -7,6 +7,7 @@ import numpy as np
 
 from milpipe.kernels import BagKernel
 from milpipe.learners.bag.base import BagExpansion, OnBagKernel
+from milpipe.learners.bag.kernel_cox import KernelCox
 from milpipe.learners.bag.kernel_regression import KernelSVR
 from milpipe.learners.base import BaseLearner, Fits, Job, Learner, SearchSpace
 from milpipe.learners.context import Context
@@ -81,6 +82,8 @@ class KernelSVC(OnBagKernel, Learner):
             return super().for_target(target)
         if target == "regression":
             return KernelSVR(self.kernel, self.C, tol=self.tol, solver=self.solver)
+        if target == "survival":
+            return KernelCox(self.kernel)
         return OneVsRestOnOneKernel(self)
 
     def search_space(self) -> SearchSpace:

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
 from milpipe.bags import Bags, BagsLike
+from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.errors import unknown_name
 from milpipe.learners.base import BaseLearner, Learner, Model
 from milpipe.learners.context import Context
@@ -190,7 +191,7 @@ class CalibratedClassifier(Learner):
         return theirs if self.pos_label is None else self.pos_label, matters
 
     def for_target(self, target: str) -> BaseLearner:
-        return super().for_target(target) if target == "regression" else self
+        return super().for_target(target) if target in WITHOUT_CLASSES else self
 
     def check_params(self) -> None:
         check_whole_number("cv", self.cv, least=2)
