@@ -89,13 +89,13 @@ class SetKernel(BuiltInKernel):
     def layer(self) -> Layer:
         if (self.normalization or "none") not in NORMALIZATIONS:
             raise unknown_name("normalization", self.normalization, NORMALIZATIONS)
-        kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, float(self.coef0))
+        kernel = InstanceKernel(self.instance_kernel, float(self.gamma), self.degree, self.coef0)
         check_whole_number("p", self.p, least=1)
         power, table = int(self.p), partial(MeanTable, device=self.device, dtype=self.dtype)
         if kernel.kind == "rbf":
             return Layer(table(), kernel.gamma * power)
         if kernel.kind == "poly":
-            return Layer(table("poly", int(kernel.degree) * power, kernel.coef0), kernel.gamma)
+            return Layer(table("poly", int(kernel.degree) * power, float(kernel.coef0)), kernel.gamma)
         return Layer(table("linear") if power == 1 else table("poly", power, 0.0), 1.0)
 
     def finish(self, tile: Tile) -> np.ndarray:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import dask
+import pandas  # noqa: F401  # or the scheduler's thread imports it, and scikit-learn may find it half imported
 from dask.system import CPU_COUNT
 from distributed import Client, Scheduler, SpecCluster, Status
 
