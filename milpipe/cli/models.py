@@ -60,6 +60,9 @@ def fit(
     predictions: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write the held-out prediction of every bag.")
     ] = None,
+    report: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write an HTML page about the model and its estimate.")
+    ] = None,
     param: Annotated[list[str] | None, _tuning("Fix a parameter. Repeat for more.", metavar="NAME=VALUE")] = None,
     search: Annotated[list[str] | None, _tuning("Values to try, as in C=1,10,100.", metavar="NAME=VALUES")] = None,
     trials: Annotated[
@@ -97,14 +100,14 @@ def fit(
         raise InputError("Give DATA, or --from with a study. --dataset goes with --from.")
     if study is not None and (method or param or search or trials):
         raise InputError("--from takes the method and its search from the study. Leave out --method and its options.")
-    outputs = [output, predictions] if predictions else [output]
+    outputs = [name for name in (output, predictions, report) if name]
     place, *_ = _free_places(outputs, overwrite, lambda: _fit_inputs(source, method, study, catalog))
     if predictions:
         from milpipe.models.writing import write_table, writer_for
 
         writer_for(predictions)
-        if folds == 0 or (folds is None and source is None):
-            raise InputError("--predictions come from the folds of the estimate. Give --folds 2 or more.")
+    if (predictions or report) and (folds == 0 or (folds is None and source is None)):
+        raise InputError("--predictions and --report come from the folds of the estimate. Give --folds 2 or more.")
     given: dict[str, Any] = {
         "class_weight": _class_weight(class_weight),
         "threshold": threshold,
@@ -121,7 +124,7 @@ def fit(
         entry = {"name": method or "auto", "params": assignments("--param", param), "trials": trials}
         chosen = StudyMethod.parse(entry | {"search": assignments("--search", search, lists=True)}, Path.cwd())
         # A mistake in the data should not wait for scikit-learn, nor one in the user's class for the data.
-        data = source if chosen.code or source.group is False else source.load()
+        data: Any = source if chosen.code or source.group is False else source.load()
         from milpipe.models import fit_model
 
         with in_progress("Fitting"):
@@ -131,10 +134,15 @@ def fit(
 
         with in_progress("Fitting"):
             model = fit_winner(str(study), dataset, catalog=catalog, store=store, data=source, **options)
+        data = source
     model.save(place)
     print(model.summary())
     if predictions and model.held_out:
         write_table(model.held_out.table(), predictions)
+    if report:
+        with in_progress("Reporting"):
+            model.write_report(report, data.load() if isinstance(data, DataSource) else data)
+        log.info("Wrote %s.", report)
     log.info("Saved %s.", output)
 
 

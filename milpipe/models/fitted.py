@@ -65,6 +65,8 @@ class FittedModel:
         How "mean pooling" with a linear model does on the same folds, and the paired differences.
     sites : dict of SiteColumn
         For each column of sites or batches, how well it alone predicts the label, and the results at each site.
+    procedure : str
+        A paragraph that states how the model was trained and evaluated, for a methods section.
     margin : float or None
         For regression, what `low` and `high` lie below and above a prediction.
     held_out : HeldOutPredictions or None
@@ -103,6 +105,7 @@ class FittedModel:
     sites: dict[str, SiteColumn] = field(default_factory=dict)
     familiar: FamiliarRange | None = None
     margin: float | None = None
+    procedure: str = ""
 
     def __repr__(self) -> str:
         return f"FittedModel({self.method}, {self.target.kind}, {self.layout.n_features} features)"
@@ -127,6 +130,21 @@ class FittedModel:
         place = location(path)
         with storage(place), replacing(place) as file:
             file.write(content)
+
+    def write_report(self, path: str | Path, data: Any = None, **reading: Any) -> None:
+        """Write one offline HTML page about the model, as `milpipe fit --report` does.
+
+        It shows the held-out predictions, so the model must come straight from `fit_model`. Given the `data` that it
+        was fitted to, the page also has the features that matter and, for slides, a few heatmaps.
+        """
+        from milpipe.models.report.page import model_page  # only a report should wait for matplotlib
+
+        if self.held_out is None:
+            raise InputError("A report needs held-out predictions. A loaded model has none, nor has one without folds.")
+        dataset = None if data is None else new_data(data, reading, self.layout, labelled=False)
+        page, place = model_page(self, self.held_out, dataset), location(path)
+        with storage(place), replacing(place) as file:
+            file.write(page.encode())
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Return a label, a row of labels, a value or a risk for each bag."""

@@ -26,6 +26,7 @@ from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.learners.registry import method_class
 from milpipe.models.defaults import is_class_weighted, reported_metrics, with_aggregate, with_metric_and_threshold
 from milpipe.models.evidence.findings import Findings
+from milpipe.models.evidence.procedure import procedure
 from milpipe.models.file.allowed import name_of, trusted
 from milpipe.models.file.encoding import Encoder
 from milpipe.models.fitted import FittedModel
@@ -204,6 +205,7 @@ class _Fit:
             trust=self.trust,
             seen=training_record(self.problem.dataset, self.problem.fingerprints, trains[0]),
             held_out=held_out,
+            procedure=procedure(self.problem, self.folds, self.method, self.protocol, len(self.candidates)),
             familiar=FamiliarRange.of(means[trains[0]], bags.sizes[trains[0]]),
             margin=self._margin(kept, held_out) if self.kind == "regression" else None,
         )
@@ -269,6 +271,7 @@ class _Fit:
             truth=self.truth[..., bags[order]],
             decisions=Decisions(np.concatenate(scores, axis=-1), np.concatenate(predicted, axis=-1)).at(order),
             probabilities=np.concatenate(probabilities, axis=-1)[..., order] if probabilities else None,
+            is_pooled=self.protocol.aggregate == "pooled",
         )
 
     def _findings(self, tested: list[tuple[np.ndarray, _Outcome]]) -> Findings:

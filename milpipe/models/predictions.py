@@ -95,6 +95,8 @@ class HeldOutPredictions:
     decisions : Decisions
     probabilities : array or None
         None for regression and survival.
+    is_pooled : bool
+        Whether the metrics are computed on all folds together, and not averaged over them.
     """
 
     target: Target
@@ -104,6 +106,7 @@ class HeldOutPredictions:
     truth: np.ndarray
     decisions: Decisions
     probabilities: np.ndarray | None
+    is_pooled: bool
 
     def table(self) -> pa.Table:
         """Return a row per bag: `bag`, `fold`, `truth`, and the columns that `milpipe predict` writes.

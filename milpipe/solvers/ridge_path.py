@@ -28,31 +28,37 @@ def ridge_path(vectors: Matrix, values: np.ndarray, is_training: np.ndarray, pen
     [[[1.5, 2.5, 3.5]], [[1.0, 3.0, 5.0]]]
     """
     shares = is_training / is_training.sum(axis=1, keepdims=True)
+
+    def centred_products(weights: np.ndarray) -> np.ndarray:
+        products = (vectors @ weights.T).T
+        return products - _row_products(products, shares)
+
     means, least = shares @ values, penalties.min()
     shifts = (penalties - least)[:, None, None]
     direction = residual = (is_training * (values - means[:, None])) @ vectors
     norm = first_norm = _row_products(residual, residual)
-    # In place of each penalty's weights and direction, only their products with the rows are kept.
-    estimates, directions = np.zeros((2, len(penalties), *is_training.shape))
-    image, step, turn = np.zeros(is_training.shape), np.ones_like(norm), np.zeros_like(norm)
+    # Each penalty's weights and direction are kept as they are or, if that is shorter, as their products with the rows.
+    is_wide = vectors.shape[1] > vectors.shape[0]
+    solutions, directions = np.zeros((2, len(penalties), len(is_training), min(vectors.shape)))
+    kept, step, turn = np.zeros(solutions.shape[1:]), np.ones_like(norm), np.zeros_like(norm)
     size = ratio = np.ones((len(penalties), *norm.shape))  # of each penalty's residual, relative to `residual`
     for _ in range(_MOST_STEPS):
         if not (is_open := norm > _TOLERANCE**2 * first_norm).any():
             break
-        last_image, image = image, (vectors @ direction.T).T
-        image = image - _row_products(image, shares)
+        image = centred_products(direction)
+        last_kept, kept = kept, image if is_wide else direction
         directions *= turn * ratio**2
-        directions += size * (image - turn * last_image)
+        directions += size * (kept - turn * last_kept)
         product = (is_training * image) @ vectors + least * direction
         last_step, step = step, np.divide(norm, _row_products(direction, product), out=step.copy(), where=is_open)
         ratio = last_step / (step * turn * (1 - ratio) + last_step * (1 + shifts * step))
         size = size * ratio
-        estimates += is_open * step * ratio * directions
+        solutions += is_open * step * ratio * directions
         residual = is_open * (residual - step * product)
         last_norm, norm = norm, _row_products(residual, residual)
         turn = np.divide(norm, last_norm, out=np.zeros_like(norm), where=is_open)
         direction = residual + turn * direction
-    return estimates + means[:, None]
+    return (solutions if is_wide else np.array([centred_products(weights) for weights in solutions])) + means[:, None]
 
 
 def _row_products(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from milpipe.catalog.formats import figure
-from milpipe.catalog.sheets import Sheet
+from milpipe.catalog.sheets import Entry, Sheet
 from milpipe.errors import option
 from milpipe.models.scoring import Estimate, SiteColumn
 from milpipe.selection.intervals import LEVEL, Difference, Score
@@ -41,7 +41,9 @@ def chosen_settings(model: "FittedModel") -> str:
 def estimate_sheet(model: "FittedModel") -> Sheet:
     """Return a row per metric, with the model's figure, each baseline's, and their differences."""
     header = ["metric", "held out (95% interval)"]
-    rows = {metric: [metric, with_interval(found, metric)] for metric, found in model.estimate.items()}
+    rows: dict[str, list[Entry | str]] = {
+        metric: [metric, with_interval(found, metric)] for metric, found in model.estimate.items()
+    }
     for name, baseline in model.baselines.items():
         header += [name, "difference (95% interval)"]
         for metric, row in rows.items():
@@ -68,8 +70,12 @@ def site_sheet(name: str, column: SiteColumn, most: int | None = None) -> Sheet:
     sites = list(column.by_site.items())[:most]
     defined = {metric for _, site in sites for metric, score in site.scores.items() if not math.isnan(score.value)}
     metrics = [metric for metric in sites[0][1].scores if metric in defined]
-    rows = [
-        [site or "(empty)", f"{n_bags:,}", *(with_interval(scores[metric], metric) for metric in metrics)]
+    rows: list[list[Entry | str]] = [
+        [
+            site or "(empty)",
+            Entry(f"{n_bags:,}", n_bags),
+            *(with_interval(scores[metric], metric) for metric in metrics),
+        ]
         for site, (n_bags, scores) in sites
     ]
     title = f"Held out, at the {len(rows)} largest of {len(column.by_site)}:" if len(rows) < len(column.by_site) else ""
@@ -82,19 +88,31 @@ def site_verdict(name: str, column: SiteColumn) -> str:
         return f"Each value of {name!r} was tested by a model that had not seen it."
     estimate = column.alone.estimate
     metric = next((metric for metric in estimate if metric in _AT_CHANCE), next(iter(estimate)))
-    text = f"Column {name!r} alone predicts the label with {metric} {with_interval(estimate[metric], metric)}."
-    if estimate[metric].low > _AT_CHANCE.get(metric, math.inf):
+    text = f"Column {name!r} alone predicts the label with {stated(estimate[metric], metric)}."
+    if tells_the_label(column):
         text += f" The model may be recognising it. To estimate for new values, pass {option('group', name)}."
     return text
 
 
-def with_interval(found: Estimate | Score | Difference, metric: str) -> str:
-    """Format a figure with its interval in brackets. A difference has its signs."""
+def tells_the_label(column: SiteColumn) -> bool:
+    """Return whether the site alone predicts the label better than chance."""
+    estimate = column.alone.estimate if column.alone else {}
+    return any(estimate[metric].low > chance for metric, chance in _AT_CHANCE.items() if metric in estimate)
+
+
+def stated(found: Estimate, metric: str) -> str:
+    """Return a metric's name, figure and interval, to stand in a sentence."""
+    entry = with_interval(found, metric)
+    return f"{metric} {entry.text} {entry.aside}".rstrip()
+
+
+def with_interval(found: Estimate | Score | Difference, metric: str) -> Entry:
+    """Return a table's entry for a figure, with its interval in brackets. A difference has its signs."""
     value, low, high = (
         ("+" if isinstance(found, Difference) and number > 0 else "") + shown(number, metric)
         for number in (found.value, found.low, found.high)
     )
-    return value if math.isnan(found.low) else f"{value} ({low} to {high})"
+    return Entry(value, found.value, "" if math.isnan(found.low) else f"({low} to {high})")
 
 
 def shown(value: float, metric: str) -> str:

@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from milpipe.bags import HELD_VALUES, Bags, Matrix
+from milpipe.bags import Bags, Matrix
 from milpipe.progress import steps
 
 Part = TypeVar("Part")
 
-_SMALL_JOB = 2**21  # this many values are scored quickly by any model
+_SMALL_JOB = 2**21  # this many values are scored quickly by any model, and at once
 
 
 class Sample(NamedTuple):
@@ -55,7 +55,7 @@ class Probe:
             np.repeat(sample.positions, len(parts)),
             np.tile(np.arange(len(parts)), len(sample.positions)),
         )
-        blocks = self.values[positions].cumsum() // (HELD_VALUES // 2)
+        blocks = self.values[positions].cumsum() // _SMALL_JOB
         scores = [
             self.score(Bags.from_list(alter(positions[trial], parts[which[trial]]) for trial in block))
             for block in steps(np.split(np.arange(len(positions)), np.flatnonzero(np.diff(blocks)) + 1))
