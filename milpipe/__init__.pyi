@@ -6,6 +6,9 @@ from . import testing as testing
 from .bags import Bags as Bags
 from .catalog import Catalog as Catalog
 from .data.dataset import Dataset as Dataset
+from .data.makers.images import ImageBags as ImageBags
+from .data.makers.molecules import MoleculeBags as MoleculeBags
+from .data.makers.texts import TextBags as TextBags
 from .data.named.load import load_dataset as load_dataset
 from .data.readers.read import read_bags as read_bags
 from .data.scaling import BagScaler as BagScaler

@@ -8,10 +8,10 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 
 _SECONDS_BEFORE_FIRST_LINE, _SECONDS_BETWEEN_LINES = 10, 30
 _current: ContextVar["Stage | None"] = ContextVar("stage", default=None)
+_display: ContextVar[Any] = ContextVar("display", default=None)
 
 
 class Stage:
@@ -87,8 +88,13 @@ def _in_terminal(name: str) -> Iterator[Callable[[float], None]]:
 
     title = progress.TextColumn("{task.description}", markup=False)
     columns = (title, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left")
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+    with ExitStack() as stack:
+        bar = _display.get()  # a bar within another one's block is drawn below it
+        if bar is None:
+            bar = stack.enter_context(progress.Progress(*columns, console=console.Console(stderr=True), transient=True))
+            stack.callback(_display.reset, _display.set(bar))
         task = bar.add_task(name, total=1.0)
+        stack.callback(bar.remove_task, task)
         yield lambda share: bar.advance(task, share)
 
 

@@ -18,7 +18,8 @@ _METAVARS = {
     **dict.fromkeys(("key", "format", "sheet", "encoding"), "NAME"),
     **dict.fromkeys(("labels", "test"), "FILE"),
     **dict.fromkeys(("separator", "decimal"), "MARK"),
-    **{"normalise": "SCALE", "cofactor": "NUMBER"},
+    **dict.fromkeys(("cofactor", "conformers", "regions_across", "passage_words"), "NUMBER"),
+    **{"normalise": "SCALE", "missing": "RULE", "regions": "KIND"},
     **{"positive": "LABEL", "target": "KIND", "combine_labels": "RULE", "split": "COLUMNS|PATH", "skip_unmatched": ""},
 }
 _READING = "Reading the dataset"

@@ -158,6 +158,9 @@ def predict(
         bool, typer.Option("--key-instances", metavar="", help="Add each bag's highest-scoring instance.")
     ] = False,
     instances: Annotated[str | None, typer.Option(metavar="FILE", help="Also write every instance's score.")] = None,
+    key_conformers: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write each molecule's highest-scoring conformer as SDF.")
+    ] = None,
     by: By = None,
     combine: Combine = None,
     trust: Trust = None,
@@ -168,10 +171,10 @@ def predict(
 
     if by is None and combine is not None:
         raise InputError("--combine goes with --by.")
-    if by is not None and (key_instances or instances):
+    if by is not None and (key_instances or instances or key_conformers):
         raise InputError("--by gives a row per group. Ask for --key-instances or --instances in a run without it.")
     outputs = [name for name in (output, instances) if name]
-    _free_places(outputs, overwrite, lambda: [model, *source.inputs()])
+    _free_places([*outputs, *filter(None, [key_conformers])], overwrite, lambda: [model, *source.inputs()])
     for name in outputs:
         writer_for(name)
     if by is not None:
@@ -180,7 +183,9 @@ def predict(
         write_table(table, output)
         return
     with in_progress("Predicting"):
-        found = loaded_model(model, trust).predictions(source, key_instances or instances is not None)
+        found = loaded_model(model, trust).predictions(source, bool(key_instances or instances or key_conformers))
+    if key_conformers:
+        found.write_key_conformers(key_conformers)
     if instances:
         write_table(found.by_instance(), instances)
     write_table(found.by_bag(key_instances), output)

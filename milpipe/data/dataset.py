@@ -11,7 +11,7 @@ from milpipe.data.survival import survival_outcomes
 from milpipe.errors import InputError, listing, option
 
 BAG_FIELDS = (*(role.field for role in ROLES.values() if role.field and role.per == "bag"), "unlabelled")
-INSTANCE_FIELDS = tuple(role.field for role in ROLES.values() if role.field and role.per == "instance")
+INSTANCE_FIELDS = (*(role.field for role in ROLES.values() if role.field and role.per == "instance"), "gaps")
 STORED_SETTINGS = ("positive", "target", "reviewed")
 
 
@@ -67,6 +67,14 @@ class Dataset:
         The source's columns that sort the instances of a bag into a few kinds, such as cell types, as text.
     reading : dict, optional
         What reading settled and must do again for new data, such as the normalisation of counts.
+    gaps : boolean array of shape (n_instances, n_features), optional
+        Where values were missing. `bags` holds the medians of all bags there; `fit` and studies put in each fold's own.
+    maker : MoleculeBags, ImageBags or TextBags, optional
+        What made the bags from raw inputs.
+    origins : object array of shape (n_instances,), optional
+        What each made instance is part of: an RDKit molecule with a conformer's number, or the path of a picture.
+    failed : dict, optional
+        The bags that could not be made, and are left out: each one's position in the source, by its id.
     slides : dict of Slide, optional
         For a folder, what each file records about its slide: by bag id or, where bags join files, by instance id.
     unlabelled : boolean array of the shape of `y`, optional
@@ -108,6 +116,10 @@ class Dataset:
     instance_columns: dict[str, np.ndarray] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     events: np.ndarray | None = None
+    gaps: np.ndarray | None = None
+    maker: Any = None
+    origins: np.ndarray | None = None
+    failed: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
@@ -177,6 +189,7 @@ class Dataset:
         }
         bag_columns = {name: values[positions] for name, values in self.bag_columns.items()}
         fields["instance_columns"] = {name: values[rows] for name, values in self.instance_columns.items()}
+        fields |= {"origins": None if self.origins is None else self.origins[rows], "failed": {}}
         return replace(self, bags=self.bags.select(positions), bag_columns=bag_columns, **fields)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from milpipe.bags import as_bags
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
+from milpipe.data.preprocessing import Preprocessing
 from milpipe.data.roles import ROLES, Roles
-from milpipe.data.stacked import with_columns
+from milpipe.data.select import with_features
 from milpipe.data.tables.categories import Categories, categories_among
 from milpipe.data.tables.cell_values import Table
 from milpipe.data.tables.columns import same_columns
@@ -36,6 +37,10 @@ class Layout:
         Whether the labels of new data are read: for scoring they are, and for prediction they are not.
     reading : dict
         What reading the training data settled, as in `Dataset`.
+    maker : MoleculeBags, ImageBags, TextBags or None
+        What makes bags of raw inputs.
+    preprocessing : Preprocessing or None
+        The medians or the words' weights of the training bags.
     """
 
     n_features: int
@@ -43,12 +48,15 @@ class Layout:
     columns: Roles
     labelled: bool = True
     reading: dict[str, Any] = field(default_factory=dict)
+    maker: Any = None
+    preprocessing: Preprocessing | None = None
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
+    def of(cls, dataset: Dataset, preprocessing: Preprocessing | None = None) -> Self:
         """Return the layout of a training dataset."""
         columns = {role: names for role, names in dataset.columns.items() if role in ROLES and role != "split"}
-        return cls(dataset.bags.n_features, dataset.feature_names, columns, reading=dataset.reading)
+        learnt = {"reading": dataset.reading, "maker": dataset.maker, "preprocessing": preprocessing}
+        return cls(dataset.bags.n_features, dataset.feature_names, columns, **learnt)
 
     def filled(self, options: ReadOptions, names: Sequence[str], but: Collection[str] = ()) -> ReadOptions:
         """Add to `options` the roles that they leave open, and that a table with these column `names` can fill."""
@@ -100,6 +108,8 @@ class Layout:
         if self.reading.get("normalise", "none") != "none" and "normalise" not in dataset.reading:
             logger.warning("The model's training cells were normalised on reading. This data is used as it is.")
         if self.features and dataset.feature_names:
+            if self.reading.get("needs_idf") and not set(self.features) <= set(dataset.feature_names):
+                raise InputError("These bags have another vocabulary than the model. Give it the texts themselves.")
             place = {name: position for position, name in enumerate(dataset.feature_names)}
             positions = np.array([place[name] for name in self._features_among(dataset.feature_names)])
         elif self.features and all(re.fullmatch(r"f[1-9][0-9]{0,8}", name) for name in self.features):
@@ -109,9 +119,13 @@ class Layout:
         elif bags.is_sparse and bags.n_features > self.n_features:
             logger.warning("Features past number %s were not in the training data, and are left out.", self.n_features)
             positions = np.arange(self.n_features)
+        dataset = replace(dataset, bags=bags)
         if positions is not None and not np.array_equal(positions, np.arange(bags.n_features)):
-            bags = with_columns(bags, positions)
-        return replace(dataset, bags=as_bags(bags, self.n_features), feature_names=self.features)
+            dataset = with_features(dataset, positions)
+        dataset = replace(dataset, bags=as_bags(dataset.bags, self.n_features), feature_names=self.features)
+        if self.preprocessing is None and dataset.gaps is not None and dataset.gaps.any():
+            raise InputError(f"The model has no medians to fill gaps with. Fit it with {option('missing', 'median')}.")
+        return dataset if self.preprocessing is None else self.preprocessing.applied_to(dataset)
 
     def _features_among(self, names: Sequence[str]) -> list[Any]:
         """Return the model's features as `names` spells them, or raise an error that lists those it lacks."""

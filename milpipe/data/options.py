@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, field_validator
 
 from milpipe.data.formats import FORMATS, TABLE_SUFFIXES
 from milpipe.errors import InputError, option
@@ -84,6 +84,14 @@ class ReadOptions(Section):
         "The scale of cells: counts, arcsinh or none. Default: counts for raw counts, arcsinh for FCS files."
     )
     cofactor: PositiveFloat | None = _optional("The divisor under arcsinh. Default: 150, or 5 for mass cytometry.")
+    missing: Literal["median"] | None = _optional("'median': fill gaps in a table's features from the training bags.")
+    smiles: str | None = _optional("Column of SMILES. Each molecule becomes a bag of conformers.")
+    conformers: PositiveInt | None = _optional("How many conformers of each molecule are generated. Default: 8.")
+    image: str | None = _optional("Column of paths to pictures. Each becomes a bag of regions.")
+    regions: Literal["patches", "blobs", "segments"] | None = _optional("patches (the default), blobs or segments.")
+    regions_across: PositiveInt | None = _optional("Regions along a picture's longer side. Default: 8.")
+    text: str | None = _optional("Column of texts. Each becomes a bag of overlapping passages.")
+    passage_words: PositiveInt | None = _optional("The most words in a passage. Default: 50.")
     skip_unmatched: bool = Field(
         default=False, description="Go on without bags, files or label rows that have no partner."
     )

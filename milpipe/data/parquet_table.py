@@ -69,6 +69,8 @@ def save_parquet(dataset: Dataset, path: str | Path) -> None:
         owners = np.searchsorted(bags.offsets, rows, side="right") - 1
         known = [values.take(owners if per_bag else rows) for values, per_bag in columns.values()]
         dense = block.toarray(order="F") if sparse.issparse(block) else np.asfortranarray(block)
+        if dataset.gaps is not None:  # they stay empty, so that each fold can fill them
+            dense = np.where(dataset.gaps[rows], np.nan, dense)
         return pa.table([*known, *dense.T], names=[*columns, *features], metadata=metadata)
 
     schema = table(0, bags.read_rows(0, 1)).schema

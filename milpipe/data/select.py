@@ -97,12 +97,17 @@ def select_features(dataset: Dataset, features: tuple[str, ...], ignore: tuple[s
     # A feature that is dropped may still identify subjects.
     dropped = {name: texts_of(values) for name, values in constant_features(dataset).items() if name in unwanted}
     return replace(
-        dataset,
-        bags=with_columns(dataset.bags, np.array([positions[name] for name in kept])),
+        with_features(dataset, np.array([positions[name] for name in kept])),
         feature_names=kept,
         columns=dataset.columns | {"ignored": dataset.columns.get("ignored", ()) + ignored},
         bag_columns=dataset.bag_columns | dropped,
     )
+
+
+def with_features(dataset: Dataset, positions: np.ndarray) -> Dataset:
+    """Return the dataset with only the features at `positions`. Their names are left to the caller."""
+    gaps = None if dataset.gaps is None else dataset.gaps[:, positions]
+    return replace(dataset, bags=with_columns(dataset.bags, positions), gaps=gaps)
 
 
 def grouped_by(dataset: Dataset, pattern: str, keep_feature: bool = False) -> Dataset:
@@ -142,6 +147,9 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
     if "unlabelled" in ours | theirs:
         for arrays in (ours, theirs):
             arrays.setdefault("unlabelled", np.zeros(arrays["y"].shape, bool))
+    if "gaps" in ours | theirs:
+        for arrays, bags in ((ours, train.bags), (theirs, test.bags)):
+            arrays.setdefault("gaps", np.zeros((bags.n_instances, bags.n_features), bool))
     shared = [name for name in ours if name in theirs and ours[name].shape[1:] == theirs[name].shape[1:]]
     fields: dict[str, Any] = {name: np.concatenate([ours[name], theirs[name]]) for name in shared}
     fields = dict.fromkeys(ours) | fields | {"split": np.repeat(["train", "test"], [len(train.bags), len(test.bags)])}
@@ -155,6 +163,8 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
         for name, values in train.instance_columns.items()
         if name in test.instance_columns
     }
+    if train.origins is not None:
+        fields["origins"] = np.concatenate([train.origins, np.asarray(test.origins)])
     fields["slides"] = train.slides | test.slides
     stacked = StackedRows([train.bags.instances, test.bags.instances])
     instances = stacked if train.bags.on_disk or test.bags.on_disk else stacked[:]

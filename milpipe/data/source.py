@@ -82,7 +82,12 @@ class DataSource(ReadOptions):
             found += tables_of(self)
         else:
             found = files_of(self.path, self)
-        return list(dict.fromkeys(found + (files_of(self.test, self) if self.test else [])))
+        found += files_of(self.test, self) if self.test else []
+        if self.image:
+            from milpipe.data.readers.read import pictures_in
+
+            found += [picture for path in (self.path, self.test) if path for picture in pictures_in(path, self)]
+        return list(dict.fromkeys(found))
 
     def inputs(self) -> Iterator[Path]:
         """Yield the files that no output may replace: those that are read, and the label tables in a folder."""

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from milpipe.bags import Bags
 from milpipe.data.dataset import Dataset
+from milpipe.data.preprocessing import Preprocessing, needs_preprocessing
 from milpipe.data.scaling import BagScaler, scaled_on_reading
 from milpipe.data.targets import Target, check_class_weight, check_events
 from milpipe.errors import InputError, option
@@ -75,26 +75,31 @@ class Problem:
 
 
 class Scaling(NamedTuple):
-    """How a fold sees the features: through a scaler, if any, and with distances measured from `origin`."""
+    """How a fold sees the features: after any preprocessing and scaler, with distances measured from `origin`."""
 
     scaler: BagScaler | None
     origin: np.ndarray | None
+    preprocessing: Preprocessing | None = None
 
 
-def fold_scalings(bags: Bags, trains: Sequence[np.ndarray], scale: str, standardise: str) -> Iterator[Scaling]:
+def fold_scalings(dataset: Dataset, trains: Sequence[np.ndarray], scale: str, standardise: str) -> Iterator[Scaling]:
     """Yield the scaling of each fold, given the positions of its training bags.
 
     Unless `scale` is "train", all folds get one and the same object. It is fitted to all bags, but for the test bags
-    of a single train/test split.
+    of a single train/test split. With "none", each fold still gets any preprocessing of its own.
     """
 
     def fitted_to(positions: np.ndarray) -> Scaling:
+        preprocessing = Preprocessing.fitted(dataset, positions)
+        bags = dataset.bags if preprocessing is None else preprocessing.applied_to(dataset).bags
         if scale == "none":
-            return Scaling(None, origin_of(bags, positions))
+            return Scaling(None, origin_of(bags, positions), preprocessing)
         scaler = BagScaler(standardise=standardise).fit_on(bags, positions)
-        return Scaling(scaler, origin_of(scaled_on_reading(bags, scaler.mean_, scaler.scale_), positions))
+        return Scaling(
+            scaler, origin_of(scaled_on_reading(bags, scaler.mean_, scaler.scale_), positions), preprocessing
+        )
 
-    if scale == "train":
+    if scale == "train" or (scale == "none" and needs_preprocessing(dataset)):
         yield from map(fitted_to, trains)
     else:
-        yield from [fitted_to(trains[0] if len(trains) == 1 else np.arange(len(bags)))] * len(trains)
+        yield from [fitted_to(trains[0] if len(trains) == 1 else np.arange(len(dataset.bags)))] * len(trains)

@@ -148,14 +148,15 @@ class FittedModel:
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Return a label, a row of labels, a value or a risk for each bag."""
-        return self.target.decode(self.predictions(data, **reading).decisions.predicted)
+        found = self.predictions(data, **reading)
+        return found.with_failed_bags(self.target.decode(found.decisions.predicted))
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
         """Return probabilities with a row per bag, and a column for each class in sorted order, or for each label."""
-        probabilities = self.predictions(data, **reading).probabilities
-        if probabilities is None:
+        found = self.predictions(data, **reading)
+        if found.probabilities is None:
             raise InputError(f"A {self.target.kind} model has no probabilities.")
-        return probability_columns(probabilities, self.target.classes)
+        return found.with_failed_bags(probability_columns(found.probabilities, self.target.classes))
 
     def bag_table(self, data: Any, key_instances: bool = False, **reading: Any) -> pa.Table:
         """Return a table with each bag's id, prediction, score and probability, as `milpipe predict` writes it."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from milpipe.data.layout import Layout
 from milpipe.data.options import ReadOptions
-from milpipe.data.scaling import BagScaler
 from milpipe.data.source import DataSource
 from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.errors import InputError, option
@@ -38,6 +37,7 @@ from milpipe.models.trust import COVERAGE, FamiliarRange, conformal_margin
 from milpipe.parameters import check_whole_number
 from milpipe.progress import stages
 from milpipe.selection.folds import Fold, fold_numbers
+from milpipe.selection.identical_bags import bag_fingerprints
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.split import Decisions, outer_split
 from milpipe.threads import blas, interruptibly
@@ -154,7 +154,7 @@ class _Outcome(NamedTuple):
     decisions: Decisions
     calibration: Calibration | None
     model: Model | None
-    scaler: BagScaler | None
+    scaling: Scaling
 
 
 @dataclass
@@ -175,10 +175,11 @@ class _Fit:
 
     def run(self) -> FittedModel:
         log.info("%s", self._announcement())
-        bags, trains = self.problem.dataset.bags.load_if_small(), [split.train for split in self.splits]
+        dataset = replace(self.problem.dataset, bags=self.problem.dataset.bags.load_if_small())
+        trains = [split.train for split in self.splits]
         scale = "none" if self.method.learner()._wants_raw_features else self.protocol.scale
-        pool = FoldPool(bags, self.learner, self.candidates, threads=not self.method.runs_foreign_code)
-        outcomes = pool.map(self._run_fold, trains, fold_scalings(bags, trains, scale, self.protocol.standardise))
+        pool = FoldPool(dataset, self.learner, self.candidates, threads=not self.method.runs_foreign_code)
+        outcomes = pool.map(self._run_fold, trains, fold_scalings(dataset, trains, scale, self.protocol.standardise))
         kept = next(outcomes)
         assert kept.model is not None
         if self.method.code:
@@ -190,6 +191,10 @@ class _Fit:
         if calibration is None and self.kind not in WITHOUT_CLASSES:
             calibration = self._calibrated_on(tested)
         self._report_doubts(kept, held_out)
+        bags, fingerprints, preprocessing = dataset.bags, self.problem.fingerprints, kept.scaling.preprocessing
+        if preprocessing is not None:  # new bags are compared with the training bags as the model saw them
+            bags = preprocessing.applied_to(dataset).bags
+            fingerprints = bag_fingerprints(bags)
         means = pooled(bags, "mean")
         model = FittedModel(
             method=self.method.label,
@@ -197,13 +202,13 @@ class _Fit:
             metric=self.metric,
             estimate={},
             target=self.problem.target,
-            layout=Layout.of(self.problem.dataset),
-            scaler=kept.scaler,
+            layout=Layout.of(dataset, preprocessing),
+            scaler=kept.scaling.scaler,
             model=kept.model,
             threshold=kept.choice.threshold,
             calibration=calibration,
             trust=self.trust,
-            seen=training_record(self.problem.dataset, self.problem.fingerprints, trains[0]),
+            seen=training_record(dataset, fingerprints, trains[0]),
             held_out=held_out,
             procedure=procedure(self.problem, self.folds, self.method, self.protocol, len(self.candidates)),
             familiar=FamiliarRange.of(means[trains[0]], bags.sizes[trains[0]]),
@@ -238,7 +243,7 @@ class _Fit:
             scores = choice.out_of_fold
             scores = fold.search(always=True).choices[self.metric].out_of_fold if scores is None else scores
             calibration = self._calibration(fold.split.train, cast(np.ndarray, scores), choice.threshold)
-        return _Outcome(choice, refit.decisions, calibration, None if position else refit.model, scaling.scaler)
+        return _Outcome(choice, refit.decisions, calibration, None if position else refit.model, scaling)
 
     def _calibration(self, bags: np.ndarray, scores: np.ndarray, threshold: np.ndarray | None) -> Calibration:
         """Fit probabilities to out-of-fold scores. They pass ½ at the threshold, unless that is to favour a class."""

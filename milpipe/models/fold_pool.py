@@ -11,6 +11,7 @@ from rich.filesize import decimal
 
 from milpipe.bags import Bags
 from milpipe.cache import Section, current_cache, using
+from milpipe.data.dataset import Dataset
 from milpipe.engine.planning.fold_memory import fold_memory
 from milpipe.errors import InputError
 from milpipe.experiments.preparation import Scaling
@@ -34,9 +35,9 @@ class FoldPool:
     the same scaling share them. Without `threads`, the folds run in turn on the calling thread.
     """
 
-    def __init__(self, bags: Bags, learner: BaseLearner, candidates: list[Candidate], threads: bool) -> None:
-        self.bags, self.learner, self.candidates = bags, learner, candidates
-        self.threads, self.cache = threads and not bags.on_disk, current_cache()
+    def __init__(self, dataset: Dataset, learner: BaseLearner, candidates: list[Candidate], threads: bool) -> None:
+        self.dataset, self.bags, self.learner, self.candidates = dataset, dataset.bags, learner, candidates
+        self.threads, self.cache = threads and not self.bags.on_disk, current_cache()
         self._scaled: tuple[Scaling, Bags, Section] | None = None
 
     def map(
@@ -72,7 +73,8 @@ class FoldPool:
     def _geometry(self, train: np.ndarray, scaling: Scaling) -> Geometry:
         if self._scaled is None or scaling is not self._scaled[0]:
             self._scaled = None  # first, so that the new copy can take the old one's memory
-            bags = self.bags if scaling.scaler is None else scaling.scaler.transform(self.bags)
+            bags = self.bags if scaling.preprocessing is None else scaling.preprocessing.applied_to(self.dataset).bags
+            bags = bags if scaling.scaler is None else scaling.scaler.transform(bags)
             self._scaled = scaling, bags, self.cache.section()
         _, bags, shared = self._scaled
         return Geometry.of_fold(bags, train, scaling.origin, shared)

@@ -1,6 +1,7 @@
 """A model's predictions, as tables to join with the user's own."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow as pa
 from milpipe.data.dataset import Dataset
 from milpipe.data.survival import times_and_events
 from milpipe.data.targets import Target
+from milpipe.errors import InputError, option
+from milpipe.locations import location, replacing, storage
 from milpipe.models.grouping import Grouping
 from milpipe.selection.split import Decisions
 
@@ -38,7 +41,37 @@ class Predictions:
         if key_instances:
             for name, values in self._key_columns().items():
                 columns |= _per_output(self.target, f"key_{name}", values)
-        return pa.table(columns | ({} if self.unfamiliar is None else {"unfamiliar": self.unfamiliar}))
+        table = pa.table(columns | ({} if self.unfamiliar is None else {"unfamiliar": self.unfamiliar}))
+        if not self.dataset.failed:
+            return table
+        names = np.insert(columns["bag"].astype(object), self._gaps(), list(self.dataset.failed))
+        rows = np.insert(np.arange(len(table)), self._gaps(), -1)
+        return table.take(pa.array(rows, mask=rows < 0)).set_column(0, "bag", pa.array(names))
+
+    def with_failed_bags(self, values: np.ndarray) -> np.ndarray:
+        """Return `values`, which has a row per bag, with NaN or None in the place of each that could not be made."""
+        if not self.dataset.failed:
+            return values
+        if values.dtype.kind == "f":
+            return np.insert(values, self._gaps(), np.nan, axis=0)
+        return np.insert(values.astype(object), self._gaps(), np.array(None), axis=0)
+
+    def _gaps(self) -> np.ndarray:
+        """Return, for each bag that could not be made, the number of other bags before it."""
+        return np.array(list(self.dataset.failed.values())) - np.arange(len(self.dataset.failed))
+
+    def write_key_conformers(self, path: str | Path) -> None:
+        """Write each molecule's highest-scoring conformer to an SDF file, with its predictions as fields."""
+        if "smiles" not in self.dataset.columns or self.dataset.origins is None:
+            raise InputError(f"Only bags that were made with {option('smiles')} or from an SDF file have conformers.")
+        if self.target.kind == "multilabel":
+            raise InputError("With many labels, each has a key conformer of its own. Fit a model for one label.")
+        from milpipe.data.makers.sdf import write_sdf
+
+        rows = [row for row in self.by_bag(key_instances=True).to_pylist() if row["bag"] not in self.dataset.failed]
+        place = location(path)
+        with storage(place), replacing(place) as file:
+            write_sdf(self.dataset.origins[self._key_rows()[0]].tolist(), rows, file)
 
     def by_instance(self) -> pa.Table:
         """Return a row per instance: `bag`, `instance`, any coordinates, and `score`."""
@@ -47,15 +80,19 @@ class Predictions:
         columns = {"bag": bags.ids.astype(str)[bags.owners]} | self._instance_columns()
         return pa.table(columns | _per_output(self.target, "score", self.instance_scores))
 
-    def _key_columns(self) -> dict[str, np.ndarray]:
-        """Return the columns that describe each bag's top instance: for its predicted class, or for each label."""
+    def _key_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row of each bag's top instance, and its score: for the predicted class, or for each label."""
         assert self.instance_scores is not None
         bags, scores = self.dataset.bags, self.instance_scores
         if self.target.kind == "multiclass":
             scores = scores[self.decisions.predicted.argmax(axis=0)[bags.owners], np.arange(bags.n_instances)]
         rows = np.array([part.argmax(axis=0) for part in bags.split(scores.T)]).T + bags.offsets[:-1]
-        places = {name: values[rows] for name, values in self._instance_columns().items()}
-        return places | {"score": np.take_along_axis(scores, rows, axis=-1)}
+        return rows, np.take_along_axis(scores, rows, axis=-1)
+
+    def _key_columns(self) -> dict[str, np.ndarray]:
+        """Return the columns that describe each bag's top instance."""
+        rows, scores = self._key_rows()
+        return {name: values[rows] for name, values in self._instance_columns().items()} | {"score": scores}
 
     def _instance_columns(self) -> dict[str, np.ndarray]:
         """Return the columns that identify each instance: its id, or else its position in its bag, and coordinates.

@@ -20,7 +20,7 @@ def report(dataset: Dataset, confirmed: Collection[str]) -> None:
     """Log the columns used, and warn of suspicious features other than those that the user has `confirmed`."""
     used = "; ".join(f"{role}: {names}" for role, names in columns_used(dataset).items())
     logger.info("%s: %s bags; %s", dataset.name or "Table", f"{len(dataset.bags):,}", used)
-    if dataset.bags.on_disk or dataset.bags.is_sparse or len(dataset.labelled_bags()) < _FEWEST_BAGS:
+    if dataset.maker or dataset.bags.on_disk or dataset.bags.is_sparse or len(dataset.labelled_bags()) < _FEWEST_BAGS:
         return
     for columns, problem in (
         (_features_that_separate_labels(dataset), "all but determines the label"),

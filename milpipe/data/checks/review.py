@@ -7,6 +7,7 @@ import numpy as np
 
 from milpipe.data.checks import notices
 from milpipe.data.checks.restated_labels import restating_columns
+from milpipe.data.checks.scaffolds import with_scaffolds_as_groups
 from milpipe.data.checks.subjects import with_subjects_as_groups
 from milpipe.data.checks.survival_times import ask_about_survival_times
 from milpipe.data.dataset import Dataset
@@ -29,11 +30,13 @@ def reviewed(dataset: Dataset, options: ReadOptions) -> Dataset:
     encoded = tuple(f"{name}=" for name in named_exactly(options.features, dataset.columns.get("categories", ())))
     confirmed.update(name for name in dataset.feature_names or () if name.startswith(encoded))
     if not dataset.reviewed:
-        features = constant_features(dataset)
+        features = {} if dataset.maker else constant_features(dataset)
         if dataset.y is not None:
             ask_about_survival_times(dataset, features)
             _ask_about_restated_labels(dataset, options, features, confirmed)
-        if options.group is None:
+        if options.group is None and "smiles" in dataset.columns:
+            dataset = with_scaffolds_as_groups(dataset)
+        elif options.group is None:
             dataset = with_subjects_as_groups(dataset, features, confirmed, ask=dataset.y is not None)
     notices.report(dataset, confirmed)
     return replace(dataset, reviewed=dataset.y is not None)

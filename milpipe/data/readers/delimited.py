@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from milpipe.data.formats import MAKERS
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.files import is_gzipped, not_text, open_text
 from milpipe.data.roles import plain
@@ -49,7 +50,10 @@ class Sample:
         """Read the first rows of a file."""
         lines = first_lines(path, options.encoding)
         n_comments = next((at for at, line in enumerate(lines) if line.lstrip()[:1] not in ("", "%", "#")), 0)
-        separator = options.separator or _find_separator(lines[n_comments:][:50])
+        if options.text:
+            csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
+        separator = options.separator or _separator_around(options, lines[n_comments:][:1])
+        separator = separator or _find_separator(lines[n_comments:][:50])
         if n_comments:
             width = commonest(len(row) for row, _ in _records(lines[n_comments:], separator) if any(row))
             lines[:n_comments] = [_row_in_comment(line, separator, width) for line in lines[:n_comments]]
@@ -134,7 +138,7 @@ class Sample:
         splitting = arrow_csv.ParseOptions(
             delimiter=self.separator,
             ignore_empty_lines=False,
-            newlines_in_values=careful,
+            newlines_in_values=careful or self.options.text is not None,
             invalid_row_handler=on_other_width,
         )
         # With the types given, pyarrow frees each block of text as it goes.
@@ -180,6 +184,15 @@ def _records(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]
         raise InputError(
             f"Line {reader.line_num} cannot be split into cells ({error}). Is a quote left open?"
         ) from None
+
+
+def _separator_around(options: ReadOptions, header: list[str]) -> str | None:
+    """Return the character that sets off the name of a column of raw inputs, whose texts may hold any other."""
+    names = set(map(plain, options.only(*MAKERS).given().values()))
+    if not names or not header:
+        return None
+    marks = [mark for mark in _SEPARATORS if names & set(map(plain, next(_records(header, mark))[0]))]
+    return marks[0] if marks else None
 
 
 def _find_separator(lines: list[str]) -> str:

@@ -14,15 +14,16 @@ from milpipe.data.cells.annotated import AnnotatedCells, open_anndata
 from milpipe.data.checks.notices import suggest_cell_types
 from milpipe.data.checks.review import check_positive_class, reviewed, without_unlabelled
 from milpipe.data.dataset import Dataset
-from milpipe.data.formats import FORMATS, GENERAL_OPTIONS
+from milpipe.data.formats import FORMATS, GENERAL_OPTIONS, MAKERS, TABLE_OPTIONS
 from milpipe.data.layout import Layout
+from milpipe.data.makers.inputs import Inputs
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.delimited import first_lines
 from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in, unzipped_name
 from milpipe.data.readers.frames import is_anndata, open_frame, open_label_frame
 from milpipe.data.readers.sparse_text import looks_sparse
 from milpipe.data.readers.split_files import with_split_files
-from milpipe.data.roles import LABEL_TABLE_ROLES, SUPERVISION, TABLE_ROLES
+from milpipe.data.roles import LABEL_TABLE_ROLES, ROLES, SUPERVISION, Roles
 from milpipe.data.select import grouped_by, mark_unlabelled, select_features, select_labels
 from milpipe.data.tables.assemble import dataset_from_table
 from milpipe.data.tables.categories import categories_among
@@ -89,6 +90,12 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         and FCS files get arcsinh(x / cofactor).
     cofactor : float, optional
         The divisor under arcsinh. Default: 150, or 5 for mass cytometry and AnnData.
+    missing : {"median"}, optional
+        Fill gaps in a table's features. `fit_model` and studies use the medians of each fold's training bags.
+    smiles, image, text : str or int, optional
+        The column of molecules, of paths to pictures, or of texts, from which each row's bag is made.
+    conformers, regions, regions_across, passage_words : optional
+        How those bags are made. See `MoleculeBags`, `ImageBags` and `TextBags`.
     skip_unmatched : bool, default False
         Go on without bags, files or label rows that have no partner.
     format : str, optional
@@ -213,11 +220,18 @@ class Reader:
             _check_options(options, FORMATS["h5ad"].options, "an AnnData")
             return self._finish(open_anndata(source), options, labels)
         if path is None:
-            _check_options(options, TABLE_ROLES, "a data frame")
-            return self._finish(open_frame(source), options, labels)
+            _check_options(options, TABLE_OPTIONS, "a data frame")
+            return self._finish(open_frame(source), self._as_trained(options), labels)
         with naming(path):
-            dataset = self._finish(_open(path, _format_of_file(path, options), options), options, labels)
+            kind = _format_of_file(path, options)
+            options = self._as_trained(options) if "missing" in FORMATS[kind].options else options
+            dataset = self._finish(_open(path, kind, options), options, labels, path.parent)
         return replace(dataset, name=dataset.name or unzipped_name(path).stem)
+
+    def _as_trained(self, options: ReadOptions) -> ReadOptions:
+        """Add the options with which a table's gaps were filled, or its bags were made, for training."""
+        names = ("missing", *(() if options.only(*MAKERS).given() else MAKERS))
+        return options.model_copy(update={name: self.trained[name] for name in names if name in self.trained})
 
     def _read_folder(self, folder: Path, other_folder: Path | None) -> Dataset:
         options, tables = self.options, self.options.labels
@@ -268,12 +282,25 @@ class Reader:
             return _open(path, kind, options)
 
     def _finish(
-        self, found: Table | AnnotatedCells | Dataset, options: ReadOptions, labels: LabelTable | None
+        self,
+        found: Table | AnnotatedCells | Inputs | Dataset,
+        options: ReadOptions,
+        labels: LabelTable | None,
+        folder: Path = Path(),
     ) -> Dataset:
-        """Apply the options that the format's reader has not, and join the label table."""
-        has_group_column = isinstance(found, AnnotatedCells) or (isinstance(found, Table) and found.matrix is None)
+        """Apply the options that the format's reader has not, and join the label table.
+
+        Paths of pictures are taken from `folder`.
+        """
+        if isinstance(found, Table):
+            found = Inputs.in_table(found, options, folder) or found
+        has_group_column = isinstance(found, AnnotatedCells | Inputs) or (
+            isinstance(found, Table) and found.matrix is None
+        )
         if isinstance(found, AnnotatedCells):
             dataset, options = self._from_cells(found, options, labels), options.without("features", "ignore")
+        elif isinstance(found, Inputs):
+            dataset, options = self._from_inputs(found, options, labels), options.without("features", "ignore")
         elif isinstance(found, Table) and found.matrix is None:
             dataset, options = self._from_table(found, options, labels), options.without("features", "ignore")
         elif isinstance(found, Table):
@@ -298,11 +325,7 @@ class Reader:
         """Gather cells into bags. `features` and `ignore` mean the matrix, except where they name a column of `obs`."""
         matrix = cells.matrix(options, self.trained)
         table = replace(cells.annotations(), matrix=matrix.rows, matrix_names=matrix.names)
-        of_obs, of_matrix = {}, {}
-        for name in ("features", "ignore"):
-            patterns = [part.strip() for pattern in getattr(options, name) for part in pattern.split(",")]
-            of_obs[name] = tuple(pattern for pattern in patterns if named_exactly([pattern], table.names))
-            of_matrix[name] = tuple(pattern for pattern in patterns if pattern not in of_obs[name])
+        of_obs, of_matrix = _columns_and_other_patterns(options, table.names)
         dataset = self._from_table(table, options.model_copy(update=of_obs), labels)
         if self.layout is None and (of_matrix["ignore"] or (options.features and "*" not in of_matrix["features"])):
             from_obs = (dataset.feature_names or ())[len(matrix.names) :]
@@ -310,6 +333,27 @@ class Reader:
         if not self.trained and not options.features:
             suggest_cell_types(dataset)
         return replace(dataset, bags=cells.held(dataset.bags), reading=matrix.reading)
+
+    def _from_inputs(self, inputs: Inputs, options: ReadOptions, labels: LabelTable | None) -> Dataset:
+        """Make a bag of each row's molecule, picture or text. `features` chooses among the features that are made."""
+        if self.layout is not None:
+            options = self.layout.filled(options, inputs.cells.table.column_names, but=set(ROLES) - {"bag"})
+        if options.missing or (inputs.kind == "text" and options.features):
+            raise InputError(
+                f"{option('missing' if options.missing else 'features')} cannot be used with {option(inputs.kind)}."
+            )
+        table, earlier = inputs.table(options), self.layout or self.training_set
+        of_table, of_made = _columns_and_other_patterns(options, inputs.cells.table.column_names)
+        if of_table["features"]:
+            raise InputError(
+                f"With {option(inputs.kind)}, the other columns, such as {of_table['features'][0]!r}, are no features."
+            )
+        of_table["ignore"] = tuple(name for name in of_table["ignore"] if lookup(name, table.names))
+        rows = self._from_table(table, options.model_copy(update=of_table), labels)
+        dataset = inputs.made(rows, inputs.maker(options, earlier and earlier.maker))
+        if self.layout is None and any(of_made.values()):
+            dataset = select_features(dataset, of_made["features"], of_made["ignore"])
+        return replace(dataset, failed={}) if self.supervision or self.layout is None else dataset
 
     def _from_table(self, table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
         in_label_table = [role for role in LABEL_TABLE_ROLES if labels and role in labels.roles]
@@ -329,6 +373,24 @@ class Reader:
             copies = tuple(name for name in table.names if name.casefold() in theirs)
             options = options.model_copy(update={"ignore": options.ignore + copies})
         return dataset_from_table(table, options, self.supervision, categories)
+
+
+def pictures_in(path: Path, options: ReadOptions) -> list[Path]:
+    """Return the files that a table's column `options.image` names, of those that exist."""
+    with naming(path):
+        options = options.without()
+        inputs = Inputs.in_table(_open(path, _format_of_file(path, options), options), options, path.parent)
+    return [file for file in inputs.values if file.is_file()] if inputs else []
+
+
+def _columns_and_other_patterns(options: ReadOptions, columns: Sequence[str]) -> tuple[Roles, Roles]:
+    """Divide `features` and `ignore` into the patterns that name one of `columns` in full, and the rest."""
+    named, others = {}, {}
+    for name in ("features", "ignore"):
+        patterns = [part.strip() for pattern in getattr(options, name) for part in pattern.split(",")]
+        named[name] = tuple(pattern for pattern in patterns if named_exactly([pattern], columns))
+        others[name] = tuple(pattern for pattern in patterns if pattern not in named[name])
+    return named, others
 
 
 def _format_of_file(path: Path, options: ReadOptions) -> str:

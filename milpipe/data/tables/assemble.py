@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
+from milpipe.data.preprocessing import medians_of
 from milpipe.data.roles import (
     IDENTIFIER,
     MAY_BE_A_COUNT,
@@ -32,6 +33,8 @@ from milpipe.data.tables.columns import assign_roles, named_exactly
 from milpipe.errors import InputError, listing, option
 
 logger = logging.getLogger(__name__)
+
+_Gaps = Literal["kept", "fillable", "refused"]
 
 _CELLS_IN_CACHE = 2**18  # a block that is transposed should fit a processor's cache
 _MOST_DECLARED = 100
@@ -97,7 +100,9 @@ def dataset_from_table(
     if table.matrix is None:
         blocks = _blocks(cells, features)
         cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder
-        instances = _matrix(blocks, order, cells.place)
+        instances = _matrix(blocks, order, cells.place, "kept" if options.missing else "fillable")
+        if options.missing:
+            fields |= {"gaps": _fill_gaps(instances, features), "reading": {"missing": options.missing}}
         _refuse_total_row(str(ids[-1]), instances, offsets)
     elif table.matrix_names:
         instances = replace(table.matrix, order=np.arange(len(codes))[order])
@@ -218,8 +223,24 @@ def _blocks(cells: Cells, names: Sequence[str]) -> list[pa.RecordBatch]:
     return [block for block in numbers.to_batches(max(256, _CELLS_IN_CACHE // len(names))) if len(block)]
 
 
-def _matrix(blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Callable[[int], str]) -> np.ndarray:
-    """Return a row-major matrix. `blocks` is emptied on the way, so that its memory is freed as the matrix fills."""
+def _fill_gaps(instances: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
+    """Put each feature's median in place of its NaNs, and return where they were, if anywhere."""
+    gaps = np.isnan(instances)
+    if not gaps.any():
+        return None
+    np.copyto(instances, medians_of(instances, gaps), where=gaps, casting="same_kind")
+    columns = listing(np.array(names)[gaps.any(axis=0)], most=8)
+    logger.info("%s missing values get the medians of the training bags, in %s.", f"{gaps.sum():,}", columns)
+    return gaps
+
+
+def _matrix(
+    blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Callable[[int], str], gaps: _Gaps = "refused"
+) -> np.ndarray:
+    """Return a row-major matrix. `blocks` is emptied on the way, so that its memory is freed as the matrix fills.
+
+    Missing values are "kept" as NaN, or are an error, which says how to fill them if they are "fillable".
+    """
     schema, starts = blocks[0].schema, offsets_from_sizes([len(block) for block in blocks]).tolist()
     narrow = all(kind == pa.float32() for kind in schema.types)
     matrix = np.empty((starts[-1], len(schema)), np.float32 if narrow else np.float64)
@@ -230,13 +251,14 @@ def _matrix(blocks: list[pa.RecordBatch], order: np.ndarray | slice, place: Call
 
     def fill(block: pa.RecordBatch, start: int) -> None:
         values = block.to_tensor(null_to_nan=True).to_numpy()
-        if not np.isfinite(values).all():
-            row, column = np.argwhere(~np.isfinite(values))[0]
+        if (is_bad := np.isinf(values) if gaps == "kept" else ~np.isfinite(values)).any():
+            row, column = np.argwhere(is_bad)[0]
             name = schema.names[column]
             problem = "a missing value" if np.isnan(values[row, column]) else "an infinite value"
-            raise InputError(
-                f"{place(start + row)} has {problem} in column {name!r}. Fill it in, or pass {option('ignore', name)}."
-            )
+            advice = f"Fill it in, or pass {option('ignore', name)}."
+            if gaps == "fillable" and np.isnan(values[row, column]):
+                advice += f" With {option('missing', 'median')}, gaps get the medians of the training bags."
+            raise InputError(f"{place(start + row)} has {problem} in column {name!r}. {advice}")
         rows = slice(start, start + len(values))
         matrix[rows if destination is None else destination[rows]] = values
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from milpipe.data import limits
+from milpipe.data.formats import MAKERS
 from milpipe.data.options import ReadOptions
 from milpipe.data.roles import ROLES, Roles, plain
 from milpipe.data.tables.cell_values import MISSING, NUMBER
@@ -40,6 +41,8 @@ def commonest(values: Iterable[int]) -> int:
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> Header:
     """Find the header among the first rows, past any title. A table without one is label, bag, features."""
+    if rows and set(map(plain, options.only(*MAKERS).given().values())).intersection(map(plain, rows[0])):
+        return _header_of(list(rows[0]), [row for row in rows[1:] if any(row)], 1)
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise InputError("The file is empty.")

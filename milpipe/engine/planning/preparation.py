@@ -45,11 +45,15 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
         arrays["group_names"] = names.astype(str) if is_named else arrays["ids"][firsts]
 
     trains = [outer_split(fold.inner).train for fold in folds]
-    scaled, raw = (list(fold_scalings(bags, trains, scale, protocol.standardise)) for scale in (protocol.scale, "none"))
+    scaled, raw = (
+        list(fold_scalings(problem.dataset, trains, scale, protocol.standardise)) for scale in (protocol.scale, "none")
+    )
     if protocol.scale == "train":
         variances = [own.scaler.var_ for own in scaled if own.scaler]
     else:
         variances = [BagScaler(standardise="always").fit_on(bags, train).var_ for train in trains]
+    if problem.dataset.gaps is not None:
+        arrays["gaps"] = problem.dataset.gaps
     labels = (target.kind, _hash(truth), _hash(arrays.get("instance_positive", [])))
     about = {
         "version": VERSION,
@@ -72,10 +76,13 @@ def _fold_facts(
     folds: list[Fold], scalings: list[Scaling], variances: Sequence[np.ndarray], features: str, arrays: dict[str, Any]
 ) -> Iterator[FoldFacts]:
     """Describe each fold for the planner, and add its scaling to `arrays`. `variances` are of its raw features."""
-    for fold, (scaler, origin), variance in zip(folds, scalings, variances, strict=True):
+    for fold, (scaler, origin, preprocessing), variance in zip(folds, scalings, variances, strict=True):
         view = {} if scaler is None else {"mean": scaler.mean_, "scale": scaler.scale_}
         view |= {} if origin is None else {"origin": origin}
-        key = digest(features, {name: _hash(values) for name, values in view.items()})
+        if preprocessing is not None:
+            view |= {name: values for name, values in vars(preprocessing).items() if values is not None}
+        decisive = view | ({"gaps": np.flatnonzero(arrays["gaps"])} if "gaps" in arrays else {})
+        key = digest(features, {name: _hash(values) for name, values in decisive.items()})
         arrays |= {f"{key}.{name}": values for name, values in view.items()}
         spread = float((variance / view.get("scale", 1.0) ** 2).sum())
         yield FoldFacts(fold.repeat, fold.number, digest(_hash(fold.inner)), key, spread)

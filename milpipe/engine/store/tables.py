@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.data.preprocessing import Preprocessing
 from milpipe.data.scaling import scaled_on_reading
 from milpipe.engine.graph import Task
 from milpipe.engine.store.prepared import Prepared
@@ -40,7 +41,8 @@ class View(NamedTuple):
     def open(self) -> tuple[Bags, np.ndarray | None]:
         """Return the scaled bags, and the origin to measure them from."""
         mean, scale, origin = self.prepared.arrays(*(f"{self.key}.{name}" for name in ("mean", "scale", "origin")))
-        bags = stored_bags(self.prepared.bags_path)
+        medians, idf, gaps = self.prepared.arrays(f"{self.key}.medians", f"{self.key}.idf", "gaps")
+        bags = Preprocessing(medians, idf).on_reading(stored_bags(self.prepared.bags_path), gaps)
         return bags if scale is None else scaled_on_reading(bags, mean, scale), origin
 
 

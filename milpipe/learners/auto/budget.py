@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from milpipe.learners.auto.representations import Dimensions, InstanceDistances
-from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, CATEGORIES, EXACT, FIRST, LATER, Step
+from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, CATEGORIES, EXACT, FINGERPRINTS, FIRST, LATER, Step
 
 EXTRA_SHARE = 0.002
 """The share of the budget that a step may cost if it seldom changes the outcome."""
@@ -43,6 +43,8 @@ def choose_steps(data: Dimensions, budget: float, attention: bool = True) -> tup
         return True
 
     # An early step gets only a share, so that something is left for the other kinds of view.
+    if data.has_fingerprints:
+        consider(FINGERPRINTS, share=0.7)
     if data.n_categories and np.median(data.sizes) >= _INSTANCES_PER_CATEGORY * data.n_categories:
         consider(CATEGORIES, share=0.7)
     if attention and np.median(data.sizes) >= LARGE_BAG:

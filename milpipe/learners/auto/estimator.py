@@ -16,6 +16,7 @@ from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.auto.account import advice_lines, approximation_notice, budget_lines, weight_lines
 from milpipe.learners.auto.budget import choose_steps
 from milpipe.learners.auto.categories import category_columns
+from milpipe.learners.auto.fingerprints import fingerprint_columns
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
 from milpipe.learners.auto.representations import Dimensions
@@ -83,7 +84,9 @@ class AutoLearner(BaseLearner):
         sample = sample_of(bags)
         n_features = sample.matrix.nnz / len(sample) if sample.is_sparse else bags.n_features
         data = Dimensions(bags.sizes, n_features, bags.n_features, targets.shape[1], np.bincount(groups))
-        data = data._replace(n_categories=len(category_columns(sample.matrix)))
+        data = data._replace(
+            n_categories=len(category_columns(sample.matrix)), has_fingerprints=bool(len(fingerprint_columns(bags)))
+        )
         steps, omitted = choose_steps(data, self.budget, self.attention)
         if EXACT in omitted:
             logger.warning("%s", approximation_notice(steps, omitted))

@@ -57,6 +57,7 @@ class Dimensions(NamedTuple):
     n_outputs: int = 1
     group_sizes: np.ndarray = np.zeros(0)
     n_categories: int = 0
+    has_fingerprints: bool = False
 
     @property
     def n_bags(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from milpipe.learners.attention.projection import N_COMPONENTS
 from milpipe.learners.auto.attention import AttentionView, Components
 from milpipe.learners.auto.categories import CategoryMeans, SelectionView
+from milpipe.learners.auto.fingerprints import Fingerprints
 from milpipe.learners.auto.forest import ForestView
 from milpipe.learners.auto.kernel_ridge import KernelView
 from milpipe.learners.auto.representations import (
@@ -101,6 +102,13 @@ CATEGORIES = Step(
     ),
 )
 """It is tried only where the features encode a category of each instance."""
+
+FINGERPRINTS = Step(
+    Fingerprints,
+    RAW,
+    (KernelView("Tanimoto kernel on counts", "counts"), KernelView("Tanimoto kernel on bits", "bits")),
+)
+"""It is tried only where many counts describe whole bags."""
 
 FIRST = Step(Statistics, STANDARDISED, (_EXTREMES_L1, _STATISTICS, _EXTREMES))
 EXACT = Step(InstanceDistances, RANGE, (_SQUARED, _LEVEL_2, _MILES, _MEAN_MIN, _MATCH, _FROM, _SET, _TO))

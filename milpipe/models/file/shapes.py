@@ -32,6 +32,7 @@ AXES: dict[str, dict[str, str]] = {
     "Dissimilarities": {"prototypes": "n rows d", "origin": "d"},
     "FamiliarRange": {"centre": "d", "scale": "d"},
     "FittedModel": {"familiar.centre": "d", "scaler.mean_": "d"},
+    "Fingerprints": {"columns": "used", "training": "n used"},
     "ForestMember": {"columns": "used", "units": "used"},
     "FourierMap": {"frequencies": "d n", "origin": "d"},
     "InstanceExpansion": {"support": "n d", "coef": "n", "origin": "d"},

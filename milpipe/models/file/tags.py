@@ -6,6 +6,10 @@ A tag never changes, wherever its class moves. It is the class's name when it wa
 
 TAGS_BY_MODULE = {
     "data.layout": "Layout",
+    "data.makers.images": "ImageBags",
+    "data.makers.molecules": "MoleculeBags",
+    "data.makers.texts": "TextBags",
+    "data.preprocessing": "Preprocessing",
     "data.scaling": "BagScaler",
     "data.targets": "Target",
     "kernels.boxes": "BoxCounter GridBag",
@@ -22,6 +26,7 @@ TAGS_BY_MODULE = {
     "learners.auto.attention": "AttentionMember Components",
     "learners.auto.categories": "CategoryMeans SelectionMember",
     "learners.auto.classifier": "AutoClassifierModel",
+    "learners.auto.fingerprints": "Fingerprints",
     "learners.auto.forest": "ForestMember Trees",
     "learners.auto.kernel_ridge": "KernelMember",
     "learners.auto.model": "AutoModel FittedStep",

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
+from milpipe.data.makers.images import upright_colours
 from milpipe.data.readers.files import files_in, naming, parsing, require
 from milpipe.data.readers.slide_names import SlideNames
 from milpipe.data.tables.cell_values import same_text
@@ -30,8 +31,7 @@ class Thumbnail(NamedTuple):
         """Return the picture as RGB bytes, on white where it is transparent."""
         with naming(self.path), parsing("an image"), Image.open(self.path) as image:
             image.thumbnail((_MOST_PIXELS_ACROSS, _MOST_PIXELS_ACROSS))
-            white = Image.new("RGBA", image.size, "white")
-            return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
+            return np.asarray(upright_colours(image))
 
 
 def image_files(path: Path) -> list[Path]:
@@ -57,7 +57,7 @@ def match_thumbnails(path: Path, names: list[str]) -> list[Path | None]:
 def placed(path: Path, slide: ScoredSlide, downsample: float | None) -> Thumbnail:
     """Return a thumbnail with its scale, which is never guessed: a map that is shifted would point at other tissue."""
     with naming(path), parsing("an image"), Image.open(path) as image:
-        pixels = np.array(image.size, float)
+        pixels = np.array((ImageOps.exif_transpose(image) or image).size, float)
     if downsample is not None:
         size = pixels * downsample
     elif slide.about.width and slide.about.height:

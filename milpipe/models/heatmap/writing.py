@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -55,7 +56,8 @@ def write_heatmaps(
     folder : path
         Where the files go. They are named like the slides, with a checksum added to a name that is unsafe or taken.
     thumbnails : path, optional
-        A folder of images that each show a whole slide and are named like it, or one such image.
+        A folder of images that each show a whole slide and are named like it, or one such image. Bags that were made
+        from pictures are drawn over those.
     downsample : float, optional
         A slide's width, in the unit of the coordinates, divided by its thumbnail's. By default the feature files must
         record the slide's size, or the tiles must cover the whole picture.
@@ -97,12 +99,15 @@ def write_heatmaps(
         raise InputError(f"{option('downsample')} is the scale of {option('thumbnails')}, and there are none.")
     inputs = list(map(location, protect))
     output = _shown_output(model, show)
-    dataset = new_data(data, reading, model.layout, labelled=False)
+    dataset = replace(new_data(data, reading, model.layout, labelled=False), failed={})
     require_coordinates(dataset)
     names = [title_of(dataset, name) for name, _, _ in slide_rows(dataset)]
     place = location(str(folder))
     images: list[Path | None] = [None] * len(names)
-    if thumbnails is not None:
+    if thumbnails is None and "image" in dataset.columns and dataset.origins is not None:
+        images = [dataset.origins[rows.start] for _, _, rows in slide_rows(dataset)]
+        inputs += filter(None, images)
+    elif thumbnails is not None:
         thumbnails = Path(thumbnails).expanduser()
         images, inputs = match_thumbnails(thumbnails, names), inputs + image_files(thumbnails)
         if thumbnails.resolve() == place.resolve():

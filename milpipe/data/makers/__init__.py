@@ -1,0 +1,1 @@
+"""Molecules, images and texts to bags."""
