@@ -11,7 +11,7 @@ FROM _folds;
 
 CREATE VIEW predictions AS
 WITH bags AS (
-    SELECT {cell}, target, classes, len(classes) AS n, truth, events, estimates, scores,
+    SELECT {cell}, target, classes, len(classes) AS n, truth, events, estimates, scores, probabilities,
         unnest(bag_ids) AS bag, unnest(range(1, len(bag_ids) + 1)) AS i
     FROM _folds
 ), outputs AS (
@@ -23,12 +23,17 @@ SELECT {cell}, bag,
     CASE target WHEN 'multilabel' THEN classes[j] WHEN 'binary' THEN classes[2] END AS label,
     CASE WHEN target = 'survival' THEN abs(truth[i]) ELSE truth[before + j] END AS truth,
     estimates[before + j] AS prediction,
-    scores[CASE WHEN target = 'multiclass' THEN (i - 1) * n + estimates[i]::BIGINT + 1 ELSE before + j END] AS score,
+    scores[shown] AS score,
     CASE WHEN target = 'multiclass' THEN classes[outputs.truth[i]::BIGINT + 1] END AS true_class,
     CASE WHEN target = 'multiclass' THEN classes[estimates[i]::BIGINT + 1] END AS predicted_class,
     CASE WHEN target = 'multiclass' THEN scores[(i - 1) * n + 1 : i * n] END AS class_scores,
-    events[i] AS event
-FROM outputs;
+    events[i] AS event,
+    probabilities[shown] AS probability,
+    CASE WHEN target = 'multiclass' THEN probabilities[(i - 1) * n + 1 : i * n] END AS class_probabilities
+FROM (
+    SELECT *, CASE WHEN target = 'multiclass' THEN (i - 1) * n + estimates[i]::BIGINT + 1 ELSE before + j END AS shown
+    FROM outputs
+) AS outputs;
 
 CREATE VIEW instance_scores AS
 SELECT {cell},

@@ -12,6 +12,7 @@ from milpipe.experiments.method import StudyMethod
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
+from milpipe.learners.meta.calibration import CalibratedModel, Calibration
 from milpipe.selection.candidates import Candidate
 from milpipe.selection.folds import Fold
 from milpipe.selection.metrics import RANKING_METRICS
@@ -48,7 +49,10 @@ class Search(NamedTuple):
 
 
 class Refit(NamedTuple):
-    """A model trained with the chosen parameters, and its decisions on the test bags before any tuned threshold."""
+    """A model trained with the chosen parameters, and its decisions on the test bags before any tuned threshold.
+
+    `calibration` is the model's own, if it has one.
+    """
 
     params: Candidate
     seed: int
@@ -57,6 +61,7 @@ class Refit(NamedTuple):
     converged: bool
     seconds: float
     model: Model | None = None
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,8 @@ def refit_fold(
         seconds = working_seconds() - began
         require_finite(decisions)
         instance_scores = model.instance_scores(context.geometry.bags[split.test]) if score_instances else None
-    return Refit(params, seed, decisions, instance_scores, bool(model.converged), seconds, model)
+    calibration = model.of_its_scores() if isinstance(model, CalibratedModel) else None
+    return Refit(params, seed, decisions, instance_scores, bool(model.converged), seconds, model, calibration)
 
 
 def tunes_threshold(method: StudyMethod, protocol: Protocol, target: str) -> bool:

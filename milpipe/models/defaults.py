@@ -8,6 +8,7 @@ import numpy as np
 from milpipe.data.targets import WITHOUT_CLASSES
 from milpipe.errors import InputError, option
 from milpipe.experiments.method import StudyMethod
+from milpipe.experiments.probabilities import is_class_weighted
 from milpipe.selection.metrics import RANKING_METRICS, measure
 from milpipe.selection.protocol import Protocol, metrics_of_target
 from milpipe.selection.split import Decisions
@@ -79,8 +80,3 @@ def with_aggregate(protocol: Protocol, target: str, truth: np.ndarray, tests: li
         return protocol
     log.info("A test fold is too small or lacks a class, so each metric is computed once, on all folds together.")
     return protocol.model_copy(update={"aggregate": "pooled"})
-
-
-def is_class_weighted(protocol: Protocol, method: StudyMethod) -> bool:
-    """Return whether the user has given class weights, to the fit or to the method."""
-    return bool(protocol.class_weight or method.params.get("class_weight"))

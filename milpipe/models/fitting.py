@@ -16,14 +16,15 @@ from milpipe.errors import InputError, option
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, OuterFold, tunes_threshold
 from milpipe.experiments.preparation import Problem, Scaling, fold_scalings
+from milpipe.experiments.probabilities import even_score, fold_calibration, is_class_weighted
 from milpipe.kernels.pooling import pooled
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.keys import derive_seed
 from milpipe.learners.base import Learner, Model
 from milpipe.learners.context import Context
-from milpipe.learners.meta.calibration import CalibratedModel, Calibration
+from milpipe.learners.meta.calibration import Calibration
 from milpipe.learners.registry import method_class
-from milpipe.models.defaults import is_class_weighted, reported_metrics, with_aggregate, with_metric_and_threshold
+from milpipe.models.defaults import reported_metrics, with_aggregate, with_metric_and_threshold
 from milpipe.models.evidence.findings import Findings
 from milpipe.models.evidence.procedure import procedure
 from milpipe.models.file.allowed import name_of, trusted
@@ -236,25 +237,17 @@ class _Fit:
         with refitting:
             refit = fold.refit(choice)
 
-        calibration = None
-        if isinstance(refit.model, CalibratedModel) and not is_weighted:
-            calibration = refit.model.of_its_scores()
-        elif self.kind not in WITHOUT_CLASSES and (needs_scores or choice.out_of_fold is not None):
-            scores = choice.out_of_fold
-            scores = fold.search(always=True).choices[self.metric].out_of_fold if scores is None else scores
-            calibration = self._calibration(fold.split.train, cast(np.ndarray, scores), choice.threshold)
+        calibration = fold_calibration(fold, self.metric, choice, refit)
+        if calibration is None and needs_scores:  # the method has probabilities, but not in a form that we can keep
+            calibration = fold_calibration(fold, self.metric, fold.search(always=True).choices[self.metric], refit)
         return _Outcome(choice, refit.decisions, calibration, None if position else refit.model, scaling)
 
-    def _calibration(self, bags: np.ndarray, scores: np.ndarray, threshold: np.ndarray | None) -> Calibration:
-        """Fit probabilities to out-of-fold scores. They pass ½ at the threshold, unless that is to favour a class."""
-        is_moved = self.protocol.threshold == "tuned" and self.metric != "accuracy"
-        favours_a_class = is_moved or is_class_weighted(self.protocol, self.method)
-        half_at = None if favours_a_class else np.array(0.0) if threshold is None else threshold
-        return Calibration.of(self.kind, self.truth[..., bags], scores, half_at=half_at)
-
     def _calibrated_on(self, tested: list[tuple[np.ndarray, _Outcome]]) -> Calibration:
+        """Fit probabilities to the scores of these folds' test bags."""
         scores = np.concatenate([outcome.decisions.scores for _, outcome in tested], axis=-1)
-        return self._calibration(np.concatenate([bags for bags, _ in tested]), scores, None)
+        truth = self.truth[..., np.concatenate([bags for bags, _ in tested])]
+        half_at = even_score(self.protocol, self.method, self.metric, None)
+        return Calibration.of(self.kind, truth, scores, half_at=half_at)
 
     def _held_out(self, tested: list[tuple[np.ndarray, _Outcome]]) -> HeldOutPredictions:
         """Join the folds' predictions. A fold with no calibration of its own gets one from the others' scores."""

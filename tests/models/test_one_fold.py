@@ -66,9 +66,24 @@ def test_fit_and_a_study_agree(toy, command, reading, method, metric, settings):
         assert held_out.ids[own].tolist() == row["bag_ids"]
         scores = held_out.decisions.scores[..., own].T + (row["thresholds"] or 0)
         assert_allclose(scores.ravel(), row["scores"], atol=5e-3)
+        if row["probabilities"] is not None:
+            assert_allclose(held_out.probabilities[..., own].T.ravel(), row["probabilities"], atol=0.02)
     (figure,) = plan.summary()
     assert_allclose(model.estimate[metric][:2], np.array([figure["value"], figure["std"]], dtype=float), rtol=1e-3)
     assert (figure["status"] == "undefined") == (reading.get("split") == "site")
+
+
+@pytest.mark.parametrize("reading", [BINARY, CLASSES])
+def test_the_catalog_has_the_probabilities_of_fit(toy, command, reading):
+    toy.write("toy.csv")
+    reading = {"bag": "mol", "features": ["u", "v", "w"], "group": "none"} | reading
+    study = {"datasets": [{"path": "toy.csv"} | reading], "methods": [NSK], "metrics": ["accuracy"]}
+    Path("study.yaml").write_text(json.dumps(study | {"folds": {"outer": 3, "inner": 2}}))
+    run_here(Plan("study.yaml", "results"))
+    stored = json.loads(command("query 'SELECT bag, probability FROM predictions' --catalog results --format json"))
+    fitted = fit_model("toy.csv", NSK, folds=3, inner_folds=2, **reading).held_out.table().to_pylist()
+    expected = {row["bag"]: row["probability"] for row in fitted}
+    assert {row["bag"]: row["probability"] for row in stored} == pytest.approx(expected, abs=0.02)
 
 
 def test_a_winner_keeps_the_studys_aggregate_and_the_groups_that_it_found(toy, command):

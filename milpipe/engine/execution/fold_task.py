@@ -19,6 +19,7 @@ from milpipe.engine.store.prepared import FoldFacts, Prepared
 from milpipe.engine.store.tables import Needed, View, stored_layers
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import Choice, OuterFold, Search
+from milpipe.experiments.probabilities import fold_calibration
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.learners.context import Context
 from milpipe.memory import FoldMemory
@@ -94,7 +95,12 @@ def repetition_task(job: FoldJob, cells: list[Row], first: Evaluated) -> Evaluat
         if same not in refits:
             refit = fold.refit(choice, cell["repetition"], columns["instance_is_positive"] is not None)
             refits[same] = refit._replace(model=None)
-        rows.append(result_row(cell | columns | {"table_seconds": first.table_seconds}, search, refits[same]))
+        # A later repetition may have read its search from the catalog, which keeps no out-of-fold scores.
+        scored = choice._replace(out_of_fold=None) if cell["repetition"] else choice
+        calibration = fold_calibration(fold, cell["metric"], scored, refit := refits[same])
+        probabilities = None if calibration is None else calibration.probabilities(refit.decisions.scores).T.ravel()
+        own = {"table_seconds": first.table_seconds, "probabilities": probabilities}
+        rows.append(result_row(cell | columns | own, search, refit))
     return Evaluated(rows, search, first.table_seconds)
 
 
