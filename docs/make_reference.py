@@ -38,7 +38,7 @@ NOTES = {
 OF_ESTIMATORS = "fit transform predict decision_function predict_proba instance_scores key_instances account describe"
 MEMBERS = {
     "BagKernel": "__call__ at_bandwidths block",
-    "Bags": "from_list sizes owners n_instances n_features is_sparse select load copy singletons split",
+    "Bags": "from_list sizes owners n_instances n_features is_sparse select with_covariates load copy singletons split",
     "Dataset": "take outcomes",
     "FittedModel": "predict predict_proba bag_table instance_table score explain summary write_report account save",
     **dict.fromkeys(("FourierMap", "NystroemMap", "SlicedMap"), "drawn embed"),

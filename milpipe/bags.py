@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from milpipe.covariate_tables import as_covariates
 from milpipe.errors import InputError
 from milpipe.memory import BLOCK_VALUES
 
@@ -38,8 +40,11 @@ class Bags:
         The bags' names. Default: their positions.
 
     `bags[i]` is a 2-D array; a slice, a mask or an index array gives a `Bags` in memory. `select` leaves
-    bags that are on disk there.
+    bags that are on disk there. Both keep the `covariates`, which `with_covariates` adds.
     """
+
+    covariates: np.ndarray | None = None
+    """What is known once for each bag, as a structured array."""
 
     def __init__(self, instances: Any, offsets: ArrayLike, ids: ArrayLike | None = None) -> None:
         on_disk = isinstance(instances, np.memmap) or not (
@@ -153,7 +158,8 @@ class Bags:
             instances = _stacked([self.read_rows(*span) for span in spans])
         else:
             instances = self.instances[self.rows_of(chosen)]
-        return Bags._of_checked(_as_matrix(instances), offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
+        picked = Bags._of_checked(_as_matrix(instances), offsets_from_sizes(self.sizes[chosen]), self.ids[chosen])
+        return picked._with_covariates_of(self, chosen)
 
     def __repr__(self) -> str:
         kind = ("sparse" if self.is_sparse else "dense") + (", on disk" if self.on_disk else "")
@@ -164,7 +170,23 @@ class Bags:
         if not self.on_disk:
             return self[which]
         rows = _SelectedRows(self, self._positions(which))
-        return Bags(rows, rows.offsets, self.ids[rows.positions])
+        return Bags(rows, rows.offsets, self.ids[rows.positions])._with_covariates_of(self, rows.positions)
+
+    def with_covariates(self, covariates: Any) -> Bags:
+        """Return these bags with covariates, such as age or sex, or with None, without any.
+
+        `covariates` is a data frame, a dict of columns or an array, with a row for each bag in their order. It may
+        hold numbers, categories and gaps.
+        """
+        bags = copy.copy(self)
+        bags.covariates = None if covariates is None else as_covariates(covariates)
+        if bags.covariates is not None and len(bags.covariates) != len(self):
+            raise InputError(f"There are {len(self)} bags but {len(bags.covariates)} rows of covariates.")
+        return bags
+
+    def with_instances(self, instances: Any) -> Bags:
+        """Return these bags, with their ids and covariates, but with other values for their instances."""
+        return Bags(instances, self.offsets, self.ids)._with_covariates_of(self)
 
     def rows_of(self, positions: np.ndarray) -> np.ndarray:
         """Row numbers of the instances of the bags at `positions`, in that order."""
@@ -197,7 +219,7 @@ class Bags:
 
     def copy(self) -> Bags:
         """These bags in memory that nothing else shares."""
-        return Bags._of_checked(self.load().instances.copy(), self.offsets, self.ids)
+        return Bags._of_checked(self.load().instances.copy(), self.offsets, self.ids)._with_covariates_of(self)
 
     def singletons(self) -> Bags:
         """Every instance as a bag of its own."""
@@ -206,6 +228,12 @@ class Bags:
     def split(self, per_instance: np.ndarray) -> list[np.ndarray]:
         """Cut one value per instance into one array per bag."""
         return np.split(per_instance, self.offsets[1:-1])
+
+    def _with_covariates_of(self, source: Bags, positions: np.ndarray | slice = slice(None)) -> Bags:
+        """Give these new bags the covariates of those that they were made from."""
+        if source.covariates is not None:
+            self.covariates = source.covariates[positions]
+        return self
 
     def _positions(self, which: Any) -> np.ndarray:
         positions = np.arange(len(self))[which]
@@ -263,7 +291,7 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
     if n_features is None or bags.n_features == n_features:
         return bags
     if bags.is_sparse and bags.n_features < n_features:  # sparse files do not record trailing all-zero columns
-        return Bags(_widen(bags.load().instances, n_features), bags.offsets, bags.ids)
+        return bags.with_instances(_widen(bags.load().instances, n_features))
     raise InputError(f"Bag '{bags.ids[0]}' has {bags.n_features} features, where {n_features} were expected.")
 
 

@@ -14,7 +14,7 @@ from milpipe.errors import InputError, flag
 _NOT_FLAGS = ("name", "path", "generator", "params")
 _FLAGS = {name: field for name, field in DataSource.model_fields.items() if name not in _NOT_FLAGS}
 _METAVARS = {
-    **dict.fromkeys(("instance_label", "coordinates", "features", "ignore"), "COLUMNS"),
+    **dict.fromkeys(("instance_label", "coordinates", "features", "ignore", "covariates"), "COLUMNS"),
     **dict.fromkeys(("key", "format", "sheet", "encoding"), "NAME"),
     **dict.fromkeys(("labels", "test"), "FILE"),
     **dict.fromkeys(("separator", "decimal"), "MARK"),

@@ -83,6 +83,9 @@ class Dataset:
         Set by reading: whether the columns have been checked for subjects and for restatements of the label.
     events : boolean array of shape (n_bags,), optional
         For survival, whether each time in `y` ended in the event. The others are censored.
+    covariates : data frame, dict of columns or array, optional
+        What is known once for each bag, such as age or sex. It becomes a structured array, which `bags` holds too.
+        Default: the covariates of `bags`.
 
     Examples
     --------
@@ -120,8 +123,12 @@ class Dataset:
     maker: Any = None
     origins: np.ndarray | None = None
     failed: dict[str, int] = field(default_factory=dict)
+    covariates: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        if self.covariates is not None and self.covariates is not self.bags.covariates:
+            object.__setattr__(self, "bags", self.bags.with_covariates(self.covariates))
+        object.__setattr__(self, "covariates", self.bags.covariates)
         for name, values in self.arrays().items():
             count, unit = (len(self.bags), "bag") if name in BAG_FIELDS else (self.bags.n_instances, "instance")
             if np.shape(values)[:1] != (count,):

@@ -36,7 +36,9 @@ def two_classes(y: Any, n_bags: int) -> np.ndarray:
 def class_position(classes: np.ndarray, label: Any) -> int:
     """Return the position of `label` in `classes`. `1`, `1.0` and `"1"` name one class, as in a file or a flag."""
     exact = [position for position, known in enumerate(classes.tolist()) if known == label]
-    loose = [position for position, known in enumerate(classes.tolist()) if _spelling(known) == _spelling(label)]
+    loose = [
+        position for position, known in enumerate(classes.tolist()) if plain_spelling(known) == plain_spelling(label)
+    ]
     if len(exact or loose) != 1:
         *others, last = map(repr, classes[:20].tolist())
         if len(classes) > 20:
@@ -52,7 +54,7 @@ def positive_position(classes: np.ndarray, positive: Any, ask_for: str | None) -
     """
     if positive is not None:
         return class_position(classes, positive)
-    spellings = tuple(_spelling(label) for label in classes.tolist())
+    spellings = tuple(plain_spelling(label) for label in classes.tolist())
     if spellings[::-1] in _NEGATIVE_AND_POSITIVE:
         return 0
     if ask_for is None or spellings in _NEGATIVE_AND_POSITIVE:
@@ -61,7 +63,8 @@ def positive_position(classes: np.ndarray, positive: Any, ask_for: str | None) -
     raise InputError(f"Which class is positive, {first!r} or {second!r}? Name it with {ask_for}.")
 
 
-def _spelling(label: Any) -> str:
+def plain_spelling(label: Any) -> str:
+    """Return a label as text in which letter case does not count, and 1 is 1.0."""
     text = str(label).strip().lower()
     try:
         return f"{float(text):.17g}"

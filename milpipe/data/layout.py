@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from milpipe.bags import as_bags
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
 from milpipe.data.preprocessing import Preprocessing
@@ -55,6 +56,9 @@ class Layout:
     def of(cls, dataset: Dataset, preprocessing: Preprocessing | None = None) -> Self:
         """Return the layout of a training dataset."""
         columns = {role: names for role, names in dataset.columns.items() if role in ROLES and role != "split"}
+        columns.pop("covariates", None)
+        if dataset.covariates is not None:
+            columns["covariates"] = tuple(covariate_columns(dataset.covariates))
         learnt = {"reading": dataset.reading, "maker": dataset.maker, "preprocessing": preprocessing}
         return cls(dataset.bags.n_features, dataset.feature_names, columns, **learnt)
 
@@ -64,7 +68,9 @@ class Layout:
         but = {*but, "event", "censored"} if options.event or options.censored else but
         for role, wanted in self.columns.items():
             same = same_columns(wanted, names)
-            if same and None not in same and role not in but and getattr(options, role) in (None, ()):
+            if role == "covariates" and not options.covariates:  # they may be spread over two tables
+                found[role] = tuple(filter(None, same))
+            elif same and None not in same and role not in but and getattr(options, role) in (None, ()):
                 found[role] = tuple(same) if ROLES[role].several else same[0]
         return options.model_copy(update=found)
 
@@ -122,10 +128,23 @@ class Layout:
         dataset = replace(dataset, bags=bags)
         if positions is not None and not np.array_equal(positions, np.arange(bags.n_features)):
             dataset = with_features(dataset, positions)
-        dataset = replace(dataset, bags=as_bags(dataset.bags, self.n_features), feature_names=self.features)
+        bags = as_bags(dataset.bags, self.n_features).with_covariates(self._covariates_in(dataset))
+        dataset = replace(dataset, bags=bags, feature_names=self.features, covariates=bags.covariates)
         if self.preprocessing is None and dataset.gaps is not None and dataset.gaps.any():
             raise InputError(f"The model has no medians to fill gaps with. Fit it with {option('missing', 'median')}.")
         return dataset if self.preprocessing is None else self.preprocessing.applied_to(dataset)
+
+    def _covariates_in(self, dataset: Dataset) -> dict[str, np.ndarray] | None:
+        """Return the model's covariates under its own names for them, or raise an error that lists those it lacks."""
+        wanted, given = self.columns.get("covariates", ()), covariate_columns(dataset.covariates)
+        found = dict(zip(wanted, same_columns(wanted, list(given)), strict=True))
+        if missing := [name for name, same in found.items() if same is None]:
+            raise InputError(
+                f"The model needs the {'covariate' if len(missing) == 1 else 'covariates'} {listing(missing)}, which "
+                f"the data lacks. Add a column of that name, or pass {option('labels')} with a table that has it; that "
+                "needs no labels, and a cell may be empty."
+            )
+        return {name: given[str(same)] for name, same in found.items()} or None
 
     def _features_among(self, names: Sequence[str]) -> list[Any]:
         """Return the model's features as `names` spells them, or raise an error that lists those it lacks."""

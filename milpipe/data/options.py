@@ -57,6 +57,7 @@ class ReadOptions(Section):
     time: str | None = _unless_given("Column of survival times. It takes the place of the label.")
     event: str | None = _unless_given("Column that is 1 where a survival time ended in the event, and 0 if censored.")
     censored: str | None = _unless_given("The reverse of 'event': 1 where the time is censored, and 0 for an event.")
+    covariates: Columns = _unless_given("Columns known once per bag, such as age or sex, to learn from too.", ())
     group: Literal[False] | str | None = Field(
         default=None, description="Column whose bags must share a fold, or 'none'. Default: the subject column, if any."
     )

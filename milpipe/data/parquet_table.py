@@ -10,6 +10,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from milpipe.bags import Matrix
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data import limits
 from milpipe.data.dataset import STORED_SETTINGS, Dataset
 from milpipe.data.options import ReadOptions
@@ -80,6 +81,8 @@ def save_parquet(dataset: Dataset, path: str | Path) -> None:
 
 
 def _named_columns(role: str, values: np.ndarray, label_names: tuple[str, ...] | None) -> dict[str, np.ndarray]:
+    if role == "covariates":
+        return {name: np.ascontiguousarray(column) for name, column in covariate_columns(values).items()}
     if values.ndim == 1:
         return {role: values}
     names = [f"{role}_{number}" for number in range(1, values.shape[1] + 1)]

@@ -32,7 +32,7 @@ class Preprocessing:
         """Return bags that are preprocessed as they are read. `gaps` marks their missing values, as in `Dataset`."""
         if self.idf is None and (self.medians is None or gaps is None):
             return bags
-        return Bags(_PreprocessedRows(self, bags, gaps), bags.offsets, bags.ids)
+        return bags.with_instances(_PreprocessedRows(self, bags, gaps))
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """Return the dataset preprocessed, and marked so that doing it again changes nothing."""

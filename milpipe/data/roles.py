@@ -39,6 +39,7 @@ ROLES = {
     "label": Role("y", "bag", ("baglabel", "label", "labels class target outcome", "y"), True, supervision=True),
     "event": Role("events", "bag", supervision=True),
     "censored": Role(None, "bag", supervision=True),
+    "covariates": Role("covariates", "bag", several=True),
     "group": Role("groups", "bag", ("group groupid",), supervision=True),
     "split": Role("split", "bag", several=True, supervision=True),
     "instance": Role("instance_ids", "instance", ("instance instanceid instid instancename",)),

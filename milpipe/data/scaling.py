@@ -113,7 +113,7 @@ def _shared_scale(means: np.ndarray, variances: np.ndarray, filled: np.ndarray) 
 def scaled_on_reading(bags: Bags, mean: np.ndarray, scale: np.ndarray, dtype: str = "auto") -> Bags:
     """Return bags that stay where they are, and give (x − mean) / scale as they are read. See `BagScaler`."""
     is_narrow = dtype == "auto" and bags.instances.dtype in (np.float16, np.float32) and not bags.is_sparse
-    return Bags(_ScaledRows(bags, mean, scale, np.float32 if is_narrow else np.float64), bags.offsets, bags.ids)
+    return bags.with_instances(_ScaledRows(bags, mean, scale, np.float32 if is_narrow else np.float64))
 
 
 class _ScaledRows:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from milpipe.bags import Bags, offsets_from_sizes
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data import limits
 from milpipe.data.dataset import Dataset, own_group_if_empty
 from milpipe.data.stacked import StackedRows, with_columns
@@ -150,6 +151,9 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
     if "gaps" in ours | theirs:
         for arrays, bags in ((ours, train.bags), (theirs, test.bags)):
             arrays.setdefault("gaps", np.zeros((bags.n_instances, bags.n_features), bool))
+    first, second = (covariate_columns(arrays.pop("covariates", None)) for arrays in (ours, theirs))
+    if alone := first.keys() ^ second.keys():
+        raise InputError(f"Covariates {listing(sorted(alone))} are in only one of the two files.")
     shared = [name for name in ours if name in theirs and ours[name].shape[1:] == theirs[name].shape[1:]]
     fields: dict[str, Any] = {name: np.concatenate([ours[name], theirs[name]]) for name in shared}
     fields = dict.fromkeys(ours) | fields | {"split": np.repeat(["train", "test"], [len(train.bags), len(test.bags)])}
@@ -165,6 +169,7 @@ def append_test(train: Dataset, test: Dataset) -> Dataset:
     }
     if train.origins is not None:
         fields["origins"] = np.concatenate([train.origins, np.asarray(test.origins)])
+    fields["covariates"] = {name: first[name].tolist() + second[name].tolist() for name in first} or None
     fields["slides"] = train.slides | test.slides
     stacked = StackedRows([train.bags.instances, test.bags.instances])
     instances = stacked if train.bags.on_disk or test.bags.on_disk else stacked[:]

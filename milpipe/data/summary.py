@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data.checks.notices import columns_used
 from milpipe.data.dataset import Dataset
 from milpipe.data.select import feature_names
@@ -37,6 +38,8 @@ def summarise(dataset: Dataset) -> dict[str, str]:
         facts["Positive class"] = repr(dataset.positive)
     if dataset.instance_y is not None:
         facts["Instance labels"] = _labels(dataset.instance_y, dataset.label_names)
+    if dataset.covariates is not None:
+        facts["Covariates"] = "; ".join(_covariate(*own) for own in covariate_columns(dataset.covariates).items())
     if dataset.groups is not None:
         facts["Groups"] = f"{len(np.unique(dataset.groups)):,}"
     if dataset.split is not None:
@@ -71,6 +74,13 @@ def _labels(labels: np.ndarray, names: tuple[str, ...] | None) -> str:
     if len(values) > _MOST_CLASSES:
         return f"{len(values):,} values, {values[0].item()!r} to {values[-1].item()!r}"
     return ", ".join(f"{value!r} × {count:,}" for value, count in zip(values.tolist(), counts, strict=True))
+
+
+def _covariate(name: str, values: np.ndarray) -> str:
+    is_text = values.dtype.kind == "U"
+    gaps = values == "" if is_text else np.isnan(values)
+    kind = f"{len(np.unique(values[~gaps])):,} categories" if is_text else "numbers"
+    return f"{name!r}: {kind}" + (f", {gaps.sum():,} missing" if gaps.any() else "")
 
 
 def _split(split: np.ndarray) -> str:

@@ -10,6 +10,7 @@ from scipy import sparse
 from zarr.codecs import Crc32cCodec
 
 from milpipe.bags import Bags, Matrix, offsets_from_sizes
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data import limits
 from milpipe.data.dataset import STORED_SETTINGS, Dataset
 from milpipe.data.options import ReadOptions
@@ -56,6 +57,8 @@ def open_dataset(path: str | Path, options: ReadOptions | None = None) -> Datase
         instances = _SparseRows(path, about["n_features"]) if about["sparse"] else _CheckedArray(path / "instances")
         bags = Bags(instances, fields.pop("offsets"), fields.pop("ids"))
         fields |= {name: about[name] for name in STORED_SETTINGS if name in about}
+        if names := about.get("covariates"):
+            fields["covariates"] = {name: _read_field(path, f"covariate_{at}") for at, name in enumerate(names)}
         return Dataset(bags, name=about["name"], **fields)
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: its description is incomplete ({error}).") from error
@@ -76,12 +79,14 @@ def _attributes(path: Path) -> dict[str, Any]:
 def _write(dataset: Dataset, path: Path) -> None:
     bags = dataset.bags
     fields = {"offsets": bags.offsets, "ids": bags.ids} | dataset.arrays()
+    covariates = covariate_columns(fields.pop("covariates", None))
     about = {
         "format": FORMAT,
         "version": VERSION,
         "sparse": bags.is_sparse,
         "n_features": bags.n_features,
         "fields": list(fields),
+        "covariates": list(covariates),
         "name": dataset.name,
         **dataset.stored_settings(),
         "feature_names": dataset.feature_names,
@@ -90,6 +95,8 @@ def _write(dataset: Dataset, path: Path) -> None:
     group = zarr.create_group(path, attributes=about)
     for name, values in fields.items():
         _write_field(group, name, np.asarray(values))
+    for position, values in enumerate(covariates.values()):
+        _write_field(group, f"covariate_{position}", values)
     (_write_sparse if about["sparse"] else _write_dense)(group, bags)
 
 

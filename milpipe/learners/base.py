@@ -229,6 +229,7 @@ def _training_context(
 def _train_on_all(estimator: BaseLearner, context: Context) -> Decisions:
     """Set the estimator's `params_` and `model_`, and return its decisions on the training bags."""
     learner, everything = estimator.for_target(context.target), context.geometry.train
+    learner._check_covariates(context.geometry.bags.covariates is not None, type(estimator).__name__)
     (params,) = learner.resolve(context, [{}])
     model, decisions = learner._configured(params).train(context, Split(everything, everything))
     estimator.params_, estimator.model_ = params, model

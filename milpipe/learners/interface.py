@@ -51,6 +51,8 @@ class BaseLearner(BaseEstimator):
     """Whether the method must be given unscaled features."""
     _tunes_threshold = False
     """Whether a score of zero means so little that classes are divided where cross-validated scores suggest."""
+    _takes_covariates = False
+    """Whether the method learns from the bags' covariates. One that does not refuses bags that have any."""
     _bandwidth_parameters: Collection[str] = ()
     """The γ of instance kernels. Their "auto", and their searched ranges, snap to powers of two."""
     _cost_parameters: Sequence[str] = ()
@@ -207,6 +209,11 @@ class BaseLearner(BaseEstimator):
     def _has_inner_folds(self) -> bool:
         """Whether a fit may hold some of its bags out, so that identical bags must be found and kept together."""
         return self._tunes_threshold or self._has_own("train")
+
+    def _check_covariates(self, are_given: bool, name: str) -> None:
+        """Raise `InputError` if there are covariates, and this method, called `name`, would pass over them."""
+        if are_given and not self._takes_covariates:
+            raise InputError(f"{name} cannot use covariates. Use auto, Attention, or a bag kernel such as NSK or EMD.")
 
     def _checked(self, bags: BagsLike) -> Bags:
         check_is_fitted(self, "model_")

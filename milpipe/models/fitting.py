@@ -172,6 +172,7 @@ class _Fit:
         self.kind, self.truth, (self.metric,) = self.problem.target.kind, self.problem.truth, self.protocol.metrics
         self.splits = [outer_split(fold.inner) for fold in self.folds]
         self.learner = self.method.learner().for_target(self.kind)
+        self.learner._check_covariates(self.problem.dataset.covariates is not None, self.method.label)
         self.candidates = self.method.candidates(cast(Learner, self.learner), self.protocol.seed, self.problem.name)
 
     def run(self) -> FittedModel:
@@ -219,6 +220,8 @@ class _Fit:
             return model
         findings = self._findings(tested)
         baselines = {"mean pooling": findings.baseline(means)}
+        if bags.covariates is not None:
+            baselines["covariates alone"] = findings.covariates_alone()
         return replace(model, estimate=findings.estimate(), baselines=baselines, sites=findings.sites())
 
     def _run_fold(self, position: int, geometry: Geometry, scaling: Scaling) -> _Outcome:

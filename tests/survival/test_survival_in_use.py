@@ -133,6 +133,7 @@ def test_a_saved_model_predicts_and_scores(method):
     held_out = fitted.held_out.table().to_pandas()
     by_fold = [concordance_index(own.truth, -own.score, own.event) for _, own in held_out.groupby("fold")]
     assert fitted.estimate["c_index"].value == pytest.approx(np.mean(by_fold))
+    assert fitted.baselines["mean pooling"].estimate["c_index"].value > 0.7
     fitted.save("risk.milpipe")
     model, known = load_model("risk.milpipe"), new.groupby("bag", sort=False).first()
     risks = model.bag_table(new[["bag", "v", "u"]])["score"].to_numpy()

@@ -29,6 +29,7 @@ from milpipe.data.tables.assemble import dataset_from_table
 from milpipe.data.tables.categories import categories_among
 from milpipe.data.tables.cell_values import Table
 from milpipe.data.tables.columns import lookup, named_exactly
+from milpipe.data.tables.covariates import divided_patterns
 from milpipe.data.tables.joining import TextTable, joined
 from milpipe.data.tables.label_table import LabelTable
 from milpipe.errors import InputError, listing, option
@@ -61,6 +62,9 @@ def read_bags(path_or_frame: Any, **options: Any) -> Dataset:
         The column of survival times. It takes the place of `label`, and needs `event` or `censored`.
     event, censored : str or int, optional
         The column that is 1 where the time ended in the event and 0 where it is censored, or the reverse.
+    covariates : str or list of str, optional
+        Columns that are known once for each bag, such as age or sex, in this table or the label table. They may hold
+        numbers, categories and gaps. They are no features: the bags carry them as `covariates`.
     group : str or int, optional
         The column whose bags must share a fold, or "none" if the bags are independent. By default it is the column
         that identifies subjects, by its name or its content.
@@ -182,10 +186,11 @@ class Reader:
 
     @property
     def supervision(self) -> tuple[str, ...]:
-        """The roles among `SUPERVISION` that are parsed."""
-        if self.labelled:
-            return SUPERVISION
-        return ("group",) if self.grouped else ()
+        """The roles among `SUPERVISION` that are parsed, and the covariates if there may be any."""
+        if self.layout is None or self.layout.labelled:
+            return (*SUPERVISION, "covariates")
+        wanted = {"group": self.grouped, "covariates": "covariates" in self.layout.columns}
+        return tuple(role for role, is_wanted in wanted.items() if is_wanted)
 
     @property
     def trained(self) -> dict[str, Any]:
@@ -212,7 +217,8 @@ class Reader:
         options = self.options
         if labels is not None:
             named_there = [role for role in LABEL_TABLE_ROLES if role in labels.roles or role not in self.supervision]
-            options = options.without("label", *named_there)
+            elsewhere = divided_patterns(options.covariates, labels.names)[1]
+            options = options.without("label", *named_there).model_copy(update={"covariates": elsewhere})
         if isinstance(source, Dataset):
             _check_options(options, (), "a dataset that loads by name")
             return self._finish(source, options, labels)
@@ -270,6 +276,10 @@ class Reader:
         with naming(" and ".join(map(str, paths))) if paths else nullcontext():
             table = tables[0] if len(tables) == 1 else reduce(joined, map(TextTable.of, tables)).table()
             options = self.layout.filled(self.options, table.names) if self.layout else self.options
+            if not by_file:  # the other covariates are in the main table
+                options = options.model_copy(
+                    update={"covariates": divided_patterns(options.covariates, table.names)[0]}
+                )
             return LabelTable.read(table, options, by_file, self.supervision)
 
     def _plain_table(self, path: Path, *heeded: str) -> Table:

@@ -12,6 +12,7 @@ from milpipe.data.labels import positive_position
 from milpipe.data.options import ReadOptions
 from milpipe.data.roles import IDENTIFIER, SUBJECT_WORD, Roles, named_like
 from milpipe.data.tables.cell_values import Cells, Labels
+from milpipe.data.tables.covariates import covariates_by_bag
 from milpipe.data.tables.events import event_cells
 from milpipe.data.tables.splits import joint_split, report_validation_bags, split_names
 from milpipe.errors import InputError, listing, option
@@ -23,7 +24,7 @@ _MISTYPED_SHARE = 0.05  # of the bags may disagree with themselves in a column t
 
 
 def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, options: ReadOptions) -> dict[str, Any]:
-    """Return the fields of a `Dataset` that all rows of a bag must agree on: labels, groups and split.
+    """Return the fields of a `Dataset` that all rows of a bag must agree on: labels, covariates, groups and split.
 
     `codes` gives each row's position in `ids`, which are in order of first appearance.
     """
@@ -71,6 +72,8 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, o
         own = per_bag(name, "event mark", events, which, missing)
         unlabelled = unlabelled | missing[own]
         fields |= {"events": events[own], "unlabelled": unlabelled if unlabelled.any() else None}
+    if "covariates" in roles:
+        fields["covariates"] = covariates_by_bag(cells, roles, codes)
     for name in roles.get("group", ()):
         values, which = cells.optional_ids(name)
         fields["groups"] = own_group_if_empty(values[per_bag(name, "group", values, which, values == "")], ids)

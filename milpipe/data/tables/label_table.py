@@ -1,12 +1,13 @@
 """Labels, groups and splits kept in a table of their own, keyed by bag or by file."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data.dataset import Dataset
 from milpipe.data.options import ReadOptions
 from milpipe.data.roles import IDENTIFIER, LABEL_TABLE_ROLES, SUBJECT_ID, SUBJECT_WORD, Roles, named_like
@@ -23,7 +24,7 @@ class LabelTable:
     """A label table that has been read.
 
     `ids` are its bags in order of first appearance, and `codes` gives each row's position among them. `fields` and
-    `bag_columns` are as in `Dataset`, for those bags.
+    `bag_columns` are as in `Dataset`, for those bags. `names` are all of its columns.
     """
 
     cells: Cells
@@ -32,6 +33,7 @@ class LabelTable:
     codes: np.ndarray
     fields: dict[str, Any]
     bag_columns: dict[str, np.ndarray]
+    names: Sequence[str]
 
     @classmethod
     def read(cls, table: Table, options: ReadOptions, by_file: bool, supervision: Collection[str]) -> Self:
@@ -44,7 +46,7 @@ class LabelTable:
         cells = table.read_roles(roles, spare)
         ids, codes = cells.ids(roles["bag"][0])
         fields = bag_fields(cells, roles, ids, codes, options)
-        return cls(cells, roles, ids.astype(str), codes, fields, bag_columns(cells, spare, codes))
+        return cls(cells, roles, ids.astype(str), codes, fields, bag_columns(cells, spare, codes), table.names)
 
     @property
     def joins_files(self) -> bool:
@@ -59,6 +61,9 @@ class LabelTable:
         columns = (
             self.roles | dataset.columns | {role: self.roles[role] for role in LABEL_TABLE_ROLES & self.roles.keys()}
         )
+        if "covariates" in fields:  # the main table may have had others
+            fields["covariates"] = covariate_columns(dataset.covariates) | covariate_columns(fields["covariates"])
+            columns["covariates"] = tuple(fields["covariates"])
         columns["left_out"] = dataset.columns.get("left_out", ()) + self.roles["left_out"]
         others = dataset.bag_columns | {name: values[positions] for name, values in self.bag_columns.items()}
         return replace(dataset, columns=columns, bag_columns=others, **fields)

@@ -47,10 +47,10 @@ class FoldJob:
         # What the worker's last fold left in the cache, if it had the same scaled bags and stored tables.
         shared = cache.inputs.get((self.facts.view, paths), cache.section, kind="shared section")
         bags, origin = View(self.prepared, self.facts.view).open()
-        geometry = Geometry.of_fold(bags, train, origin, shared, stored_layers(self.tables))
+        truth, groups, covariates = self.prepared.arrays("truth", "groups", "covariates")
+        geometry = Geometry.of_fold(bags.with_covariates(covariates), train, origin, shared, stored_layers(self.tables))
         geometry.spread = self.facts.spread
         target = Target(self.prepared.about["target"], np.array(self.prepared.about["classes"]))
-        truth, groups = self.prepared.arrays("truth", "groups")
         return Context.of(geometry, target, truth, groups).weighted(self.protocol.class_weight)
 
     def open(self) -> tuple[OuterFold, Row]:

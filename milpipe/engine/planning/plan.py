@@ -139,6 +139,10 @@ class Plan:
             if pair.entry.kind != "cv" and pair.target != "binary":
                 title = pair.source.title
                 raise InputError(f"Active learning and the MMD test need two classes; {title} is {pair.target}.")
+            if pair.entry.kind != "cv" and pair.prepared.about.get("covariates"):
+                raise InputError(
+                    f"Active learning and the MMD test take no covariates, and {pair.source.title} has some."
+                )
         if n_cells > MAX_CELLS:
             raise InputError(f"The study has {n_cells:,} results to compute; the limit is {MAX_CELLS:,}. Split it.")
 

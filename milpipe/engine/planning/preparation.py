@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from milpipe.covariate_tables import covariate_columns
 from milpipe.data.scaling import BagScaler
 from milpipe.data.source import DataSource
 from milpipe.data.targets import instance_truth
@@ -54,13 +55,18 @@ def prepare(source: DataSource, protocol: Protocol, prepared: Prepared) -> None:
         variances = [BagScaler(standardise="always").fit_on(bags, train).var_ for train in trains]
     if problem.dataset.gaps is not None:
         arrays["gaps"] = problem.dataset.gaps
-    labels = (target.kind, _hash(truth), _hash(arrays.get("instance_positive", [])))
+    labels: tuple[str, ...] = (target.kind, _hash(truth), _hash(arrays.get("instance_positive", [])))
+    covariates = covariate_columns(bags.covariates)
+    if covariates:
+        arrays["covariates"] = bags.covariates
+        labels += (digest({name: list(map(str, values.tolist())) for name, values in covariates.items()}),)
     about = {
         "version": VERSION,
         "features": features,
         "fingerprint": digest(features, target.classes.tolist(), *labels),
         "target": target.kind,
         "classes": target.classes.tolist(),
+        "covariates": list(covariates),
         "n_outputs": len(np.atleast_2d(truth)),
         "group_columns": None if dataset.groups is None else dataset.columns.get("group", ()),
         "filled_features": filled,

@@ -177,6 +177,8 @@ class _DatasetWork:
                 self.searches[key] = _Search(method, pair.target, pair.protocol.seed, self.title)
             except InputError as error:
                 raise InputError(f"Dataset {self.title}, method {method.label}: {error}") from error
+        has_covariates = bool(self.prepared.about.get("covariates"))
+        self.searches[key].learner._check_covariates(has_covariates, f"Dataset {self.title}: {method.label}")
         return self.searches[key]
 
     def _add_fold(self, pair: "Pair", needs: _Needs, position: int, cells: list[Row]) -> None:

@@ -1,15 +1,18 @@
 """`Attention`, its forms for regression and survival, and the model that they fit."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
 
 from milpipe import progress
 from milpipe.bags import Bags
+from milpipe.data.covariates import CovariateEncoder
 from milpipe.errors import InputError
 from milpipe.kernels.big_bags import bag_batches, values_per_instance
+from milpipe.learners.attention.covariates import joined_with_covariates
 from milpipe.learners.attention.losses import CoxLoss, LogisticLoss, Loss, SquaredError
 from milpipe.learners.attention.projection import N_COMPONENTS, Projection
 from milpipe.learners.attention.training import (
@@ -19,8 +22,9 @@ from milpipe.learners.attention.training import (
     training_bytes,
     training_seconds,
 )
-from milpipe.learners.base import BaseLearner, Learner, Regressor, SurvivalLearner
+from milpipe.learners.base import BaseLearner, Learner, Model, Regressor, SurvivalLearner
 from milpipe.learners.context import Context
+from milpipe.learners.covariates import WithCovariates
 from milpipe.parameters import ClassWeight, Count, NotNegative, Seed, number, whole
 from milpipe.selection.folds import inner_folds
 from milpipe.selection.split import Decisions, Split
@@ -67,9 +71,9 @@ class _AttentionLearner(BaseLearner):
     max_rounds: Count = Settings().max_rounds
     random_state: Seed = 0
 
-    _wants_raw_features = True
+    _wants_raw_features = _takes_covariates = True
 
-    def train(self, context: Context, split: Split) -> tuple[AttentionModel, Decisions]:
+    def train(self, context: Context, split: Split) -> tuple[Model, Decisions]:
         bags, train, losses = context.geometry.bags, split.train, self._losses(context, split.train)
         settings = Settings(self.n_units, self.learning_rate, self.noise, self.max_rounds)
         reading, training = progress.stages(self._seconds(bags.sizes[train], bags.n_features, len(losses)))
@@ -83,6 +87,14 @@ class _AttentionLearner(BaseLearner):
         has_rows = context.target in ("multiclass", "multilabel")
         neutral = losses[0].offset if context.target == "regression" else 0.0
         model = AttentionModel(projection, [outcome.ensemble for outcome in outcomes], has_rows, neutral)
+        if bags.covariates is not None:
+            encoder = CovariateEncoder.of(bags, train)
+            vectors = encoder.vectors(bags)[train]
+            ensembles, coef = zip(*map(joined_with_covariates, outcomes, losses, repeat(vectors)), strict=True)
+            joined = WithCovariates(
+                replace(model, ensembles=list(ensembles)), encoder, np.array(coef if has_rows else coef[0])
+            )
+            return joined, Decisions.of(context.target, joined.bag_scores(bags.select(split.test)))
         if np.array_equal(split.test, train):  # which spares reading the bags again
             scores = np.array([outcome.fitted for outcome in outcomes])
             return model, Decisions.of(context.target, scores if has_rows else scores[0])

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from milpipe.errors import listing
 from milpipe.learners.auto.budget import EXTRA_SHARE, Omissions
+from milpipe.learners.auto.covariates import Joined
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.representations import Dimensions
 from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, EXACT, Step
@@ -43,6 +45,13 @@ def weight_lines(
         *(f"{weight:>6}  {fit:>5}  {view:{width}}  {scaling}".rstrip() for weight, fit, view, scaling in rows),
         f"R² is the share of the target's variance explained out of fold, mostly by leaving out {unit} at a time.",
     ]
+
+
+def covariate_line(loss: SquaredLoss, joined: Joined) -> str:
+    """Return how well the covariates predict, alone and with the bags."""
+    alone, together = _explained(loss, np.array([joined.alone, joined.together]))
+    names = listing(list(joined.views.encoder.by_name))
+    return f"The covariates ({names}) have an R² of {alone:.2f} alone, and {together:.2f} with the bags."
 
 
 def advice_lines(data: Dimensions, loss: SquaredLoss, combined: np.ndarray, omitted: Omissions) -> list[str]:

@@ -13,9 +13,10 @@ from milpipe import progress
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.tables.geometry import Geometry
-from milpipe.learners.auto.account import advice_lines, approximation_notice, budget_lines, weight_lines
+from milpipe.learners.auto.account import advice_lines, approximation_notice, budget_lines, covariate_line, weight_lines
 from milpipe.learners.auto.budget import choose_steps
 from milpipe.learners.auto.categories import category_columns
+from milpipe.learners.auto.covariates import join_covariates
 from milpipe.learners.auto.fingerprints import fingerprint_columns
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
@@ -40,7 +41,7 @@ _LIGHTEST = 1e-12  # The least weight of a bag, as a share of the mean.
 class AutoLearner(BaseLearner):
     """The base class of `AutoMILClassifier`, `AutoMILRegressor` and `AutoMILSurvival`."""
 
-    _wants_raw_features = True
+    _wants_raw_features = _takes_covariates = True
     budget: Annotated[float, POSITIVE]
     instance_views: Annotated[str, one_of("locating", "all")]
     attention: Flag
@@ -105,10 +106,17 @@ class AutoLearner(BaseLearner):
             instance_weights[instance_weights < _LEAST_INSTANCE_WEIGHT * instance_weights.max(axis=0)] = 0
 
         lines = weight_lines(steps, data, self.budget, loss, left_out, view_weights, combined)
+        covariates = None
+        if bags.covariates is not None:
+            joined = join_covariates(bags, loss, bounds, combined)
+            lines.append(covariate_line(loss, joined))
+            covariates, view_weights, combined = joined.views, view_weights * joined.bag_factors, joined.together
         summary = "\n".join(lines + advice_lines(data, loss, combined, omitted) + budget_lines(steps, omitted))
         for_bags, for_instances = weighted_steps(fitted, view_weights), weighted_steps(locating, instance_weights)
         has_rows, clips = context.target in ("multiclass", "multilabel"), self.instance_views == "all"
-        model = AutoModel(for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary, clips)
+        model = AutoModel(
+            for_bags, for_instances, loss.mean, bounds, offset, unit, has_rows, summary, clips, covariates=covariates
+        )
         return model, model.as_scores(combined)
 
 

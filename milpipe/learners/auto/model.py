@@ -7,6 +7,7 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.kernels.big_bags import bag_batches
+from milpipe.learners.auto.covariates import CovariateViews
 from milpipe.learners.auto.representations import Representation
 from milpipe.learners.auto.scalings import Scaling
 from milpipe.learners.auto.stacking import combine
@@ -59,6 +60,8 @@ class AutoModel:
     summary : str
     clips_instances : bool
         Whether the bounds hold for instances too. Otherwise an excess counts by its logarithm, which avoids ties.
+    covariates : CovariateViews or None
+        Further members that score bags.
     """
 
     steps: list[FittedStep]
@@ -71,22 +74,28 @@ class AutoModel:
     summary: str
     clips_instances: bool = True
     converged: bool = True
+    covariates: CovariateViews | None = None
 
     def account(self, feature_names: Sequence[str] | None = None) -> str:
         return self.summary
 
     def bag_scores(self, bags: Bags) -> np.ndarray:
-        return self._scores(self.steps, bags, clips=True)
+        if self.covariates is None:
+            return self.as_scores(self._differences(self.steps, bags, clips=True))
+        of_covariates = combine(
+            self.covariates.weights, np.clip(self.covariates.predictions(bags), *self.bounds) - self.mean
+        )
+        return self.as_scores(of_covariates + self._differences(self.steps, bags, clips=True))
 
     def instance_scores(self, bags: Bags) -> np.ndarray:
-        return self._scores(self.instance_steps, bags.singletons(), self.clips_instances)
+        return self.as_scores(self._differences(self.instance_steps, bags.singletons(), self.clips_instances))
 
     def as_scores(self, differences: np.ndarray) -> np.ndarray:
         """Turn differences from `mean`, of shape (bags, outputs), into scores."""
         predictions = self.mean + differences
         return self.offset + self.unit * (predictions.T if self.has_rows else predictions[:, 0])
 
-    def _scores(self, steps: list[FittedStep], bags: Bags, clips: bool) -> np.ndarray:
+    def _differences(self, steps: list[FittedStep], bags: Bags, clips: bool) -> np.ndarray:
         def term(step: FittedStep, batch: Bags) -> np.ndarray:
             predictions = step.predictions(batch)
             held = np.clip(predictions, *self.bounds)
@@ -95,4 +104,4 @@ class AutoModel:
             return combine(step.weights, held - self.mean)
 
         batches = bag_batches(bags, np.max([step.values_per_bag(bags) for step in steps], axis=0))
-        return self.as_scores(np.vstack([sum(term(step, batch) for step in steps) for batch in batches]))
+        return np.vstack([sum(term(step, batch) for step in steps) for batch in batches])

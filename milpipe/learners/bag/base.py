@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from milpipe.bags import Bags
+from milpipe.data.covariates import CovariateEncoder
 from milpipe.errors import InputError
 from milpipe.kernels import BagKernel, SetKernel
 from milpipe.kernels.tables.base import Layer
 from milpipe.kernels.tables.geometry import Geometry, HasSpread
-from milpipe.learners.base import BaseLearner, Job, Search
+from milpipe.learners.base import BaseLearner, Job, Model, Search
 from milpipe.learners.context import Context
+from milpipe.learners.covariates import WithCovariates
 from milpipe.learners.paths import group_candidates
 from milpipe.learners.registry import METHODS, construct, method_class
 from milpipe.memory import rows_per_block
@@ -26,7 +28,7 @@ class Coefficients(NamedTuple):
     """A coefficient for each training bag, and the intercept."""
 
     coef: np.ndarray
-    bias: float
+    bias: float | np.ndarray
     converged: bool
 
 
@@ -62,7 +64,8 @@ class BagExpansion:
 class OnBagKernel(BaseLearner):
     """A learner with a `kernel`, whose parameters stand beside its own in a candidate.
 
-    Its jobs get the Gram matrix, and its fits have `coef`, `bias` and `converged`, as an SVM's solutions do.
+    Its jobs get the Gram matrix, and its fits have `coef`, `bias` and `converged`, as an SVM's solutions do. Covariates
+    add a linear kernel to that matrix.
     """
 
     kernel: Any
@@ -110,10 +113,33 @@ class OnBagKernel(BaseLearner):
         return size_order(getattr(self._kernel, "gamma", None))
 
     def _prepare(self, search: Search) -> Iterable[np.ndarray]:
-        return repeat(self._kernel.gram(search.context.geometry))
+        geometry = search.context.geometry
+        gram = self._kernel.gram(geometry)
+        if geometry.bags.covariates is not None:
+            _, vectors, weight = self._covariate_kernel(geometry)
+            gram = gram + weight * (vectors @ vectors.T)
+        return repeat(gram)
 
-    def _model_of(self, learnt: Any, job: Job) -> BagExpansion:
-        return BagExpansion.of(self._kernel, job.geometry, job.train, learnt.coef, learnt.bias, learnt.converged)
+    def _model_of(self, learnt: Any, job: Job) -> Model:
+        return self._expansion(job.geometry, job.train, Coefficients(learnt.coef, learnt.bias, learnt.converged))
+
+    def _expansion(self, geometry: Geometry, train: np.ndarray, learnt: Coefficients) -> Model:
+        """Return the model that has a coefficient for each bag at `train`."""
+        model = BagExpansion.of(self._kernel, geometry, train, *learnt)
+        if geometry.bags.covariates is None:
+            return model
+        encoder, vectors, weight = self._covariate_kernel(geometry)
+        return WithCovariates(model, encoder, weight * learnt.coef @ vectors[train])
+
+    def _covariate_kernel(self, geometry: Geometry) -> tuple[CovariateEncoder, np.ndarray, float]:
+        """Return the covariates' encoder and vectors, and the weight with which they vary as much as the bags do."""
+        encoder = CovariateEncoder.of(geometry.bags, geometry.train)
+        weight = (self._kernel_variance(geometry) or 1.0) / len(encoder.by_name)
+        return encoder, encoder.vectors(geometry.bags), weight
+
+    @property
+    def _takes_covariates(self) -> bool:  # type: ignore[override]
+        return not self._has_own("train")
 
     def _configured(self, params: Candidate) -> Self:
         own, of_kernel = self._route(params)

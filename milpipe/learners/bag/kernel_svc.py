@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from milpipe.kernels import BagKernel
-from milpipe.learners.bag.base import BagExpansion, OnBagKernel
+from milpipe.learners.bag.base import Coefficients, OnBagKernel
 from milpipe.learners.bag.kernel_cox import KernelCox
 from milpipe.learners.bag.kernel_regression import KernelSVR
-from milpipe.learners.base import BaseLearner, Fits, Job, Learner, SearchSpace
+from milpipe.learners.base import BaseLearner, Fits, Job, Learner, Model, SearchSpace
 from milpipe.learners.context import Context
 from milpipe.learners.one_vs_rest import OneVsRest, Unanimous
 from milpipe.learners.paths import Fit
@@ -103,17 +103,19 @@ class KernelSVC(OnBagKernel, Learner):
 class OneVsRestOnOneKernel(OneVsRest):
     """All outputs share one set of support bags, so that a prediction computes the kernel once."""
 
+    _takes_covariates = True
+
     def resolve(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         return self.learner.resolve(context, candidates)  # no default depends on the labels
 
     def _member_of(self, fit: Fit) -> Any:
         return fit.learnt
 
-    def _joined(self, members: list[Any], context: Context, split: Split) -> BagExpansion:
+    def _joined(self, members: list[Any], context: Context, split: Split) -> Model:
         none = np.zeros(len(split.train))
         rows = [
             (none, member.sign) if isinstance(member, Unanimous) else (member.coef, member.bias) for member in members
         ]
         coef, bias = map(np.array, zip(*rows, strict=True))
         converged = all(member.converged for member in members)
-        return BagExpansion.of(self.learner._kernel, context.geometry, split.train, coef, bias, converged)
+        return self.learner._expansion(context.geometry, split.train, Coefficients(coef, bias, converged))

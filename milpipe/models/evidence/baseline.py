@@ -4,11 +4,13 @@ import numpy as np
 
 from milpipe.bags import Bags, Matrix
 from milpipe.data.scaling import BagScaler
+from milpipe.data.survival import times_and_events
 from milpipe.selection.folds import Fold
 from milpipe.selection.protocol import Protocol
 from milpipe.selection.search import best_by, inner_scores
 from milpipe.selection.split import Decisions, inner_splits, outer_split
 from milpipe.selection.thresholds import best_thresholds
+from milpipe.solvers.cox import PartialLikelihood
 from milpipe.solvers.ridge_path import ridge_path
 
 _PENALTIES = np.logspace(3, -2, 11)  # times the sum of the features' variances; of equally good ones, the first wins
@@ -42,7 +44,17 @@ def linear_decisions(vectors: Matrix, target: str, truth: np.ndarray, fold: Fold
 
 
 def _responses(target: str, truth: np.ndarray, train: np.ndarray, metric: str) -> np.ndarray:
-    """Return the numbers to regress on. For balanced accuracy, each of many classes is divided by its size."""
+    """Return the numbers to regress on. For balanced accuracy, each of many classes is divided by its size.
+
+    For survival they are the training bags' martingale residuals, which are the slopes of Cox's loss.
+    """
+    if target == "survival":
+        likelihood, residuals = (
+            PartialLikelihood(*times_and_events(truth[train]), np.ones(len(train))),
+            np.zeros(len(truth)),
+        )
+        residuals[train] = likelihood.events - likelihood.expected_events()
+        return residuals
     if target == "regression":
         return truth
     if target == "multiclass" and metric == "balanced_accuracy":

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.bags import Matrix
+from milpipe.data.covariates import CovariateEncoder
 from milpipe.data.roles import SITE, named_like
 from milpipe.experiments.aggregation import over_folds
 from milpipe.experiments.preparation import Problem
@@ -42,8 +43,21 @@ class Findings:
 
     def baseline(self, vectors: Matrix) -> Baseline:
         """Return how a linear model on one vector per bag does on the same folds."""
+        return self._baseline([vectors] * len(self.folds))
+
+    def covariates_alone(self) -> Baseline:
+        """Return how a linear model on the covariates does. Each fold's training bags fill their gaps."""
+        bags = self.problem.dataset.bags
+        return self._baseline(
+            [CovariateEncoder.of(bags, outer_split(fold.inner).train).vectors(bags) for fold in self.folds]
+        )
+
+    def _baseline(self, by_fold: Sequence[Matrix]) -> Baseline:
         kind, truth = self.problem.target.kind, self.problem.truth
-        decisions = [linear_decisions(vectors, kind, truth, fold, self.protocol) for fold in self.folds]
+        decisions = [
+            linear_decisions(vectors, kind, truth, fold, self.protocol)
+            for vectors, fold in zip(by_fold, self.folds, strict=True)
+        ]
         resampled = self._resampled(decisions)
         differences = {metric: self._of_model[metric].minus(resampled[metric]) for metric in self.metrics}
         return Baseline(self._estimate(decisions, resampled), differences)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from milpipe.models.fitted import FittedModel
 
 _MOST_SITES_PRINTED = 10
-_AT_CHANCE = {"auc": 0.5, "r2": 0.0}  # the metrics that show whether a site goes with the label
+_AT_CHANCE = {"auc": 0.5, "c_index": 0.5, "r2": 0.0}  # the metrics that show whether a site goes with the label
 
 
 def summary(model: "FittedModel") -> str:

@@ -56,9 +56,11 @@ class Probe:
             np.tile(np.arange(len(parts)), len(sample.positions)),
         )
         blocks = self.values[positions].cumsum() // _SMALL_JOB
-        scores = [
-            self.score(Bags.from_list(alter(positions[trial], parts[which[trial]]) for trial in block))
-            for block in steps(np.split(np.arange(len(positions)), np.flatnonzero(np.diff(blocks)) + 1))
-        ]
+        scores, covariates = [], self.bags.covariates
+        for block in steps(np.split(np.arange(len(positions)), np.flatnonzero(np.diff(blocks)) + 1)):
+            altered = Bags.from_list(alter(positions[trial], parts[which[trial]]) for trial in block)
+            scores.append(
+                self.score(altered.with_covariates(None if covariates is None else covariates[positions[block]]))
+            )
         changes = np.concatenate(scores, axis=-1) - self.scores[:, positions]
         return np.asarray(sample.weights @ (changes**2).mean(axis=0).reshape(-1, len(parts)))

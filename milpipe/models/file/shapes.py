@@ -27,8 +27,10 @@ AXES: dict[str, dict[str, str]] = {
     "Balls": {"rows": "n", "radii": "n", "weights": "n"},
     "BoxCounter": {"features": "used", "low": "used", "step": "used", "top": "used"},
     "CategoryMeans": {"columns": "categories", "typical": "categories d"},
+    "CategoricalCovariate": {"shares": "n"},
     "Clusters": {"features": "used", "centres": "n used", "offsets": "ends", "shares": "n", "variances": "clusterings"},
     "Concepts": {"features": "used", "targets": "n used", "scales": "n used", "losses": "n"},
+    "CovariateViews": {"weights": "members outputs"},
     "Dissimilarities": {"prototypes": "n rows d", "origin": "d"},
     "FamiliarRange": {"centre": "d", "scale": "d"},
     "FittedModel": {"familiar.centre": "d", "scaler.mean_": "d"},
@@ -90,6 +92,8 @@ def _has_children_after_parents(tree: Any) -> bool:
 # By tag, what must hold of the values.
 CONDITIONS: dict[str, Callable[[Any], bool]] = {
     "BoxRatios": _is_on_its_grid,
+    "CategoricalCovariate": lambda covariate: len(covariate.shares) == len(covariate.categories),
+    "CovariateViews": lambda views: len(views.weights) == len(views.members),
     "Clusters": _has_centres_in_each_clustering,
     "RankScaling": lambda scaling: scaling.quantiles is None or scaling.quantiles.shape[1:] == (128,),
     "Tree": _has_children_after_parents,

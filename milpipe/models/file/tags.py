@@ -5,6 +5,7 @@ A tag never changes, wherever its class moves. It is the class's name when it wa
 """
 
 TAGS_BY_MODULE = {
+    "data.covariates": "CategoricalCovariate CovariateEncoder NumericCovariate",
     "data.layout": "Layout",
     "data.makers.images": "ImageBags",
     "data.makers.molecules": "MoleculeBags",
@@ -27,6 +28,7 @@ TAGS_BY_MODULE = {
     "learners.auto.categories": "CategoryMeans SelectionMember",
     "learners.auto.classifier": "AutoClassifierModel",
     "learners.auto.fingerprints": "Fingerprints",
+    "learners.auto.covariates": "CovariateViews",
     "learners.auto.forest": "ForestMember Trees",
     "learners.auto.kernel_ridge": "KernelMember",
     "learners.auto.model": "AutoModel FittedStep",
@@ -57,6 +59,7 @@ TAGS_BY_MODULE = {
     "learners.classics.trees.miti": "InstanceTree",
     "learners.classics.trees.relic": "BagTree",
     "learners.classics.trees.ripper": "Rule RuleSet",
+    "learners.covariates": "WithCovariates",
     "learners.embedding.base": "VectorExpansion",
     "learners.embedding.box_counting": "BoxRatios",
     "learners.embedding.dissimilarity": "Dissimilarities Dissimilarity",
