@@ -74,6 +74,8 @@ def test_the_kind_of_instance_that_carries_the_signal_comes_first(command, signa
     assert {row["cell_type"]: int(row["instances"]) for row in rows} == cells.cell_type.value_counts().to_dict()
     assert rows[0]["cell_type"] == "NK" and float(rows[0]["importance"]) > 2 * float(rows[1]["importance"])
     assert command("explain m cells.csv").splitlines()[2].split()[0] == {"abundance": "w", "state": "z"}[signal]
+    with pytest.raises(InputError, match="describes whole bags"):
+        command("explain m cells.csv --by label")
     with pytest.raises(InputError, match="cell_typo"):
         command("explain m cells.csv --by cell_typo")
 

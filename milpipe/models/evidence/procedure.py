@@ -18,12 +18,16 @@ def procedure(problem: Problem, folds: list[Fold], method: StudyMethod, protocol
     tested = [fold for fold in folds if len(outer_split(fold.inner).test)]
     details = [f"{name}={value}" for name, value in method.params.items()]
     details += [f"milpipe {version('milpipe')}", f"seed {protocol.seed}"]
+    is_raw = protocol.scale == "none" or method.learner()._wants_raw_features
+    sees_test_folds = protocol.scale == "dataset" and len(folds) > 1 and not is_raw
+    source = "all bags, including the test folds but not their labels" if sees_test_folds else "the training bags alone"
     sentences = [
         f"The method {method.label} ({', '.join(details)}) was trained on {len(train):,} bags with "
         f"{bags.sizes[train].sum():,} instances and {bags.n_features:,} features ({problem.target}).",
         _testing(problem, tested),
         _grouping(problem),
-        _scaling(method, protocol, has_folds=len(folds) > 1),
+        _preprocessing(problem, source),
+        "The method received unscaled features." if is_raw else f"Features were scaled on {source}.",
         _tuning(problem, folds, method, protocol, n_candidates),
         f"Class weights were set to {protocol.class_weight}." if protocol.class_weight else "",
     ]
@@ -56,12 +60,10 @@ def _grouping(problem: Problem) -> str:
     return f"All bags of one {column} ({len(np.unique(dataset.groups)):,} in all) were kept in the same fold{copies}."
 
 
-def _scaling(method: StudyMethod, protocol: Protocol, has_folds: bool) -> str:
-    if protocol.scale == "none" or method.learner()._wants_raw_features:
-        return "The method received unscaled features."
-    if protocol.scale == "dataset" and has_folds:
-        return "Features were scaled once on all bags, including the test folds, without their labels."
-    return "Features were scaled on the training bags alone."
+def _preprocessing(problem: Problem, source: str) -> str:
+    if problem.dataset.reading.get("needs_idf"):
+        return f"Words were weighted by their inverse frequency in {source}."
+    return "" if problem.dataset.gaps is None else f"Missing values were filled with the medians of {source}."
 
 
 def _tuning(problem: Problem, folds: list[Fold], method: StudyMethod, protocol: Protocol, n_candidates: int) -> str:

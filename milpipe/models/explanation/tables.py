@@ -37,6 +37,8 @@ def kind_table(probe: Probe, column: str, values: np.ndarray) -> pa.Table:
             f"{option('by')} needs a column that sorts instances into 2 to {_MOST_KINDS} kinds, such as cell types; "
             f"{column!r} has {len(names):,}."
         )
+    if (kinds == kinds[probe.bags.offsets[probe.bags.owners]]).all():
+        raise InputError(f"{option('by')} needs a column that varies within bags; {column!r} describes whole bags.")
     found = {"importance": kind_importances(probe, kinds, len(names)), "instances": np.bincount(kinds)}
     return _best_first({"kind" if column in found else column: names} | found)
 

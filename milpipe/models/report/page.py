@@ -124,7 +124,8 @@ def _feature_section(model: FittedModel, dataset: Dataset) -> Section:
         "What the final model relies on. On its training data that can be noise which it has learnt, so confirm it "
         "with milpipe explain on new data."
     )
-    return Section("Features", intro, [charts.importance_chart(model.explain(dataset)[:_MOST_FEATURES])])
+    table = replace(model, seen={}).explain(dataset)  # the page says itself that this is the training data
+    return Section("Features", intro, [charts.importance_chart(table[:_MOST_FEATURES])])
 
 
 def _heatmap_section(model: FittedModel, held_out: HeldOutPredictions, dataset: Dataset) -> Section:
