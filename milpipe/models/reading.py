@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from milpipe.bags import as_bags
 from milpipe.data.checks.review import without_unlabelled
 from milpipe.data.checks.subjects import with_subjects_as_groups
@@ -65,7 +67,7 @@ def data_with_kinds(data: Any, reading: dict[str, Any], layout: Layout, column: 
     if isinstance(data, DataSource):
         data = data.model_copy(update={"instance": column})
     ids = new_data(data, reading | {"instance": column}, layout, labelled=False).instance_ids
-    return replace(dataset, instance_columns={column: ids})
+    return replace(dataset, instance_columns={column: np.asarray(ids)})
 
 
 def _without_test(source: DataSource) -> DataSource:

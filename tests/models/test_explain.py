@@ -80,6 +80,14 @@ def test_the_kind_of_instance_that_carries_the_signal_comes_first(command, signa
         command("explain m cells.csv --by cell_typo")
 
 
+def test_covariates_are_ranked_with_the_features(toy):
+    random = np.random.default_rng(0)
+    age, sex = random.normal(60, 10, 48), random.choice(["f", "m"], 48)
+    data = Dataset(toy.bags.with_covariates({"age": age, "sex": sex}), age + random.normal(size=48))
+    ranked = fit_model(data, folds=0).explain(data)["feature"].to_pylist()
+    assert ranked[0] == "age" and set(ranked) == {"age", "sex", "f1", "f2", "f3"}
+
+
 def test_bags_on_disk_give_the_same_explanation(toy, tmp_path, monkeypatch):
     model = fit_model(toy.dataset("binary"), QUICK, folds=0)
     np.save(tmp_path / "rows.npy", toy.bags.instances)

@@ -44,6 +44,17 @@ def feature_importances(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     return importances, group_sizes
 
 
+def covariate_importances(probe: Probe) -> dict[str, float]:
+    """Return the root mean square change of the score when a covariate is permuted among the bags, by its name."""
+    covariates, found = probe.bags.covariates, {}
+    for name in () if covariates is None else covariates.dtype.names or ():
+        permuted = np.array(covariates)
+        permuted[name] = probe.random.permutation(permuted[name])
+        changes = probe.score(probe.bags.with_covariates(permuted)) - probe.scores
+        found[name] = math.sqrt(np.mean(changes**2))
+    return found
+
+
 def _promising_first(probe: Probe) -> list[int]:
     """Return the features that vary, ordered by how well their minimum, maximum or mean correlates with the score."""
     vectors, n_features = pooled(probe.bags, ("min", "max", "mean")), probe.bags.n_features

@@ -51,16 +51,12 @@ class Probe:
         self, alter: Callable[[int, Part], Matrix], parts: Sequence[Part], sample: Sample
     ) -> np.ndarray:
         """Return how much each of the `parts` matters. `alter(position, part)` gives a bag with that part changed."""
-        positions, which = (
-            np.repeat(sample.positions, len(parts)),
-            np.tile(np.arange(len(parts)), len(sample.positions)),
-        )
+        positions = np.repeat(sample.positions, len(parts))
         blocks = self.values[positions].cumsum() // _SMALL_JOB
         scores, covariates = [], self.bags.covariates
         for block in steps(np.split(np.arange(len(positions)), np.flatnonzero(np.diff(blocks)) + 1)):
-            altered = Bags.from_list(alter(positions[trial], parts[which[trial]]) for trial in block)
-            scores.append(
-                self.score(altered.with_covariates(None if covariates is None else covariates[positions[block]]))
-            )
+            altered = Bags.from_list(alter(positions[trial], parts[trial % len(parts)]) for trial in block)
+            own = None if covariates is None else covariates[positions[block]]
+            scores.append(self.score(altered.with_covariates(own)))
         changes = np.concatenate(scores, axis=-1) - self.scores[:, positions]
         return np.asarray(sample.weights @ (changes**2).mean(axis=0).reshape(-1, len(parts)))

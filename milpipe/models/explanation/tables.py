@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from milpipe.errors import InputError, option
-from milpipe.models.explanation.features import feature_importances
+from milpipe.models.explanation.features import covariate_importances, feature_importances
 from milpipe.models.explanation.kinds import kind_importances
 from milpipe.models.explanation.probe import Probe
 
@@ -17,7 +17,7 @@ _MOST_KINDS = 200
 
 
 def feature_table(probe: Probe, names: Sequence[str] | None) -> pa.Table:
-    """Return `feature` and `importance`, best first. Features without names are f1, f2 and so on."""
+    """Return `feature` and `importance`, best first, with any covariates. Nameless features are f1, f2 and so on."""
     importances, group_sizes = feature_importances(probe)
     if (group_sizes > 1).any():
         log.info(
@@ -26,7 +26,9 @@ def feature_table(probe: Probe, names: Sequence[str] | None) -> pa.Table:
             *(f"{(group_sizes > 1).sum():,}", f"{len(group_sizes):,}", option("effort")),
         )
     names = names or [f"f{number}" for number in range(1, len(importances) + 1)]
-    return _best_first({"feature": np.array(names), "importance": importances})
+    covariates = covariate_importances(probe)
+    importances = np.append(importances, list(covariates.values()))
+    return _best_first({"feature": np.array([*names, *covariates]), "importance": importances})
 
 
 def kind_table(probe: Probe, column: str, values: np.ndarray) -> pa.Table:

@@ -1,5 +1,7 @@
 """The charts that only a model's page has."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
@@ -14,7 +16,7 @@ from milpipe.catalog.report.labels import inches, shortened
 from milpipe.models.heatmap.tiles import ScoredSlide
 
 _BAGS_PER_BIN, _MOST_BINS, _MOST_POINTS = 15, 10, 1000
-_GUIDE = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
+_GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
 
 
 def precision_recall_chart(truth: np.ndarray, probabilities: np.ndarray) -> Chart:
