@@ -1,6 +1,7 @@
 """Folders on this computer or on S3, and files in them that appear whole or not at all."""
 
 import io
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -8,11 +9,18 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 from uuid import uuid4
 
+from platformdirs import user_cache_path
+
 from milpipe.errors import InputError
 
 
 class StorageError(OSError):
     """The disk is full, or S3 does not answer. This is not the failure of a method, and trying again may help."""
+
+
+def cache_folder() -> Path:
+    """Return the folder that downloads go to, and conformers and regions once they are made."""
+    return Path(os.environ.get("MILPIPE_CACHE") or user_cache_path("milpipe") / "datasets").expanduser()
 
 
 def location(text: str | Path) -> Path:

@@ -62,8 +62,8 @@ FORMATS = {
     "mat": Format("readers.matlab:read_matlab", (".mat",), ("key", "instance_label")),
     "sparse": Format("readers.sparse_text:open_sparse_text", (".svm",), ("instance_label",)),
     "npz": Format("readers.npz:read_npz", (".npz",), ("split",)),
-    "h5ad": Format("cells.annotated:open_h5ad", (".h5ad",), (*TABLE_ROLES, "key", *CELL_OPTIONS)),
-    "sdf": Format("makers.sdf:open_sdf", (".sdf", ".sd"), (*TABLE_ROLES, "conformers")),
+    "h5ad": Format("readers.cells.annotated:open_h5ad", (".h5ad",), (*TABLE_ROLES, "key", *CELL_OPTIONS)),
+    "sdf": Format("readers.sdf:open_sdf", (".sdf", ".sd"), (*TABLE_ROLES, "conformers")),
     "zarr": Format("zarr_dataset:open_dataset"),
     "folder": Format("readers.folder:read_folder", (), ("key", "coordinates", *CELL_OPTIONS)),  # and a label table
 }

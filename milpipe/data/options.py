@@ -90,7 +90,7 @@ class ReadOptions(Section):
     conformers: PositiveInt | None = _optional("How many conformers of each molecule are generated. Default: 8.")
     image: str | None = _optional("Column of paths to pictures. Each becomes a bag of regions.")
     regions: Literal["patches", "blobs", "segments"] | None = _optional("patches (the default), blobs or segments.")
-    regions_across: PositiveInt | None = _optional("Regions along a picture's longer side. Default: 8.")
+    regions_across: PositiveInt | None = _optional("Regions along a picture's longer side. Default: 12.")
     text: str | None = _optional("Column of texts. Each becomes a bag of overlapping passages.")
     passage_words: PositiveInt | None = _optional("The most words in a passage. Default: 50.")
     skip_unmatched: bool = Field(

@@ -66,7 +66,7 @@ class Predictions:
             raise InputError(f"Only bags that were made with {option('smiles')} or from an SDF file have conformers.")
         if self.target.kind == "multilabel":
             raise InputError("With many labels, each has a key conformer of its own. Fit a model for one label.")
-        from milpipe.data.makers.sdf import write_sdf
+        from milpipe.data.readers.sdf import write_sdf
 
         rows = [row for row in self.by_bag(key_instances=True).to_pylist() if row["bag"] not in self.dataset.failed]
         place = location(path)

@@ -12,11 +12,12 @@ from scipy import io, sparse
 
 from milpipe import BagScaler, InputError, load_dataset, read_bags
 from milpipe.data.named import registry
-from milpipe.data.named.download import RemoteFile, cache_folder
+from milpipe.data.named.download import RemoteFile
 from milpipe.data.named.recipes import build
 from milpipe.data.source import DataSource
 from milpipe.errors import Unavailable
 from milpipe.kernels import SetKernel
+from milpipe.locations import cache_folder
 
 PUBLISHED = [name for name, entry in registry.entries().items() if entry.family not in ("sival", "scenes")]
 

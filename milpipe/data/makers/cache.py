@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from milpipe.data.named.download import cache_folder
-from milpipe.locations import replacing
+from milpipe.locations import cache_folder, replacing
 
 
 def cached(key: tuple[object, ...], make: Callable[[], np.ndarray]) -> np.ndarray:

@@ -13,7 +13,6 @@ from PIL import Image, ImageOps
 from milpipe.data.dataset import Slide
 from milpipe.data.makers.base import MadeBag, Maker
 from milpipe.data.makers.cache import cached
-from milpipe.data.readers.files import parsing
 from milpipe.errors import InputError, import_extra, unknown_name
 from milpipe.parameters import check_whole_number
 
@@ -33,7 +32,7 @@ class ImageBags(Maker):
         "patches" are squares that overlap by half, and "segments" are SLIC superpixels. Both are described by colour
         and texture. "blobs" is the single blob with neighbours of [1]_: a square's mean colour, and its differences
         from the squares above, below and beside it.
-    regions_across : int, default 8
+    regions_across : int, default 12
         How many regions fit side by side along a picture's longer side. More find smaller objects.
 
     References
@@ -44,12 +43,12 @@ class ImageBags(Maker):
     --------
     >>> from milpipe import ImageBags
     >>> ImageBags("blobs").transform([np.zeros((80, 80, 3), np.uint8)])  # doctest: +SKIP
-    Bags(1 bags, 121 instances, 15 features, dense)
+    Bags(1 bags, 361 instances, 15 features, dense)
     """
 
     _work = "Regions"
 
-    def __init__(self, regions: str = "patches", *, regions_across: int = 8) -> None:
+    def __init__(self, regions: str = "patches", *, regions_across: int = 12) -> None:
         self.regions = regions
         self.regions_across = regions_across
 
@@ -80,8 +79,10 @@ class ImageBags(Maker):
         """Return a row for each region: the picture's width and height, the region's centre, and its features."""
         from milpipe.data.makers import regions
 
-        with parsing("an image"):
+        try:
             image = upright_colours(Image.open(picture) if isinstance(picture, BytesIO) else Image.fromarray(picture))
+        except Exception as error:  # on bad bytes, Pillow raises nearly every type
+            raise InputError("it is damaged, too large or not an image") from error
         step, least = _PIXELS_PER_REGION // 2, 6 if self.regions == "blobs" else 2
         n_steps = np.maximum(least, np.round(2 * self.regions_across * np.array(image.size) / max(image.size)))
         small = image.resize(tuple(step * n_steps.astype(int)), Image.Resampling.LANCZOS)

@@ -6,18 +6,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from milpipe.errors import InputError, Unavailable
+from milpipe.locations import cache_folder
 
 logger = logging.getLogger(__name__)
 
 _ATTEMPTS = 2
-
-
-def cache_folder() -> Path:
-    """Return the folder that downloads go to."""
-    return Path(os.environ.get("MILPIPE_CACHE") or user_cache_path("milpipe") / "datasets").expanduser()
 
 
 @dataclass(frozen=True)

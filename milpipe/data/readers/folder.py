@@ -12,11 +12,11 @@ import numpy as np
 
 from milpipe.bags import Bags, offsets_from_sizes
 from milpipe.data import limits
-from milpipe.data.cells.fcs import FcsFile, put_on_one_scale
 from milpipe.data.dataset import Dataset
 from milpipe.data.formats import CELL_OPTIONS, FCS_SUFFIXES
 from milpipe.data.options import ReadOptions
 from milpipe.data.readers.bag_file import BagFile
+from milpipe.data.readers.cells.fcs import FcsFile, put_on_one_scale
 from milpipe.data.readers.files import PICKLE_SUFFIXES, bag_files, files_in
 from milpipe.data.readers.slide_names import SlideNames
 from milpipe.data.stacked import StackedRows

@@ -10,7 +10,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from milpipe.data.cells.annotated import AnnotatedCells, open_anndata
 from milpipe.data.checks.notices import suggest_cell_types
 from milpipe.data.checks.review import check_positive_class, reviewed, without_unlabelled
 from milpipe.data.dataset import Dataset
@@ -18,6 +17,7 @@ from milpipe.data.formats import FORMATS, GENERAL_OPTIONS, MAKERS, TABLE_OPTIONS
 from milpipe.data.layout import Layout
 from milpipe.data.makers.inputs import Inputs
 from milpipe.data.options import ReadOptions
+from milpipe.data.readers.cells.annotated import AnnotatedCells, open_anndata
 from milpipe.data.readers.delimited import first_lines
 from milpipe.data.readers.files import format_of, label_table_in, naming, split_files, tables_in, unzipped_name
 from milpipe.data.readers.frames import is_anndata, open_frame, open_label_frame

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from milpipe.data.cells.normalising import FLOW_COFACTOR, MASS_COFACTOR, CellScale
 from milpipe.data.dataset import Slide
 from milpipe.data.options import ReadOptions
+from milpipe.data.readers.cells.normalising import FLOW_COFACTOR, MASS_COFACTOR, CellScale
 from milpipe.data.readers.files import naming, parsing
 from milpipe.data.roles import plain
 from milpipe.errors import InputError, import_extra, listing

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.data import limits
-from milpipe.data.cells.normalising import MASS_COFACTOR, CellScale, are_counts
 from milpipe.data.options import ReadOptions
+from milpipe.data.readers.cells.normalising import MASS_COFACTOR, CellScale, are_counts
 from milpipe.data.readers.files import parsing
 from milpipe.data.readers.frames import open_frame
 from milpipe.data.tables.cell_values import Table
