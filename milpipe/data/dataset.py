@@ -169,7 +169,9 @@ class Dataset:
                 f"{option('censored')} with the one that is 1 where it was not."
             )
         is_survival = self.events is not None and self.target in (None, "survival")
-        return survival_outcomes(self.require_labels(), self.events) if is_survival else self.require_labels()
+        return (
+            survival_outcomes(self.require_labels(), np.asarray(self.events)) if is_survival else self.require_labels()
+        )
 
     def labelled_bags(self) -> np.ndarray:
         """Return the positions of the bags that are not marked in `unlabelled`."""

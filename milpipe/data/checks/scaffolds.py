@@ -21,7 +21,7 @@ def with_scaffolds_as_groups(dataset: Dataset) -> Dataset:
     """
     from milpipe.data.makers.molecules import scaffold_of  # it imports scikit-learn, which reading need not wait for
 
-    if dataset.groups is not None or dataset.origins is None or np.ndim(dataset.split) == 2:
+    if dataset.groups is not None or dataset.origins is None or np.asarray(dataset.split).ndim == 2:
         return dataset
     scaffolds = np.array(list(map(scaffold_of, dataset.origins[dataset.bags.offsets[:-1]])))
     groups = own_group_if_empty(scaffolds, dataset.bags.ids)

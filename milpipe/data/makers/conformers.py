@@ -32,7 +32,8 @@ DESCRIPTOR_NAMES = _SHAPE_NAMES + tuple(
 def embedded(smiles: str, n_conformers: int, seed: int) -> np.ndarray:
     """Return ETKDG's positions of the heavy atoms, of shape (conformers, atoms, 3). There may be no conformer."""
     molecule = Chem.MolFromSmiles(smiles)
-    with_hydrogens, settings = Chem.AddHs(molecule), rdDistGeom.ETKDGv3()
+    with_hydrogens = Chem.AddHs(molecule)
+    settings: Any = rdDistGeom.ETKDGv3()
     settings.randomSeed = seed + 1  # with 0, RDKit gives every conformer the same seed
     settings.pruneRmsThresh, settings.maxIterations = _SAME_SHAPE, _MOST_ATTEMPTS
     if not rdDistGeom.EmbedMultipleConfs(with_hydrogens, n_conformers, settings):

@@ -129,7 +129,7 @@ class Inputs:
         kept = rows.select(np.flatnonzero(sizes))
         repeats = counts[rows.bags.rows_of(np.flatnonzero(sizes))]
         instances = Bags.from_list([part.instances for part in parts]).instances
-        fields = {
+        fields: dict[str, Any] = {
             name: np.repeat(values, repeats, axis=0) for name, values in kept.arrays().items() if name in _PER_ROW
         }
         fields |= _instance_fields(parts)

@@ -77,7 +77,7 @@ class TextBags(Maker):
         )
         if not self.words_:
             raise InputError("No word occurs in two of the texts, so there is nothing to learn from.")
-        vars(self).pop("_positions", None)
+        self.__dict__.pop("_positions", None)
         self.idf_ = None
         if self.use_idf:
             self.idf_ = inverse_frequencies(self.transform(texts))
@@ -129,7 +129,7 @@ def _sentence_starts(text: str, words: list[re.Match[str]]) -> list[int]:
 
 def _passages(sentence_starts: list[int], n_words: int, size: int) -> list[tuple[int, int]]:
     """Return spans of up to `size` words that overlap by about half. Only a longer sentence is ever cut."""
-    cuts = []
+    cuts: list[int] = []
     for start, stop in pairwise([*sentence_starts, n_words]):
         cuts += range(start, stop, size // 2) if stop - start > size else [start]
     cuts.append(n_words)

@@ -360,10 +360,10 @@ class Reader:
             )
         of_table["ignore"] = tuple(name for name in of_table["ignore"] if lookup(name, table.names))
         rows = self._from_table(table, options.model_copy(update=of_table), labels)
-        dataset = inputs.made(rows, inputs.maker(options, earlier and earlier.maker))
+        dataset = inputs.made(rows, inputs.maker(options, earlier.maker if earlier else None))
         if self.layout is None and any(of_made.values()):
             dataset = select_features(dataset, of_made["features"], of_made["ignore"])
-        return replace(dataset, failed={}) if self.supervision or self.layout is None else dataset
+        return replace(dataset, failed={}) if self.labelled or self.grouped else dataset
 
     def _from_table(self, table: Table, options: ReadOptions, labels: LabelTable | None) -> Dataset:
         in_label_table = [role for role in LABEL_TABLE_ROLES if labels and role in labels.roles]

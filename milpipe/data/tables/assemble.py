@@ -97,6 +97,7 @@ def dataset_from_table(
     if "instance_y" in fields and options.instance_label and "label" not in roles and not options.labels:
         fields["y"] = _any_positive(fields["instance_y"], offsets)
     features = roles.pop("features")
+    instances: Any
     if table.matrix is None:
         blocks = _blocks(cells, features)
         cells = replace(cells, table=cells.table.select(roles["bag"]))  # leaves `blocks` the features' only holder

@@ -66,7 +66,7 @@ def bag_fields(cells: Cells, roles: Roles, ids: np.ndarray, codes: np.ndarray, o
     if len(marks) > 1:
         raise InputError(f"{option('censored')} is the reverse of {option('event')}. Give one of them.")
     for name, role in marks:
-        if np.ndim(fields.get("y")) != 1:
+        if np.ndim(fields.get("y", 0)) != 1:
             raise InputError(f"{option(role)} needs {option('time')}, with one column of times in the same table.")
         events, which, missing = event_cells(cells, name, role)
         own = per_bag(name, "event mark", events, which, missing)

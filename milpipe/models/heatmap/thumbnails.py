@@ -57,7 +57,7 @@ def match_thumbnails(path: Path, names: list[str]) -> list[Path | None]:
 def placed(path: Path, slide: ScoredSlide, downsample: float | None) -> Thumbnail:
     """Return a thumbnail with its scale, which is never guessed: a map that is shifted would point at other tissue."""
     with naming(path), parsing("an image"), Image.open(path) as image:
-        pixels = np.array((ImageOps.exif_transpose(image) or image).size, float)
+        pixels = np.array((ImageOps.exif_transpose(image) or image).size, np.float64)
     if downsample is not None:
         size = pixels * downsample
     elif slide.about.width and slide.about.height:
