@@ -40,7 +40,7 @@ MEMBERS = {
     "BagKernel": "__call__ at_bandwidths block",
     "Bags": "from_list sizes owners n_instances n_features is_sparse select with_covariates load copy singletons split",
     "Dataset": "take outcomes",
-    "FittedModel": "predict predict_proba bag_table instance_table score explain summary write_report account save",
+    "FittedModel": "predict predict_proba bag_table instance_table score explain summary choices account save",
     **dict.fromkeys(("FourierMap", "NystroemMap", "SlicedMap"), "drawn embed"),
 }
 WITH_ALL_MEMBERS = ("ActiveLearner", "Catalog")

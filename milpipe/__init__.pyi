@@ -19,5 +19,6 @@ from .learners.registry import make_method as make_method
 from .models import fit_model as fit_model
 from .models import load_model as load_model
 from .models.heatmap.writing import write_heatmaps as write_heatmaps
+from .models.report.page import write_report as write_report
 
 __version__: str

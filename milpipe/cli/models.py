@@ -140,8 +140,10 @@ def fit(
     if predictions and model.held_out:
         write_table(model.held_out.table(), predictions)
     if report:
+        from milpipe.models.report.page import write_report
+
         with in_progress("Reporting"):
-            model.write_report(report, data.load() if isinstance(data, DataSource) else data)
+            write_report(model, report, data.load() if isinstance(data, DataSource) else data)
         log.info("Wrote %s.", report)
     log.info("Saved %s.", output)
 

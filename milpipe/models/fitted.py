@@ -120,9 +120,22 @@ class FittedModel:
 
     def summary(self) -> str:
         """Return what `milpipe fit` prints: what was chosen, the estimate beside the baselines, and results by site."""
-        from milpipe.models.evidence.summary import summary  # predicting should not wait for the catalog's tables
+        from milpipe.models.evidence.summary import findings_text  # predicting should not wait for the catalog
 
-        return summary(self)
+        chosen = self.choices() or self.method
+        if not self.estimate:
+            return chosen
+        return f"{chosen}\n\n{findings_text(self.method, self.metric, self.estimate, self.baselines, self.sites)}"
+
+    def choices(self) -> str:
+        """Return a line with the parameters that the search chose, if there are any, and then the `account`."""
+        chosen = {name: value for name, value in self.params.items() if name != "per_output"}
+        if self.threshold is not None and self.target.kind == "binary":
+            chosen["threshold"] = float(self.threshold)
+        settings = ", ".join(
+            f"{name}={value:{'.4g' if isinstance(value, float) else ''}}" for name, value in chosen.items()
+        )
+        return "\n\n".join(filter(None, [settings and f"{self.method}: {settings}", self.account().rstrip()]))
 
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""
@@ -130,21 +143,6 @@ class FittedModel:
         place = location(path)
         with storage(place), replacing(place) as file:
             file.write(content)
-
-    def write_report(self, path: str | Path, data: Any = None, **reading: Any) -> None:
-        """Write one offline HTML page about the model, as `milpipe fit --report` does.
-
-        It shows the held-out predictions, so the model must come straight from `fit_model`. Given the `data` that it
-        was fitted to, the page also has the features that matter and, for slides, a few heatmaps.
-        """
-        from milpipe.models.report.page import model_page  # only a report should wait for matplotlib
-
-        if self.held_out is None:
-            raise InputError("A report needs held-out predictions. A loaded model has none, nor has one without folds.")
-        dataset = None if data is None else new_data(data, reading, self.layout, labelled=False)
-        page, place = model_page(self, self.held_out, dataset), location(path)
-        with storage(place), replacing(place) as file:
-            file.write(page.encode())
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Return a label, a row of labels, a value or a risk for each bag."""

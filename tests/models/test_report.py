@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from milpipe import fit_model, load_dataset, load_model
+from milpipe import fit_model, load_dataset, load_model, write_report
 from milpipe.errors import InputError
 
 QUICK = {"name": "NSK", "params": {"C": 100, "gamma": "auto"}}
@@ -34,7 +34,7 @@ def test_the_page_shows_the_printed_figures_for_every_target(toy, command, label
     assert all(f"{found.low:.3f} to" in page for metric, found in model.estimate.items() if metric in ("auc", "r2"))
     assert "one of 2 parameter settings" in page and "<i>0" not in page
     with pytest.raises(InputError, match="held-out predictions"):
-        model.write_report("again.html")
+        write_report(model, "again.html")
 
 
 def test_survival_gets_kaplan_meier_curves_and_no_errors(toy, command):
@@ -49,7 +49,7 @@ def test_survival_gets_kaplan_meier_curves_and_no_errors(toy, command):
 def test_slides_get_heatmaps_and_the_surest_mistake_comes_first(tmp_path):
     slides = load_dataset("slides", n_bags=20, min_size=20, max_size=30, n_features=8)
     model = fit_model(replace(slides, groups=None), {"name": "Pooled", "trials": 2}, folds=2)
-    model.write_report(tmp_path / "r.html", slides)
+    write_report(model, tmp_path / "r.html", slides)
     page, table = (tmp_path / "r.html").read_text(), model.held_out.table().to_pandas()
     assert page.count("held-out score. Truth") == 4
     wrong = table[table.truth != table.prediction]

@@ -1,67 +1,56 @@
 """The tables and sentences in which `fit` states its findings."""
 
 import math
-from typing import TYPE_CHECKING
 
 from milpipe.catalog.formats import figure
 from milpipe.catalog.sheets import Entry, Sheet
 from milpipe.errors import option
-from milpipe.models.scoring import Estimate, SiteColumn
+from milpipe.models.scoring import Baseline, Estimate, SiteColumn
 from milpipe.selection.intervals import LEVEL, Difference, Score
 from milpipe.selection.metrics import LOWER_IS_BETTER
-
-if TYPE_CHECKING:
-    from milpipe.models.fitted import FittedModel
 
 _MOST_SITES_PRINTED = 10
 _AT_CHANCE = {"auc": 0.5, "c_index": 0.5, "r2": 0.0}  # the metrics that show whether a site goes with the label
 
 
-def summary(model: "FittedModel") -> str:
-    """Return what `fit` prints: what was chosen, the estimate beside the baselines, and the results by site."""
-    parts = [part for part in (chosen_settings(model), model.account().rstrip()) if part] or [model.method]
-    if model.estimate:
-        parts += [estimate_sheet(model).text(), "\n".join(verdicts(model))]
-    for name, column in model.sites.items():
+def findings_text(
+    method: str,
+    metric: str,
+    estimate: dict[str, Estimate],
+    baselines: dict[str, Baseline],
+    sites: dict[str, SiteColumn],
+) -> str:
+    """Return the estimate beside the baselines, and the results by site. `metric` is the one that was tuned for."""
+    parts = [estimate_sheet(estimate, baselines).text(), "\n".join(verdicts(method, metric, baselines))]
+    for name, column in sites.items():
         parts += [site_sheet(name, column, _MOST_SITES_PRINTED).text(), site_verdict(name, column)]
     return "\n\n".join(part.rstrip() for part in parts if part)
 
 
-def chosen_settings(model: "FittedModel") -> str:
-    """Return a line with the method and the parameters that its search chose, or "" if it chose none."""
-    chosen = {name: value for name, value in model.params.items() if name != "per_output"}
-    if model.threshold is not None and model.target.kind == "binary":
-        chosen["threshold"] = float(model.threshold)
-    settings = [
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()
-    ]
-    return f"{model.method}: {', '.join(settings)}" if settings else ""
-
-
-def estimate_sheet(model: "FittedModel") -> Sheet:
+def estimate_sheet(estimate: dict[str, Estimate], baselines: dict[str, Baseline]) -> Sheet:
     """Return a row per metric, with the model's figure, each baseline's, and their differences."""
     header = ["metric", "held out (95% interval)"]
     rows: dict[str, list[Entry | str]] = {
-        metric: [metric, with_interval(found, metric)] for metric, found in model.estimate.items()
+        metric: [metric, with_interval(found, metric)] for metric, found in estimate.items()
     }
-    for name, baseline in model.baselines.items():
+    for name, baseline in baselines.items():
         header += [name, "difference (95% interval)"]
         for metric, row in rows.items():
             row += [shown(baseline.estimate[metric].value, metric), with_interval(baseline.difference[metric], metric)]
     return Sheet(header, list(rows.values()))
 
 
-def verdicts(model: "FittedModel") -> list[str]:
+def verdicts(method: str, metric: str, baselines: dict[str, Baseline]) -> list[str]:
     """Return a sentence for each baseline, on whether the model beats it by the metric that both were tuned for."""
     sentences = []
-    for name, baseline in model.baselines.items():
-        value, *_, p_value = baseline.difference[model.metric]
+    for name, baseline in baselines.items():
+        value, *_, p_value = baseline.difference[metric]
         if math.isnan(value + p_value):
             continue
-        outcome = "is better than" if (value < 0) == (model.metric in LOWER_IS_BETTER) else "is worse than"
+        outcome = "is better than" if (value < 0) == (metric in LOWER_IS_BETTER) else "is worse than"
         outcome = outcome if p_value < 1 - LEVEL else "cannot be told apart from"
         p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-        sentences.append(f"By {model.metric}, {model.method} {outcome} {name} with a linear model ({p}).")
+        sentences.append(f"By {metric}, {method} {outcome} {name} with a linear model ({p}).")
     return sentences
 
 

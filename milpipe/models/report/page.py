@@ -1,6 +1,8 @@
-"""The sections of a model's page."""
+"""`write_report`, and the sections of its page."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,13 @@ from milpipe.catalog.report.predictions import outcome_blocks, roc_chart
 from milpipe.catalog.sheets import Entry, Line, Sheet, counted
 from milpipe.data.dataset import Dataset
 from milpipe.errors import InputError
+from milpipe.locations import location, replacing, storage
 from milpipe.models.evidence import summary
 from milpipe.models.fitted import FittedModel
 from milpipe.models.heatmap.picture import colour_scale
 from milpipe.models.heatmap.tiles import from_own_zero, scored_slides
 from milpipe.models.predictions import HeldOutPredictions
+from milpipe.models.reading import new_data
 from milpipe.models.report import charts
 from milpipe.selection.intervals import HeldOut
 
@@ -23,7 +27,39 @@ _MOST_FEATURES, _MOST_ERRORS = 15, 200
 _RANKS_MAPPED = {"The highest": 1, "A high": 0.75, "A low": 0.25, "The lowest": 0}
 
 
-def model_page(model: FittedModel, held_out: HeldOutPredictions, dataset: Dataset | None) -> str:
+def write_report(model: FittedModel, path: str | Path, data: Any = None, **reading: Any) -> None:
+    """Write one offline HTML page about a model, as `milpipe fit --report` does.
+
+    Parameters
+    ----------
+    model : FittedModel
+        Straight from `fit_model`, since the page shows the held-out predictions and a model's file has none.
+    path : str or Path
+        The file to write.
+    data : path, dataset's name, data frame or Dataset, optional
+        What the model was fitted to. It adds the features that matter and, for slides, a few heatmaps.
+    **reading
+        The options of `read_bags`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import milpipe
+    >>> model = milpipe.fit_model("musk1", {"name": "NSK", "trials": 2}, folds=3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     milpipe.write_report(model, Path(folder, "model.html"))
+    ...     "ROC curve" in Path(folder, "model.html").read_text(encoding="utf-8")
+    True
+    """
+    if model.held_out is None:
+        raise InputError("A report needs held-out predictions. A loaded model has none, nor has one without folds.")
+    dataset = None if data is None else new_data(data, reading, model.layout, labelled=False)
+    page, place = _page(model, model.held_out, dataset), location(path)
+    with storage(place), replacing(place) as file:
+        file.write(page.encode())
+
+
+def _page(model: FittedModel, held_out: HeldOutPredictions, dataset: Dataset | None) -> str:
     """Return the page as HTML. The features and the heatmaps need a `dataset`."""
     name = (dataset.name if dataset else None) or "the data"
     sections = [
@@ -54,9 +90,12 @@ def _as_in_a_study(held_out: HeldOutPredictions) -> BagPredictions:
 def _estimate_blocks(model: FittedModel) -> list[Block]:
     lead = f"On held-out bags, {model.method} has {summary.stated(model.estimate[model.metric], model.metric)}."
     warnings = [summary.site_verdict(name, own) for name, own in model.sites.items() if summary.tells_the_label(own)]
-    sheet = summary.estimate_sheet(model)
+    sheet = summary.estimate_sheet(model.estimate, model.baselines)
     sheet = replace(sheet, body=[[str(metric).replace("_", " "), *figures] for metric, *figures in sheet.body])
-    return [Text([lead, *summary.verdicts(model)], warnings=warnings), Table("estimate", "", sheet)]
+    return [
+        Text([lead, *summary.verdicts(model.method, model.metric, model.baselines)], warnings=warnings),
+        Table("estimate", "", sheet),
+    ]
 
 
 def _curves(model: FittedModel, held_out: HeldOutPredictions) -> list[Block]:
@@ -156,6 +195,6 @@ def _heatmap_section(model: FittedModel, held_out: HeldOutPredictions, dataset: 
 def _method_blocks(model: FittedModel) -> list[Block]:
     caveat = "The intervals do not allow for choosing this model among others that were tried on the same bags."
     blocks: list[Block] = [Text(["", model.procedure], small_print=[caveat])]
-    if chosen := "\n\n".join(filter(None, [summary.chosen_settings(model), model.account().rstrip()])):
+    if chosen := model.choices():
         blocks.append(Text(chosen.splitlines(), summary=f"What {model.method} chose"))
     return blocks
