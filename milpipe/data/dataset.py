@@ -168,10 +168,9 @@ class Dataset:
                 f"Survival times need {option('event')} with the column that is 1 where the event was seen, or "
                 f"{option('censored')} with the one that is 1 where it was not."
             )
-        is_survival = self.events is not None and self.target in (None, "survival")
-        return (
-            survival_outcomes(self.require_labels(), np.asarray(self.events)) if is_survival else self.require_labels()
-        )
+        if self.events is not None and self.target in (None, "survival"):
+            return survival_outcomes(self.require_labels(), self.events)
+        return self.require_labels()
 
     def labelled_bags(self) -> np.ndarray:
         """Return the positions of the bags that are not marked in `unlabelled`."""

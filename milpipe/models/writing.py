@@ -65,7 +65,7 @@ def _write_text(table: pa.Table, file: TextIO, separator: str) -> None:
 
 def _escapes(column: pa.ChunkedArray) -> dict[str, str]:
     """Return the safe form of each text that a spreadsheet would run. An id such as -7 is no formula."""
-    texts = column.unique().to_pylist() if pa.types.is_string(column.type) else []
+    texts = column.unique().drop_null().to_pylist() if pa.types.is_string(column.type) else []
     return {
         text: safe for text in texts if (safe := spreadsheet_safe(text)) != text and not _SIGNED_NUMBER.fullmatch(text)
     }
@@ -86,7 +86,7 @@ def _write_workbook(table: pa.Table, file: BinaryIO) -> None:
             f"The table has {len(table):,} rows and {table.num_columns:,} columns, and a worksheet holds at most "
             f"{_SHEET_ROWS - 1:,} and {_SHEET_COLUMNS:,}. Write .csv or .parquet."
         )
-    texts = [column.unique().to_pylist() for column in table.columns if pa.types.is_string(column.type)]
+    texts = [column.unique().drop_null().to_pylist() for column in table.columns if pa.types.is_string(column.type)]
     if illegal := [
         text for some in (table.column_names, *texts) for text in some if ILLEGAL_CHARACTERS_RE.search(text)
     ]:
@@ -111,7 +111,10 @@ def _write_workbook(table: pa.Table, file: BinaryIO) -> None:
 def _blocks(table: pa.Table) -> Iterator[list[list[Any]]]:
     """Yield the columns as lists, a block of rows at a time."""
     for batch in table.to_batches(_ROWS_PER_WRITE):
-        yield [column.to_numpy(zero_copy_only=False).tolist() for column in batch.columns]
+        yield [
+            column.to_pylist() if column.null_count else column.to_numpy(zero_copy_only=False).tolist()
+            for column in batch.columns
+        ]
 
 
 _WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {

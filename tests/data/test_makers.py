@@ -14,6 +14,7 @@ import milpipe
 from milpipe import ImageBags, InputError, MoleculeBags, TextBags, read_bags
 from milpipe.data.source import DataSource
 from milpipe.learners.auto.fingerprints import Fingerprints, fingerprint_columns
+from milpipe.models.writing import write_table
 
 NSK = {"name": "NSK", "trials": 3}
 RINGS = ["c1ccccc1", "C1CC1", "C1CCC1", "C1CCCC1", "c1ccncc1", "c1ccsc1", "c1ccoc1", "C1CCOC1", "C1CCNC1", "C1COC1"]
@@ -26,7 +27,7 @@ def chem():
 
 @pytest.fixture
 def molecules(chem):
-    rows = [(f"{tail}{ring}", int("O" in tail)) for ring in RINGS for tail in ("CCCC", "OCCC")]
+    rows = [(f"{tail}{ring}", "yes" if "O" in tail else "no") for ring in RINGS for tail in ("CCCC", "OCCC")]
     return pd.DataFrame(rows, columns=["smiles", "label"])
 
 
@@ -62,15 +63,18 @@ def test_a_saved_model_takes_smiles_and_keeps_the_rows_of_failures(chem, molecul
     model, new = milpipe.load_model(tmp_path / "model"), write("smiles\nC1CC\nOCCCc1ccccc1\nnonsense\nCCCCC1CC1\n")
     table = model.bag_table(new)
     assert table["bag"].to_pylist() == ["C1CC", "OCCCc1ccccc1", "nonsense", "CCCCC1CC1"]
-    assert table["prediction"].to_pylist() == model.predict(new).tolist() == [None, 1, None, 0]
+    assert table["prediction"].to_pylist() == model.predict(new).tolist() == [None, "yes", None, "no"]
     assert np.isnan(model.predict_proba(new)).all(axis=1).tolist() == [True, False, True, False]
     assert "row 2 ('C1CC'), since it is not a valid molecule" in caplog.text
+
+    write_table(model.bag_table(new), str(tmp_path / "out.csv"))
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].rstrip(",") == "C1CC"
 
     found = model.predictions(new, instances=True)
     found.write_key_conformers(tmp_path / "key.sdf")
     best = found.by_bag(key_instances=True)["key_score"].drop_null()
     np.testing.assert_allclose(model.instance_table(tmp_path / "key.sdf")["score"], best, atol=1e-3)
-    assert [one.GetProp("prediction") for one in chem.SDMolSupplier(str(tmp_path / "key.sdf"))] == ["1", "0"]
+    assert [one.GetProp("prediction") for one in chem.SDMolSupplier(str(tmp_path / "key.sdf"))] == ["yes", "no"]
 
 
 def test_records_of_one_title_are_the_conformers_of_a_bag(chem, tmp_path):

@@ -8,6 +8,8 @@ from sklearn.metrics import roc_auc_score
 from milpipe import Bags, make_method
 from milpipe.learners.auto.categories import CategoryMeans, SelectionView, category_columns
 from milpipe.learners.auto.loss import SquaredLoss
+from milpipe.models.explanation.features import feature_importances
+from milpipe.models.explanation.probe import Probe
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -31,7 +33,7 @@ def test_selection_does_not_flatter_noise():
     assert roc_auc_score(signs, left_out) < 0.7
 
 
-def test_auto_finds_a_few_features_of_one_category():
+def test_auto_and_explain_find_a_few_features_of_one_category():
     random, y, bags = np.random.default_rng(0), np.arange(80) % 2, []
     for label in y:
         kinds = np.arange(20) % 4
@@ -40,3 +42,5 @@ def test_auto_finds_a_few_features_of_one_category():
         bags.append(np.c_[features, np.eye(4)[kinds]])
     model = make_method("auto", budget=1).fit(bags[:40], y[:40])
     assert roc_auc_score(y[40:], model.decision_function(bags[40:])) > 0.95
+    importances = feature_importances(Probe(model.decision_function, Bags.from_list(bags[40:]), effort=10, seed=0))[0]
+    assert len(set(np.argsort(-importances[:300])[:8]) & set(range(5))) >= 4

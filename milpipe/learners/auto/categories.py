@@ -84,7 +84,11 @@ class CategoryMeans(Representation):
 
     @classmethod
     def fit(cls, bags: Bags, scaling: Scaling, width: int, names: Collection[str]) -> tuple[Self, Tables]:
-        columns = category_columns(sample_of(bags).matrix)
+        return cls.of(bags, category_columns(sample_of(bags).matrix))
+
+    @classmethod
+    def of(cls, bags: Bags, columns: np.ndarray) -> tuple[Self, Tables]:
+        """Return the representation of the categories that `columns` encode, and the tables of these bags."""
         counts, sums = _totals(bags, columns)
         fitted = cls(columns, sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)[:, None])
         return fitted, fitted._tables(counts, sums, bags.sizes)

@@ -13,7 +13,11 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from milpipe.bags import Matrix
+from milpipe.kernels.compute.points import as_dense
 from milpipe.kernels.pooling import pooled
+from milpipe.learners.auto.categories import CategoryMeans, category_columns
+from milpipe.learners.auto.representations import Dimensions
+from milpipe.learners.auto.scalings import sample_of
 from milpipe.memory import rows_per_block
 from milpipe.models.explanation.probe import Probe
 from milpipe.progress import stages
@@ -24,6 +28,7 @@ _FEWEST_BAGS_FOR_ALL, _FEWEST_BAGS, _MOST_BAGS = 16, 5, 500  # to permute a feat
 _FIRST_SHARE, _SPLITTING_SHARES, _LAST_SHARE = 0.35, (0.15, 0.15, 0.15), 0.2  # of the budget
 _PARTS_PER_SPLIT, _N_MEASURED_AGAIN = 5, 10
 _MOST_DONORS = 2**14
+_EFFORT_FOR_CATEGORIES = 4  # such data has few bags, so a few predictions would measure too few features alone
 
 
 def feature_importances(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +36,10 @@ def feature_importances(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
 
     The features of a group share its mean square equally. A constant feature has importance 0.
     """
-    features, permutation = _promising_first(probe), _Permutation(probe)
+    categories = category_columns(sample_of(probe.bags).matrix)
+    features, permutation = _promising_first(probe, categories), _Permutation(probe, categories)
+    if len(categories):
+        probe.budget *= _EFFORT_FOR_CATEGORIES
     squares: dict[Group, float] = {}
     n_each = min(probe.budget // max(len(features), 1), _MOST_BAGS)
     if n_each < min(_FEWEST_BAGS_FOR_ALL, len(probe.bags)):
@@ -55,27 +63,50 @@ def covariate_importances(probe: Probe) -> dict[str, float]:
     return found
 
 
-def _promising_first(probe: Probe) -> list[int]:
+def _promising_first(probe: Probe, categories: np.ndarray) -> list[int]:
     """Return the features that vary, ordered by how well their minimum, maximum or mean correlates with the score."""
     vectors, n_features = pooled(probe.bags, ("min", "max", "mean")), probe.bags.n_features
     centred = probe.scores - probe.scores.mean(axis=1, keepdims=True)
     covariances = np.abs(centred @ vectors).max(axis=0) / StandardScaler(with_mean=False).fit(vectors).scale_
-    order = np.argsort(-covariances.reshape(-1, n_features).max(axis=0), kind="stable")
+    promise = np.maximum(
+        covariances.reshape(-1, n_features).max(axis=0), _promise_within_categories(probe, categories, centred)
+    )
+    order = np.argsort(-promise, kind="stable")
     spans = vectors[:, n_features : 2 * n_features].max(axis=0) - vectors[:, :n_features].min(axis=0)
     varies = (spans.toarray() if sparse.issparse(spans) else spans) > 0
     return list(order[varies[order]].tolist())
 
 
-class _Permutation:
-    """Replaces features of the probe's bags by those of donors: a random sample of all their instances."""
+def _promise_within_categories(probe: Probe, columns: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """Return how well each feature's mean in some category of instances, such as a cell type, goes with the score.
 
-    def __init__(self, probe: Probe) -> None:
-        bags, self.probe = probe.bags, probe
+    The features that encode the categories come first. In a group, they would hide what the others do.
+    """
+    bags, promise = probe.bags, np.zeros(probe.bags.n_features)
+    size = Dimensions(bags.sizes, probe.width, bags.n_features, n_categories=len(columns))
+    if len(columns) and CategoryMeans.fits_memory(size, 0):
+        means = CategoryMeans.of(bags, columns)[1]["means"]
+        covariances = np.abs(centred @ means).max(axis=0) / StandardScaler().fit(means).scale_
+        promise = covariances.reshape(len(columns), -1).max(axis=0)
+    promise[columns] = np.inf
+    return promise
+
+
+class _Permutation:
+    """Replaces features of the probe's bags by those of donors: a random sample of all their instances.
+
+    If the features at `categories` encode a category, a donor has the instance's own. Otherwise every gene that marks
+    a cell type would seem to matter.
+    """
+
+    def __init__(self, probe: Probe, categories: np.ndarray) -> None:
+        bags, self.probe, self.categories = probe.bags, probe, categories
         n_donors = min(_MOST_DONORS, rows_per_block(probe.width))
         # Each bag gives equally many, so that a few large ones do not stand for all.
         owners = probe.random.integers(len(bags), size=n_donors)
         rows = bags.offsets[owners] + probe.random.integers(bags.sizes[owners])
         self.donors, self.bag_at = bags.read_at(rows), lru_cache(maxsize=1)(bags.__getitem__)
+        self.donors_by_category = [np.flatnonzero(column) for column in as_dense(self.donors[:, categories]).T]
 
     def measured(self, groups: list[Group], n_bags: int) -> dict[Group, float]:
         """Return the mean squared change of the score from permuting each group in the same `n_bags` bags."""
@@ -86,6 +117,10 @@ class _Permutation:
     def _permuted(self, position: int, columns: np.ndarray) -> Matrix:
         bag = self.bag_at(position)
         rows = self.probe.random.integers(self.donors.shape[0], size=bag.shape[0])
+        if len(self.categories) and not np.isin(columns, self.categories).any():
+            for members, donors in zip(as_dense(bag[:, self.categories]).T != 0, self.donors_by_category, strict=True):
+                if len(donors):
+                    rows[members] = self.probe.random.choice(donors, members.sum())
         if sparse.issparse(bag):
             return _only(bag, columns, invert=True) + _only(self.donors[rows], columns, invert=False)
         permuted = bag.copy()

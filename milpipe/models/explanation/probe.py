@@ -30,7 +30,7 @@ class Probe:
     def __init__(self, score: Callable[[Bags], np.ndarray], bags: Bags, effort: int, seed: int) -> None:
         self.score, self.random = score, np.random.default_rng(seed)
         self.bags = bags.load_if_small()
-        self.width = max(1, self.bags.instances.nnz // bags.n_instances) if bags.is_sparse else bags.n_features
+        self.width = max(1, int(self.bags.values_per_row))
         self.values = bags.sizes * self.width
         self.budget = int(max(effort * len(self.bags), _SMALL_JOB / self.values.mean()))
         self.scores = np.atleast_2d(score(self.bags))
