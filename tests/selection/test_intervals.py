@@ -21,6 +21,7 @@ def predictions(target, n_bags, seed=0):
         "multiclass": np.arange(n_bags) % 3 == np.arange(3)[:, None],
         "multilabel": np.arange(n_bags) % np.array([[2], [3], [7]]) == 0,
         "regression": np.sin(np.arange(n_bags)) + 5,
+        "survival": (np.sin(np.arange(n_bags)) + 2).round(1) * np.where(np.arange(n_bags) % 3, 1, -1),
     }[target]
     return truth, Decisions.of(target, random.normal(truth - 0.5).round(1))
 

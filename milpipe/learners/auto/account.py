@@ -40,7 +40,7 @@ def weight_lines(
     width = max(len(row[2]) for row in rows)
     unit = "one bag" if n_groups == data.n_bags else f"one of {n_groups:,} groups"
     return [
-        f"auto tried {len(shares)} views of {data.n_bags:,} bags and combines {n_used}. "
+        f"auto tried {len(shares)} view{'s' if len(shares) > 1 else ''} of {data.n_bags:,} bags and combines {n_used}. "
         f"Estimated cost: {_seconds(sum(step.seconds(data) for step in steps))} of a budget of {_seconds(budget)}.",
         *(f"{weight:>6}  {fit:>5}  {view:{width}}  {scaling}".rstrip() for weight, fit, view, scaling in rows),
         f"R² is the share of the target's variance explained out of fold, mostly by leaving out {unit} at a time.",
@@ -81,7 +81,7 @@ def budget_lines(steps: list[Step], omitted: Omissions) -> list[str]:
     for step, seconds in omitted.items():
         is_part = any(taken.name == step.name for taken in steps)
         what = f"{len(step.views)} of the views on {step.name}" if is_part else step.name
-        why = "too large for memory" if seconds is None else f"about {_seconds(seconds)}"
+        why = "over the fixed limit on a table's memory" if seconds is None else f"about {_seconds(seconds)}"
         if step.is_extra and seconds is not None:
             why += f"; it seldom matters, so it gets {EXTRA_SHARE:.1%} of the budget at most"
         lines.append(f"Left out: {what}, {why}.")
@@ -92,7 +92,11 @@ def approximation_notice(steps: list[Step], omitted: Omissions) -> str:
     """Return what takes the place of the exact tables, which must be among `omitted`."""
     seconds, names = omitted[EXACT], {step.name for step in APPROXIMATE}
     used = [f"{step.representation.name} ({step.width} numbers a bag)" for step in steps if step.name in names]
-    reason = "do not fit in memory" if seconds is None else f"(about {_seconds(seconds)}) do not fit the budget"
+    reason = (
+        "exceed the fixed limit on a table's memory"
+        if seconds is None
+        else f"(about {_seconds(seconds)}) do not fit the budget"
+    )
     outcome = f"auto approximates them with {', '.join(used)}" if used else "auto does without them"
     return f"Exact tables over all pairs of instances {reason}, so {outcome}."
 
