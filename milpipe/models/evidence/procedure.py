@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from milpipe.covariate_tables import covariate_columns
 from milpipe.experiments.method import StudyMethod
 from milpipe.experiments.nested_cv import tunes_threshold
 from milpipe.experiments.preparation import Problem
@@ -28,6 +29,7 @@ def procedure(problem: Problem, folds: list[Fold], method: StudyMethod, protocol
         _grouping(problem),
         _preprocessing(problem, source),
         "The method received unscaled features." if is_raw else f"Features were scaled on {source}.",
+        _covariates(problem),
         _tuning(problem, folds, method, protocol, n_candidates),
         f"Class weights were set to {protocol.class_weight}." if protocol.class_weight else "",
     ]
@@ -64,6 +66,12 @@ def _preprocessing(problem: Problem, source: str) -> str:
     if problem.dataset.reading.get("needs_idf"):
         return f"Words were weighted by their inverse frequency in {source}."
     return "" if problem.dataset.gaps is None else f"Missing values were filled with the medians of {source}."
+
+
+def _covariates(problem: Problem) -> str:
+    if names := ", ".join(covariate_columns(problem.dataset.covariates)):
+        return f"It was also given covariates ({names}), scaled and with gaps filled from the training bags alone."
+    return ""
 
 
 def _tuning(problem: Problem, folds: list[Fold], method: StudyMethod, protocol: Protocol, n_candidates: int) -> str:
