@@ -164,3 +164,12 @@ def test_a_study_stores_events_and_draws_curves():
     assert catalog.pivot(metric="c_index")["NSK"].item() == pytest.approx(expected)
     run("report --catalog results -o report.html")
     assert Path("report.html").read_text(encoding="utf-8").count("Log-rank p") == 2
+
+
+def test_auto_finds_a_risk_that_the_means_do_not_show():
+    random = np.random.default_rng(0)
+    bags, spread = random.normal(size=(500, 8, 3)), random.uniform(0.5, 2, 500)
+    bags[..., 0] *= spread[:, None]
+    bags -= bags.mean(axis=1, keepdims=True) - random.normal(scale=0.3, size=(500, 1, 3))
+    y = survival_outcomes(random.exponential(np.exp(-3 * spread)), random.random(500) < 0.7)
+    assert AutoMILSurvival().fit(list(bags[:150]), y[:150]).score(list(bags[150:]), y[150:]) > 0.65

@@ -5,7 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from milpipe.learners.auto.representations import Dimensions, InstanceDistances
-from milpipe.learners.auto.steps import APPROXIMATE, ATTENTION, CATEGORIES, EXACT, FINGERPRINTS, FIRST, LATER, Step
+from milpipe.learners.auto.steps import (
+    APPROXIMATE,
+    ATTENTION,
+    CATEGORIES,
+    EXACT,
+    FINGERPRINTS,
+    FIRST,
+    LATER,
+    MEANS,
+    Step,
+)
 
 EXTRA_SHARE = 0.002
 """The share of the budget that a step may cost if it seldom changes the outcome."""
@@ -49,6 +59,8 @@ def choose_steps(data: Dimensions, budget: float, attention: bool = True) -> tup
         consider(CATEGORIES, share=0.7)
     if attention and np.median(data.sizes) >= LARGE_BAG:
         consider(ATTENTION, share=0.7)
+    if data.is_survival:
+        consider(MEANS, share=0.5)
     consider(FIRST, share=0.5)
     is_exact = consider(EXACT, share=0.7)
     for step in () if is_exact else APPROXIMATE:

@@ -23,7 +23,7 @@ from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
 from milpipe.learners.auto.representations import Dimensions
 from milpipe.learners.auto.scalings import Scaling, fit_scalings, sample_of
 from milpipe.learners.auto.stacking import stacked_predictions, stacking_weights
-from milpipe.learners.auto.steps import EXACT, Step
+from milpipe.learners.auto.steps import EXACT, MEANS, MEANS_PRIOR, Step
 from milpipe.learners.base import BaseLearner
 from milpipe.learners.context import Context
 from milpipe.parameters import POSITIVE, Flag, one_of
@@ -88,6 +88,7 @@ class AutoLearner(BaseLearner):
         data = data._replace(
             n_categories=len(category_columns(sample.matrix)), has_fingerprints=bool(len(fingerprint_columns(bags)))
         )
+        data = data._replace(is_survival=context.target == "survival")
         steps, omitted = choose_steps(data, self.budget, self.attention)
         if EXACT in omitted:
             logger.warning("%s", approximation_notice(steps, omitted))
@@ -97,7 +98,11 @@ class AutoLearner(BaseLearner):
         fitted, by_step = zip(*outcomes, strict=True)
 
         left_out = np.clip(np.concatenate(by_step), *bounds) - loss.mean
-        view_weights, combined = stacking_weights(left_out, loss), stacked_predictions(left_out, loss)
+        prior = MEANS_PRIOR * np.array([step == MEANS for step in steps for _ in step.views])
+        view_weights, combined = (
+            stacking_weights(left_out, loss, prior=prior),
+            stacked_predictions(left_out, loss, prior),
+        )
         is_locating = _locating_views(steps, view_weights)
         locating, instance_weights = fitted, view_weights
         if self.instance_views == "locating" and is_locating.any():

@@ -58,6 +58,7 @@ class Dimensions(NamedTuple):
     group_sizes: np.ndarray = np.zeros(0)
     n_categories: int = 0
     has_fingerprints: bool = False
+    is_survival: bool = False
 
     @property
     def n_bags(self) -> int:
@@ -160,6 +161,8 @@ class Statistics(Representation):
     def tables(self, bags: Bags, names: Collection[str]) -> Tables:
         statistics = pooled(bags, ("min", "max", "mean"))
         tables = {"statistics": statistics, "extremes": statistics[:, : 2 * bags.n_features]}
+        if "means" in names:
+            tables["means"] = statistics[:, 2 * bags.n_features :]
         if tables.keys() >= set(names):
             return tables
         norms = _norm_statistics(bags)

@@ -12,21 +12,23 @@ from milpipe.learners.auto.loss import SquaredLoss
 _EVENNESS = 1.0
 
 
-def stacking_weights(left_out: np.ndarray, loss: SquaredLoss, bags: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Return the weights that predict `bags` best, of shape (views, outputs)."""
+def stacking_weights(
+    left_out: np.ndarray, loss: SquaredLoss, bags: np.ndarray | slice = slice(None), prior: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Return the weights that predict `bags` best, of shape (views, outputs). Each is drawn towards its `prior`."""
     root = np.sqrt(loss.weights[bags] / loss.weights[bags].mean())[:, None]
     predictions, targets = left_out[:, bags] * root, (loss.targets - loss.mean)[bags] * root
     if loss.exclusive:
-        weights = _non_negative_ridge(predictions.reshape(len(predictions), -1), targets.ravel())
+        weights = _non_negative_ridge(predictions.reshape(len(predictions), -1), targets.ravel(), prior)
         return np.tile(weights[:, None], targets.shape[1])
-    return np.column_stack([_non_negative_ridge(predictions[..., k], own) for k, own in enumerate(targets.T)])
+    return np.column_stack([_non_negative_ridge(predictions[..., k], own, prior) for k, own in enumerate(targets.T)])
 
 
-def stacked_predictions(left_out: np.ndarray, loss: SquaredLoss) -> np.ndarray:
+def stacked_predictions(left_out: np.ndarray, loss: SquaredLoss, prior: np.ndarray | float = 0.0) -> np.ndarray:
     """Return each bag's combined prediction, with weights that were fitted without its group."""
     combined = np.empty(loss.targets.shape)
     for train, test in loss.splits:
-        combined[test] = combine(stacking_weights(left_out, loss, train), left_out[:, test])
+        combined[test] = combine(stacking_weights(left_out, loss, train, prior), left_out[:, test])
     return combined
 
 
@@ -35,7 +37,7 @@ def combine(weights: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     return np.einsum("mo,mbo->bo", weights, predictions)
 
 
-def _non_negative_ridge(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _non_negative_ridge(predictions: np.ndarray, targets: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     """Solve least squares with a penalty that spreads the weight the more, the noisier even the best view is.
 
     On a hundred bags, picking a few winners mostly picks luck.
@@ -44,7 +46,8 @@ def _non_negative_ridge(predictions: np.ndarray, targets: np.ndarray) -> np.ndar
     gram = predictions @ predictions.T
     penalty = _EVENNESS * n_views * errors.min() + 1e-10 * (1 + gram.trace())
     upper = cholesky(gram + penalty * np.eye(n_views))
-    weights = nnls(upper, solve_triangular(upper, predictions @ targets, trans="T"), maxiter=100 * n_views)[0]
+    wanted = predictions @ targets + penalty * prior
+    weights = nnls(upper, solve_triangular(upper, wanted, trans="T"), maxiter=100 * n_views)[0]
     if not weights.any():  # Nothing beats the mean, but the least bad view still gives the bags an order.
         weights[errors.argmin()] = 1 / n_views
     return weights

@@ -110,6 +110,12 @@ FINGERPRINTS = Step(
 )
 """It is tried only where many counts describe whole bags."""
 
+MEANS = Step(Statistics, STANDARDISED, (KernelView("means, linear", "means", "linear", locates_instances=True),))
+"""For survival. Events are mostly too few to choose among the views, so this one leads until others prove better."""
+
+MEANS_PRIOR = 0.5
+"""The weight towards which stacking draws that view. It draws all others towards zero."""
+
 FIRST = Step(Statistics, STANDARDISED, (_EXTREMES_L1, _STATISTICS, _EXTREMES))
 EXACT = Step(InstanceDistances, RANGE, (_SQUARED, _LEVEL_2, _MILES, _MEAN_MIN, _MATCH, _FROM, _SET, _TO))
 

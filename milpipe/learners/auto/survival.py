@@ -21,7 +21,8 @@ class AutoMILSurvival(AutoLearner, SurvivalLearner):
     A view is a small model: ridge regression on a kernel between bags, trees on pooled statistics, or a score of single
     instances. Each takes one damped Newton step on Cox's partial likelihood, with Breslow's treatment of ties. That is
     a weighted least-squares problem, whose out-of-fold predictions have a closed form. The partial likelihood itself
-    then scales their combination to log hazard ratios.
+    then scales their combination to log hazard ratios. Since events are often few, a linear model of the bags' means
+    leads the combination until other views prove better.
 
     Give it unscaled features, and give `fit` the `groups` if bags are related. `account()` says what it chose. The
     same data and parameters always give the same model.
