@@ -5,17 +5,19 @@ the sums of a loop as short as one bag in registers. Such loops use the vectors 
 with each other and with numbers. LLVM maps them to whatever registers the processor has.
 """
 
-import hashlib
 import operator
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
+
+from milpipe.machine_code import MachineCodeCache, stamp_of_imports
 
 intrinsic: Any = numba.extending.intrinsic  # its own annotations keep the typing context as an argument
 
@@ -28,38 +30,15 @@ WIDE_VECTOR_SIZE = 16
 _INT32 = ir.IntType(32)
 
 
-@cache
-def _source_hash(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-
-
-def _stamp_of_imports(function: Callable[..., Any]) -> str:
-    """Return a hash of the function's source file, and of the compiled functions and the constants that it imports.
-
-    numba's cache holds copies of those imports, but does not notice when they change. Its files are named after the
-    function, so a hash in the name keeps an update from running stale code. The function's own file is included because
-    numba unpickles an old index before it checks it, and fails on a class that has moved.
-    """
-    parts = [_source_hash(__file__), _source_hash(function.__code__.co_filename)]
-    for name in function.__code__.co_names:
-        used: Any = function.__globals__.get(name)
-        if isinstance(used, int | float):
-            parts.append(repr(used))
-        elif hasattr(used, "py_func"):
-            parts += [used.__qualname__, _source_hash(used.py_func.__code__.co_filename)]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
-
-
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a function with numba. It releases the GIL, and its machine code is kept on disk."""
     if function is None:
         return partial(compiled, **options)
-    function.__qualname__ += "_" + _stamp_of_imports(function)
-    jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
-        return jit(cache=True)(function)
-    except RuntimeError:  # neither the package nor the home directory is writable
-        return jit(function)
+    function.__qualname__ += "_" + stamp_of_imports(function)
+    jitted: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # neither the package nor the home directory is writable
+        jitted._cache = MachineCodeCache(function)
+    return jitted
 
 
 inlined = compiled(fastmath={"contract"}, forceinline=True, _nrt=False)
@@ -95,14 +74,19 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector: _Vector) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+    if array_type.dtype != numba.float64:
+        raise TypeError(f"A vector holds doubles, and cannot stand for part of an {array_type}.")
+    parts = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(vector.size - 1))):
+            cgutils.do_boundscheck(context, builder, end, parts.nitems)
+    return builder.bitcast(builder.gep(parts.data, [index]), context.get_value_type(vector).as_pointer())
 
 
 def _loader(vector: _Vector) -> Any:
     @intrinsic
     def load(typing: Any, array: Any, index: Any) -> Any:
-        """Read a vector from a C-ordered array of doubles, at the flat position `index`. Bounds are not checked."""
+        """Read a vector from a C-ordered array of doubles, at the flat position `index`."""
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.load(_address(context, builder, array, args[0], args[1], vector), align=8)
@@ -117,7 +101,7 @@ load, load_wide = _loader(_Vector()), _loader(_Vector(WIDE_VECTOR_SIZE))
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector to a C-ordered array of doubles, at the flat position `index`. Bounds are not checked."""
+    """Write a vector to a C-ordered array of doubles, at the flat position `index`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, args[0], args[1], vector), align=8)
