@@ -13,7 +13,7 @@ from scipy.linalg import cholesky, solve_triangular
 from milpipe.bags import HELD_VALUES, Bags, Matrix
 from milpipe.kernels.compute.gaussian import RESTART_EVERY, gaussian
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Points, Weighted, as_dense, origin_of, sampled_instances, spread_around
+from milpipe.kernels.compute.points import Points, WeightedBags, as_dense, origin_of, sampled_instances, spread_around
 from milpipe.kernels.compute.streaming import Run, map_runs, pass_seconds
 from milpipe.kernels.compute.tiles import TILE
 from milpipe.kernels.directions import add_waves, check_size, random_directions
@@ -60,7 +60,7 @@ class FeatureMap(ABC):
     def width(self) -> int: ...
 
     @abstractmethod
-    def block_means(self, block: Weighted, gammas: Sequence[float]) -> np.ndarray:
+    def block_means(self, block: WeightedBags, gammas: Sequence[float]) -> np.ndarray:
         """One block's share of `means`."""
 
     @abstractmethod
@@ -97,7 +97,7 @@ class FeatureMap(ABC):
         """One per row. Their mean over a bag is its score."""
 
         def scores_in(run: Run) -> list[np.ndarray]:
-            return [self.block_scores(block.cloud.points, gamma, coefficients) for block in run.blocks()]
+            return [self.block_scores(block.bagged.points, gamma, coefficients) for block in run.blocks()]
 
         return np.concatenate([part for _, parts in map_runs(scores_in, bags, self.origin) for part in parts])
 
@@ -137,8 +137,8 @@ class NystroemMap(FeatureMap):
     def width(self) -> int:
         return len(self.owners)
 
-    def block_means(self, block: Weighted, gammas: Sequence[float]) -> np.ndarray:
-        return MeanTable().compute(block, Weighted.singly(self._points), gammas)
+    def block_means(self, block: WeightedBags, gammas: Sequence[float]) -> np.ndarray:
+        return MeanTable().compute(block, WeightedBags.singly(self._points), gammas)
 
     def block_scores(self, points: Points, gamma: float, coefficients: np.ndarray) -> np.ndarray:
         return InstanceKernel("rbf", gamma).expansion(points, self._points, coefficients)
@@ -212,17 +212,17 @@ class FourierMap(FeatureMap):
     def width(self) -> int:
         return 2 * self.frequencies.shape[1] + self.linear_term * len(self.frequencies)
 
-    def block_means(self, block: Weighted, gammas: Sequence[float]) -> np.ndarray:
-        cloud, count = block.cloud, self.frequencies.shape[1]
-        projections = cloud.points.projected(self.frequencies)
-        waves = self._waves(projections, block.weights, cloud.owners, gammas)
+    def block_means(self, block: WeightedBags, gammas: Sequence[float]) -> np.ndarray:
+        bagged, count = block.bagged, self.frequencies.shape[1]
+        projections = bagged.points.projected(self.frequencies)
+        waves = self._waves(projections, block.weights, bagged.owners, gammas)
         if not self.linear_term:
             return waves
-        linear = np.empty((len(gammas), len(cloud), len(self.frequencies)))
+        linear = np.empty((len(gammas), len(bagged), len(self.frequencies)))
         for layer, gamma in enumerate(gammas):
-            summing = cloud.summing(block.weights * _slopes(cloud.points, gamma))
+            summing = bagged.summing(block.weights * _slopes(bagged.points, gamma))
             waves[layer, :, count:] -= summing @ projections / np.sqrt(count)
-            linear[layer] = as_dense(summing @ cloud.points.matrix)
+            linear[layer] = as_dense(summing @ bagged.points.matrix)
         return np.concatenate([waves, linear], axis=2)
 
     def bag_scores(self, bags: Bags, gamma: float, coefficients: np.ndarray) -> np.ndarray:

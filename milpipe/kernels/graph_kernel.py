@@ -11,11 +11,11 @@ from milpipe.errors import InputError
 from milpipe.kernels.base import BuiltInKernel
 from milpipe.kernels.compute.edge_sums import edge_sums
 from milpipe.kernels.compute.graph_edges import Edges
-from milpipe.kernels.compute.points import Cloud
+from milpipe.kernels.compute.points import BaggedPoints
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import Layer, PairTable
 from milpipe.kernels.tables.geometry import Tile
-from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.kernels.tables.means import MeanTable, WeightedBags
 from milpipe.parameters import check_positive, check_whole_number
 
 MAX_EDGES = 1_000_000  # In all training bags together.
@@ -28,13 +28,13 @@ class GraphTable(PairTable):
     edge_gamma: float
     max_edges: int
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[Weighted, Edges]:
-        nodes = Cloud.with_duplicates(bags, origin, self.tolerance(bags))
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> tuple[WeightedBags, Edges]:
+        nodes = BaggedPoints.with_duplicates(bags, origin, self.tolerance(bags))
         distinct = nodes.distinct()
-        return Weighted(distinct, distinct.counts.astype(np.float64)), Edges.of(nodes, self.max_edges)
+        return WeightedBags(distinct, distinct.counts.astype(np.float64)), Edges.of(nodes, self.max_edges)
 
     def compute(
-        self, rows: tuple[Weighted, Edges], columns: tuple[Weighted, Edges], gammas: Sequence[float]
+        self, rows: tuple[WeightedBags, Edges], columns: tuple[WeightedBags, Edges], gammas: Sequence[float]
     ) -> np.ndarray:
         return MeanTable().compute(rows[0], columns[0], gammas) + edge_sums(rows[1], columns[1], self.edge_gamma)
 

@@ -77,7 +77,7 @@ class SlicedMap:
         vectors, scale = np.empty((len(sizes), self.n_directions, self.n_quantiles)), len(directions) / self.width
         for first in range(0, self.n_directions, step):
             some = np.ascontiguousarray(directions[:, first : first + step])
-            projections = np.concatenate([block.cloud.points.projected(some) for block in run.blocks()])
+            projections = np.concatenate([block.bagged.points.projected(some) for block in run.blocks()])
             for bag in np.flatnonzero(sizes > _NETWORK_ROWS):
                 projections[offsets[bag] : offsets[bag + 1]].sort(axis=0)
             _quantile_means(projections, offsets, first, np.sqrt(scale), vectors)

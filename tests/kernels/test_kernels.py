@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from milpipe import Bags, InputError, load_dataset
 from milpipe.kernels import BagKernel, EMDKernel, Level2Kernel, MiGraphKernel, SetKernel
 from milpipe.kernels.compute.gaussian import gaussian
-from milpipe.kernels.compute.points import Cloud, Weighted
+from milpipe.kernels.compute.points import BaggedPoints, WeightedBags
 from milpipe.kernels.tables.comparison import compare
 from milpipe.kernels.tables.geometry import Geometry
 from milpipe.kernels.tables.means import MeanTable
@@ -132,8 +132,8 @@ def test_many_bandwidths_at_once_equal_one_at_a_time(kernel):
 @given(bag_lists(), st.booleans())
 def test_one_pass_feeds_the_set_kernel_and_the_nearest_members_both_ways(bags, is_square):
     others = bags if is_square else bags[::-2]
-    rows = Weighted.evenly(Cloud.with_duplicates(Bags.from_list(bags), None))
-    columns = rows if is_square else Weighted.evenly(Cloud.with_duplicates(Bags.from_list(others), None))
+    rows = WeightedBags.evenly(BaggedPoints.with_duplicates(Bags.from_list(bags), None))
+    columns = rows if is_square else WeightedBags.evenly(BaggedPoints.with_duplicates(Bags.from_list(others), None))
     means, to_row_bags, to_column_bags = compare(rows, columns, [0.5, 0.1, 2.0])
     expected = [[[rbf(a, b, gamma).mean() for b in others] for a in bags] for gamma in (0.5, 0.1, 2.0)]
     assert_allclose(means, expected, atol=1e-9)

@@ -18,7 +18,7 @@ from milpipe.compiled import (
     sum_of_elements,
 )
 from milpipe.kernels.compute.gaussian import NEGLIGIBLE, Ladder, doubled_bandwidth, ladder_for, take_step
-from milpipe.kernels.compute.points import Weighted
+from milpipe.kernels.compute.points import WeightedBags
 from milpipe.kernels.compute.tiles import Reducer, Strip
 
 _BLOCK = 3072  # Entries of a tile whose Gaussians stay in the L1 cache from one bandwidth to the next.
@@ -34,10 +34,10 @@ class BagSums(Reducer):
     """
 
     def __init__(
-        self, rows: Weighted, columns: Weighted, functions: Sequence[Callable], sums: np.ndarray | None = None
+        self, rows: WeightedBags, columns: WeightedBags, functions: Sequence[Callable], sums: np.ndarray | None = None
     ) -> None:
         self.rows, self.columns, self.functions = rows, columns, functions
-        self.sums = np.zeros((len(functions), len(rows.cloud), len(columns.cloud))) if sums is None else sums
+        self.sums = np.zeros((len(functions), len(rows.bagged), len(columns.bagged))) if sums is None else sums
 
     def start(self, strip: Strip) -> Any:
         return np.zeros(self._region(strip).shape)
@@ -56,12 +56,12 @@ class BagSums(Reducer):
         return self.sums
 
     def _region(self, strip: Strip) -> np.ndarray:
-        return self.sums[:, self.rows.cloud.bags_at(strip.rows), self.columns.cloud.bags_at(strip.columns)]
+        return self.sums[:, self.rows.bagged.bags_at(strip.rows), self.columns.bagged.bags_at(strip.columns)]
 
     def _sides(self, strip: Strip, columns: slice) -> tuple[Side, Side]:
         """Bags are numbered from the strip's first. A tile on the diagonal counts half, since it is its own mirror."""
         share = 0.5 if self.columns is self.rows and columns == strip.rows else 1.0
-        row_bags, column_bags = self.rows.cloud.owners[strip.rows], self.columns.cloud.owners
+        row_bags, column_bags = self.rows.bagged.owners[strip.rows], self.columns.bagged.owners
         return (
             (share * self.rows.weights[strip.rows], row_bags - row_bags[0]),
             (self.columns.weights[columns], column_bags[columns] - column_bags[strip.columns.start]),
@@ -71,8 +71,8 @@ class BagSums(Reducer):
 class GaussianSums(BagSums):
     """`BagSums` of exp(−γd) over tiles of squared distances d, with a layer for each of `gammas`: the set kernel."""
 
-    def __init__(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> None:
-        super().__init__(rows, columns, (), np.zeros((len(gammas), len(rows.cloud), len(columns.cloud))))
+    def __init__(self, rows: WeightedBags, columns: WeightedBags, gammas: Sequence[float]) -> None:
+        super().__init__(rows, columns, (), np.zeros((len(gammas), len(rows.bagged), len(columns.bagged))))
         self.ladder = ladder_for(gammas)
 
     def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Any) -> None:
@@ -91,15 +91,15 @@ class OwnInstanceSums(GaussianSums):
     the whole matrix on 64 features.
     """
 
-    def __init__(self, bags: Weighted, gammas: Sequence[float]) -> None:
-        super().__init__(bags, Weighted.singly(bags.cloud.points), gammas)
+    def __init__(self, bags: WeightedBags, gammas: Sequence[float]) -> None:
+        super().__init__(bags, WeightedBags.singly(bags.bagged.points), gammas)
 
     def start(self, strip: Strip) -> Any:
         n_layers, n_bags, n_rows = self._mirrored_region(strip).shape
         return super().start(strip), np.zeros((n_layers, n_rows, n_bags))
 
     def add(self, tile: np.ndarray, strip: Strip, columns: slice, partial: Any) -> None:
-        weights, owners, share = self.rows.weights, self.rows.cloud.owners, 0.5 if columns == strip.rows else 1.0
+        weights, owners, share = self.rows.weights, self.rows.bagged.owners, 0.5 if columns == strip.rows else 1.0
         (row_weights, row_bags), instances = self._sides(strip, columns)
         mirrored = share * weights[columns], owners[columns] - owners[strip.rows.start]
         _add_gaussian_sums(
@@ -111,7 +111,7 @@ class OwnInstanceSums(GaussianSums):
         self._mirrored_region(strip)[...] += partial[1].transpose(0, 2, 1)
 
     def _mirrored_region(self, strip: Strip) -> np.ndarray:
-        return self.sums[:, self.rows.cloud.bags_at(strip.columns), strip.rows]
+        return self.sums[:, self.rows.bagged.bags_at(strip.columns), strip.rows]
 
 
 @compiled

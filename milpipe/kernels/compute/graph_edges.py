@@ -6,7 +6,7 @@ import numpy as np
 
 from milpipe.kernels.compute.graph_weights import ROWS_PER_RUN, TIE
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, bag_runs
 from milpipe.kernels.compute.tiles import TILE
 
 
@@ -22,7 +22,7 @@ class Edges(NamedTuple):
     n_bags: int
 
     @classmethod
-    def of(cls, nodes: Cloud, max_edges: int) -> "Edges":
+    def of(cls, nodes: BaggedPoints, max_edges: int) -> "Edges":
         """Join the nodes that are closer than their bag's mean distance, shortest edges first."""
         points = nodes.points.exact()  # Rounding must not decide which edges there are.
         pairs = Pairwise(points, points)
@@ -33,7 +33,9 @@ class Edges(NamedTuple):
         return cls(degrees[ends], weights / totals[ends], nodes.owners[ends[0]], len(nodes))
 
 
-def _short_edges(pairs: Pairwise, nodes: Cloud, first: int, end: int, max_edges: int) -> tuple[np.ndarray, np.ndarray]:
+def _short_edges(
+    pairs: Pairwise, nodes: BaggedPoints, first: int, end: int, max_edges: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the lengths and both ends of the edges of the bags `first:end`, from one pass over their distances.
 
     The mean distance is known only at the end, so each bag's `max_edges` shortest pairs so far are kept until then.

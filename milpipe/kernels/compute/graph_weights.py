@@ -4,7 +4,7 @@ import numpy as np
 
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, bag_runs
 from milpipe.kernels.compute.tiles import TILE, spans
 from milpipe.memory import BLOCK_VALUES
 from milpipe.threads import map_tiles
@@ -16,18 +16,18 @@ TIE = 1e-9
 """A distance within this share of a threshold counts as equal to it, so that rounding does not make it closer."""
 
 
-def graph_weights(cloud: Cloud) -> np.ndarray:
+def graph_weights(bagged: BaggedPoints) -> np.ndarray:
     """Return each point's count, divided by the number of its bag's instances within the bag's mean distance of it.
 
     An instance always counts itself. The mean takes one pass over a bag's distances and the counting another, so this
     holds the distances of a few bags at a time instead of reducing tiles.
     """
-    points = cloud.points.exact()  # Rounding must not carry a distance across the threshold.
-    pairs, all_counts = Pairwise(points, points), cloud.counts.astype(np.float64)
+    points = bagged.points.exact()  # Rounding must not carry a distance across the threshold.
+    pairs, all_counts = Pairwise(points, points), bagged.counts.astype(np.float64)
 
     def count_neighbours(run: tuple[int, int]) -> np.ndarray:
-        members = slice(cloud.offsets[run[0]], cloud.offsets[run[1]])
-        offsets, counts = cloud.offsets_at(members), all_counts[members]
+        members = slice(bagged.offsets[run[0]], bagged.offsets[run[1]])
+        offsets, counts = bagged.offsets_at(members), all_counts[members]
         # The distances of a bag that is too large to hold are computed twice, a strip at a time.
         is_held = len(counts) ** 2 <= 2 * BLOCK_VALUES
         strips = [members] if is_held else spans(members.start, members.stop, TILE)
@@ -39,7 +39,7 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
         def row_sums(thresholds: np.ndarray) -> np.ndarray:
             parts = zip(strips, held or map(distances, strips), strict=True)
             return np.concatenate(
-                [_row_sums(part, cloud.owners[rows] - run[0], offsets, counts, thresholds) for rows, part in parts]
+                [_row_sums(part, bagged.owners[rows] - run[0], offsets, counts, thresholds) for rows, part in parts]
             )
 
         held = [distances(members)] if is_held else []
@@ -47,7 +47,7 @@ def graph_weights(cloud: Cloud) -> np.ndarray:
         means = np.add.reduceat(counts * row_sums(np.empty(0)), offsets[:-1]) / np.maximum(sizes * (sizes - 1), 1)
         return np.maximum(row_sums(means * (1 - TIE)), 1.0)
 
-    return all_counts / np.concatenate(list(map_tiles(count_neighbours, bag_runs(cloud.offsets, ROWS_PER_RUN))))
+    return all_counts / np.concatenate(list(map_tiles(count_neighbours, bag_runs(bagged.offsets, ROWS_PER_RUN))))
 
 
 @compiled(fastmath={"reassoc", "contract"})

@@ -6,7 +6,7 @@ import numpy as np
 
 from milpipe.compiled import compiled
 from milpipe.kernels.compute.bag_sums import bag_ends
-from milpipe.kernels.compute.points import Cloud
+from milpipe.kernels.compute.points import BaggedPoints
 from milpipe.kernels.compute.tiles import Reducer, Strip
 
 
@@ -22,7 +22,7 @@ class NearestMembers(Reducer):
         It has no rows unless `both_ways` is set or `columns is rows`.
     """
 
-    def __init__(self, rows: Cloud, columns: Cloud, both_ways: bool) -> None:
+    def __init__(self, rows: BaggedPoints, columns: BaggedPoints, both_ways: bool) -> None:
         self.rows, self.columns = rows, columns
         self.to_row_bags = self.to_column_bags = np.full((len(rows), len(columns.points)), np.inf)
         if columns is not rows:

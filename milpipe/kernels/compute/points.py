@@ -109,7 +109,7 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class BaggedPoints:
     """Points grouped into bags. Bag i has `points[offsets[i]:offsets[i + 1]]`, each as often as `counts` says."""
 
     points: Points
@@ -117,12 +117,12 @@ class Cloud:
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, bags: Bags, origin: np.ndarray | None, tolerance: float = 0.0) -> "Cloud":
+    def of(cls, bags: Bags, origin: np.ndarray | None, tolerance: float = 0.0) -> "BaggedPoints":
         """Return the bags with one point for each of their distinct instances."""
         return cls.with_duplicates(bags, origin, tolerance).distinct()
 
     @classmethod
-    def with_duplicates(cls, bags: Bags, origin: np.ndarray | None, tolerance: float = 0.0) -> "Cloud":
+    def with_duplicates(cls, bags: Bags, origin: np.ndarray | None, tolerance: float = 0.0) -> "BaggedPoints":
         """Return the bags with a point for every instance."""
         points = Points.of(bags.load().instances, origin, tolerance)
         return cls(points, np.ones(bags.n_instances, np.int64), bags.offsets)
@@ -135,7 +135,7 @@ class Cloud:
         """The bag of each point."""
         return np.arange(len(self)).repeat(self.offsets[1:] - self.offsets[:-1])
 
-    def distinct(self) -> "Cloud":
+    def distinct(self) -> "BaggedPoints":
         """Merge the equal points of each bag into the first of them. All counts must be 1."""
         norms = np.sort(self.points.squared_norms)
         if len(self) == len(norms) or (norms[1:] != norms[:-1]).all():
@@ -154,7 +154,7 @@ class Cloud:
         counts = np.zeros(len(order), np.int64)
         counts[order[is_first]] = np.diff(np.flatnonzero(is_first), append=len(order))
         kept = np.flatnonzero(counts)
-        return Cloud(self.points.at(kept), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
+        return BaggedPoints(self.points.at(kept), counts[kept], offsets_from_sizes(np.bincount(owners[kept])))
 
     def bags_at(self, points: slice) -> slice:
         """Return the bags that have a member among `points`."""
@@ -178,22 +178,22 @@ class Cloud:
         return sparse.csr_array((weights, np.arange(len(weights)), self.offsets), shape=(len(self), len(weights)))
 
 
-class Weighted(NamedTuple):
+class WeightedBags(NamedTuple):
     """Bags whose points each have a weight."""
 
-    cloud: Cloud
+    bagged: BaggedPoints
     weights: np.ndarray
 
     @classmethod
-    def evenly(cls, cloud: Cloud) -> "Weighted":
+    def evenly(cls, bagged: BaggedPoints) -> "WeightedBags":
         """Give all instances of a bag the same weight, so that they sum to 1."""
-        return cls(cloud, cloud.normalised(cloud.counts))
+        return cls(bagged, bagged.normalised(bagged.counts))
 
     @classmethod
-    def singly(cls, points: Points) -> "Weighted":
+    def singly(cls, points: Points) -> "WeightedBags":
         """Make each point a bag of its own, with weight 1."""
         n = len(points)
-        return cls(Cloud(points, np.ones(n, np.int64), np.arange(n + 1)), np.ones(n))
+        return cls(BaggedPoints(points, np.ones(n, np.int64), np.arange(n + 1)), np.ones(n))
 
 
 def origin_of(bags: Bags, positions: np.ndarray) -> np.ndarray | None:

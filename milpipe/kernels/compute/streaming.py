@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from milpipe.bags import Bags
-from milpipe.kernels.compute.points import Cloud, Points, Weighted, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, Points, WeightedBags, bag_runs
 from milpipe.kernels.compute.tiles import spans
 from milpipe.memory import BLOCK_VALUES, rows_per_block
 from milpipe.threads import map_tiles
@@ -38,14 +38,16 @@ class Run:
     def offsets(self) -> np.ndarray:
         return self.bags.offsets[self.span.start : self.span.stop + 1]
 
-    def blocks(self) -> Iterator[Weighted]:
+    def blocks(self) -> Iterator[WeightedBags]:
         """Yield blocks of the instances, each weighted by 1 / (the size of its whole bag)."""
         first, last, sizes = self.offsets[0], self.offsets[-1], np.diff(self.offsets)
         tolerance = _BIG_BAG_TOLERANCE if last - first > BIG_BAG else 0.0
         for rows in spans(first, last, min(_MOST_ROWS, max(BIG_BAG, rows_per_block(self.bags.n_features)))):
             points = Points.of(self.bags.read_rows(rows.start, rows.stop), self.origin, tolerance)
-            cloud = Cloud(points, np.ones(len(points), np.int64), np.clip(self.offsets - rows.start, 0, len(points)))
-            yield Weighted(cloud, 1 / sizes[cloud.owners])
+            bagged = BaggedPoints(
+                points, np.ones(len(points), np.int64), np.clip(self.offsets - rows.start, 0, len(points))
+            )
+            yield WeightedBags(bagged, 1 / sizes[bagged.owners])
 
 
 def map_runs(work: Callable[[Run], Result], bags: Bags, origin: np.ndarray | None) -> Iterator[tuple[slice, Result]]:

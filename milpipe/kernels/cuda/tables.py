@@ -10,7 +10,7 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.kernels.compute.gaussian import NEGLIGIBLE, RESTART_EVERY, Ladder, ladder_for
 from milpipe.kernels.compute.graph_weights import TIE, graph_weights
-from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, bag_runs
 from milpipe.kernels.compute.tiles import spans
 from milpipe.kernels.cuda.blocks import Block, Tiles
 from milpipe.kernels.cuda.host import OnHost
@@ -60,7 +60,7 @@ def neighbour_weights(bags: Bags, origin: np.ndarray | None) -> np.ndarray:
     for start, stop in bag_runs(bags.offsets, _GRAPH_ON_HOST):
         run = bags.select(slice(start, stop))
         if run.n_instances <= _GRAPH_ON_HOST:
-            weights.append(graph_weights(Cloud.with_duplicates(run, origin)))
+            weights.append(graph_weights(BaggedPoints.with_duplicates(run, origin)))
             continue
         side, n = OnHost.of(run, origin), run.n_instances
         total = sum(float(distances.sum()) for _, distances in _distances(side))

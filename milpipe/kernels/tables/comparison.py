@@ -8,7 +8,7 @@ import numpy as np
 from milpipe.kernels.compute.bag_sums import GaussianSums
 from milpipe.kernels.compute.nearest_members import NearestMembers
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Weighted
+from milpipe.kernels.compute.points import WeightedBags
 from milpipe.kernels.compute.tiles import reduce_tiles
 
 
@@ -23,12 +23,12 @@ class Comparison(NamedTuple):
     """The squared distance to each column bag's nearest member, of shape (column bags, row points)."""
 
 
-def compare(rows: Weighted, columns: Weighted, gammas: Sequence[float], both_ways: bool = True) -> Comparison:
+def compare(rows: WeightedBags, columns: WeightedBags, gammas: Sequence[float], both_ways: bool = True) -> Comparison:
     """Compare two sets of bags, computing each distance once. If `columns is rows`, that is one triangle.
 
     Unless `both_ways` is set, `to_column_bags` has no rows.
     """
-    pairs = Pairwise(rows.cloud.points, columns.cloud.points)
-    sums, nearest = GaussianSums(rows, columns, gammas), NearestMembers(rows.cloud, columns.cloud, both_ways)
+    pairs = Pairwise(rows.bagged.points, columns.bagged.points)
+    sums, nearest = GaussianSums(rows, columns, gammas), NearestMembers(rows.bagged, columns.bagged, both_ways)
     reduce_tiles(pairs.squared_distances, pairs.strips(upper_only=columns is rows), sums, nearest)
     return Comparison(sums.finished(), nearest.to_row_bags, nearest.to_column_bags)

@@ -11,7 +11,7 @@ from milpipe.kernels.compute.bag_sums import BagSums, GaussianSums
 from milpipe.kernels.compute.gaussian import RESTART_EVERY
 from milpipe.kernels.compute.graph_weights import graph_weights
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, Points, Weighted
+from milpipe.kernels.compute.points import BaggedPoints, Points, WeightedBags
 from milpipe.kernels.compute.tiles import reduce_tiles
 from milpipe.kernels.cuda.device import gpu_seconds, on_gpu
 from milpipe.kernels.cuda.host import OnHost
@@ -32,21 +32,21 @@ class MeanTable(DeviceTable):
     def is_mean(self) -> bool:
         return not self.graph_weighted
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Weighted | OnHost:
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> WeightedBags | OnHost:
         origin = origin if self.kind == "rbf" else None
         if self.device == "cuda":
             gpu = on_gpu()
             if self.kind != "linear":  # That is one product per pair of bags, and not worth sending.
                 return OnHost.of(bags, origin, gpu.neighbour_weights(bags, origin) if self.graph_weighted else None)
         if self.kind == "linear":  # The mean of the products is the product of the means.
-            return Weighted.singly(Points.of(Cloud.of(bags, None).means(), None))
-        cloud = Cloud.of(bags, origin, self.tolerance(bags))
-        return Weighted(cloud, cloud.normalised(graph_weights(cloud) if self.graph_weighted else cloud.counts))
+            return WeightedBags.singly(Points.of(BaggedPoints.of(bags, None).means(), None))
+        bagged = BaggedPoints.of(bags, origin, self.tolerance(bags))
+        return WeightedBags(bagged, bagged.normalised(graph_weights(bagged) if self.graph_weighted else bagged.counts))
 
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
         if isinstance(rows, OnHost):
             return on_gpu().weighted_sums(rows, columns, gammas, self.degree if self.kind == "poly" else 0, self.coef0)
-        pairs, sums = Pairwise(rows.cloud.points, columns.cloud.points), self._reducer(rows, columns, gammas)
+        pairs, sums = Pairwise(rows.bagged.points, columns.bagged.points), self._reducer(rows, columns, gammas)
         compute = pairs.squared_distances if self.kind == "rbf" else pairs.products
         reduce_tiles(compute, pairs.strips(upper_only=columns is rows), sums)
         return sums.finished()
@@ -57,7 +57,7 @@ class MeanTable(DeviceTable):
         n_pairs = len(row_sizes) * len(column_sizes) if self.kind == "linear" else row_sizes.sum() * column_sizes.sum()
         return float(n_pairs * (n_features * SECONDS_PER_MULTIPLY_ADD + 2e-9 * (1 + 2 * n_layers / RESTART_EVERY)))
 
-    def _reducer(self, rows: Weighted, columns: Weighted, gammas: Sequence[float]) -> BagSums:
+    def _reducer(self, rows: WeightedBags, columns: WeightedBags, gammas: Sequence[float]) -> BagSums:
         if self.kind == "rbf":
             return GaussianSums(rows, columns, gammas)
         kernels = [InstanceKernel(self.kind, gamma, self.degree, self.coef0) for gamma in gammas]

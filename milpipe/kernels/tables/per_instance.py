@@ -11,7 +11,7 @@ from milpipe.errors import InputError
 from milpipe.kernels.compute.bag_sums import GaussianSums, OwnInstanceSums
 from milpipe.kernels.compute.nearest_members import NearestMembers
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, Weighted
+from milpipe.kernels.compute.points import BaggedPoints, WeightedBags
 from milpipe.kernels.compute.tiles import reduce_tiles
 from milpipe.kernels.cuda.device import gpu_seconds, on_gpu
 from milpipe.kernels.cuda.host import OnHost
@@ -26,11 +26,11 @@ class InstanceTable(DeviceTable):
 
     per_instance = True
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud | OnHost:
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> BaggedPoints | OnHost:
         """Keep repeated instances, since each has its own column."""
         if self.device == "cuda":
             return OnHost.of(bags, origin)
-        return Cloud.with_duplicates(bags, origin, self.tolerance(bags))
+        return BaggedPoints.with_duplicates(bags, origin, self.tolerance(bags))
 
     def check(self, row_sizes: np.ndarray, column_sizes: np.ndarray) -> None:
         if len(row_sizes) * column_sizes.sum() > MAX_ENTRIES:
@@ -73,11 +73,11 @@ class MeanSimilarityTable(InstanceTable):
     def compute(self, rows: Any, columns: Any, gammas: Sequence[float]) -> np.ndarray:
         if self.device == "cuda":
             return MeanTable(device="cuda").compute(rows, OnHost.of(columns.bags.singletons(), columns.origin), gammas)
-        pairs, bags = Pairwise(rows.points, columns.points), Weighted.evenly(rows)
+        pairs, bags = Pairwise(rows.points, columns.points), WeightedBags.evenly(rows)
         if columns is rows:
             sums: GaussianSums = OwnInstanceSums(bags, gammas)
         else:
-            sums = GaussianSums(bags, Weighted.singly(columns.points), gammas)
+            sums = GaussianSums(bags, WeightedBags.singly(columns.points), gammas)
         reduce_tiles(pairs.squared_distances, pairs.strips(upper_only=columns is rows), sums)
         return sums.finished()
 

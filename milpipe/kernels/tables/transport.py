@@ -8,7 +8,7 @@ import numpy as np
 from milpipe.bags import Bags
 from milpipe.errors import InputError
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, bag_runs
 from milpipe.kernels.compute.tiles import TILE, Reducer, Strip, reduce_tiles
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD, PairTable
 from milpipe.solvers.transport import Workspace, transport_costs, workspace
@@ -20,10 +20,10 @@ MAX_BAG_SIZE = 10_000  # A pair of such bags takes 2.4 GB.
 class TransportTable(PairTable):
     """The least mean Euclidean distance over which one bag's unit of mass can be moved onto the other's."""
 
-    def prepare(self, bags: Bags, origin: np.ndarray | None) -> Cloud:
-        return Cloud.of(bags, origin, self.tolerance(bags))
+    def prepare(self, bags: Bags, origin: np.ndarray | None) -> BaggedPoints:
+        return BaggedPoints.of(bags, origin, self.tolerance(bags))
 
-    def compute(self, rows: Cloud, columns: Cloud, gammas: Sequence[float]) -> np.ndarray:
+    def compute(self, rows: BaggedPoints, columns: BaggedPoints, gammas: Sequence[float]) -> np.ndarray:
         costs = _TransportCosts(rows, columns)
         reduce_tiles(Pairwise(rows.points, columns.points).squared_distances, costs.strips(), costs)
         if not np.isfinite(costs.table).all():
@@ -45,7 +45,7 @@ class TransportTable(PairTable):
 class _TransportCosts(Reducer):
     """Solves a transport problem for each pair of bags in a tile. If `columns is rows`, only above the diagonal."""
 
-    def __init__(self, rows: Cloud, columns: Cloud) -> None:
+    def __init__(self, rows: BaggedPoints, columns: BaggedPoints) -> None:
         self.rows, self.columns, self.table = rows, columns, np.zeros((len(rows), len(columns)))
 
     def strips(self) -> list[Strip]:

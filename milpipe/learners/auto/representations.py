@@ -11,7 +11,7 @@ from scipy import sparse
 from milpipe.bags import Bags, Matrix, _stacked
 from milpipe.kernels.big_bags import bag_batches, row_blocks, spread_rows, thinned, transformed, values_per_instance
 from milpipe.kernels.compute.gaussian import gaussian
-from milpipe.kernels.compute.points import Cloud, Points, Weighted
+from milpipe.kernels.compute.points import BaggedPoints, Points, WeightedBags
 from milpipe.kernels.feature_maps import FeatureMap, FourierMap, NystroemMap
 from milpipe.kernels.pooling import pooled
 from milpipe.kernels.sliced import SlicedMap
@@ -205,13 +205,13 @@ class InstanceDistances(Representation):
     @classmethod
     def fit(cls, bags: Bags, scaling: Scaling, width: int, names: Collection[str]) -> tuple[Self, Tables]:
         tolerance, bags = MeanTable(dtype="auto").tolerance(bags), cls.inputs(bags, scaling)
-        side = Weighted.evenly(Cloud.of(bags, None, tolerance))
+        side = WeightedBags.evenly(BaggedPoints.of(bags, None, tolerance))
         comparison = compare(side, side, GAMMAS)
         fitted = cls(bags, comparison.means.diagonal(axis1=1, axis2=2).copy(), tolerance)
-        return fitted, fitted._finished(comparison, side.cloud, side.cloud, fitted.own_means, names)
+        return fitted, fitted._finished(comparison, side.bagged, side.bagged, fitted.own_means, names)
 
     def tables(self, bags: Bags, names: Collection[str]) -> Tables:
-        rows, columns = Weighted.evenly(Cloud.of(bags, None, self.tolerance)), self._training
+        rows, columns = WeightedBags.evenly(BaggedPoints.of(bags, None, self.tolerance)), self._training
         are_single = bags.n_instances == len(bags)
         own_means = np.ones((len(GAMMAS), len(bags))) if are_single else MeanTable().diagonals(bags, None, GAMMAS)
         if _ONE_WAY.issuperset(names):
@@ -219,14 +219,19 @@ class InstanceDistances(Representation):
             comparison = Comparison(means.mT, nothing, nearest)
         else:
             comparison = compare(rows, columns, GAMMAS)
-        return self._finished(comparison, rows.cloud, columns.cloud, own_means, names)
+        return self._finished(comparison, rows.bagged, columns.bagged, own_means, names)
 
     @cached_property
-    def _training(self) -> Weighted:
-        return Weighted.evenly(Cloud.of(self.bags, None, self.tolerance))
+    def _training(self) -> WeightedBags:
+        return WeightedBags.evenly(BaggedPoints.of(self.bags, None, self.tolerance))
 
     def _finished(
-        self, comparison: Comparison, rows: Cloud, columns: Cloud, own_means: np.ndarray, names: Collection[str]
+        self,
+        comparison: Comparison,
+        rows: BaggedPoints,
+        columns: BaggedPoints,
+        own_means: np.ndarray,
+        names: Collection[str],
     ) -> Tables:
         @cache
         def from_training(name: str) -> np.ndarray:

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from milpipe.bags import Bags, Matrix
 from milpipe.compiled import compiled
-from milpipe.kernels.compute.instance_rows import InstanceRows
 from milpipe.kernels.compute.points import Points, evenly_spaced
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.rows.instance_rows import InstanceRows
 from milpipe.learners.instance.indexed_bags import IndexedBags
 from milpipe.solvers.problem import support_of
 

@@ -10,11 +10,11 @@ from scipy import sparse
 from milpipe.bags import Bags, Matrix
 from milpipe.kernels import BagKernel
 from milpipe.kernels.compute.graph_weights import graph_weights
-from milpipe.kernels.compute.points import Cloud, Points, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, Points, bag_runs
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.kernels.tables.base import Layer, gammas_by_table
 from milpipe.kernels.tables.geometry import Geometry, Tile
-from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.kernels.tables.means import MeanTable, WeightedBags
 from milpipe.learners.instance.pool import distinct_instances, point_counts
 from milpipe.learners.shuffling.draws import AddedBags
 from milpipe.learners.shuffling.weighted_sums import Distances, weighted_sums
@@ -50,7 +50,9 @@ class Basis:
         weights = point_counts(self._point_of[rows], offsets, len(self.points))
         if self._graph_weighted:
             members = Points(self.points.matrix[weights.indices])
-            weights.data = graph_weights(Cloud(members, weights.data.astype(np.int64), weights.indptr.astype(np.int64)))
+            weights.data = graph_weights(
+                BaggedPoints(members, weights.data.astype(np.int64), weights.indptr.astype(np.int64))
+            )
         weights.data /= np.repeat(np.add.reduceat(weights.data, weights.indptr[:-1]), np.diff(weights.indptr))
         return weights
 
@@ -151,8 +153,8 @@ class WeightedExpansion:
         table, gamma = self.kernel.layer()
         assert isinstance(table, MeanTable)
         table = replace(table, device="cpu")
-        cloud, shares = cast(Weighted, table.prepare(bags, self.origin))
-        by_point = InstanceKernel("rbf", gamma).expansion(cloud.points, Points(self.points), self.weights)
-        values = np.add.reduceat(by_point * shares[:, None], cloud.offsets[:-1], axis=0)
+        bagged, shares = cast(WeightedBags, table.prepare(bags, self.origin))
+        by_point = InstanceKernel("rbf", gamma).expansion(bagged.points, Points(self.points), self.weights)
+        values = np.add.reduceat(by_point * shares[:, None], bagged.offsets[:-1], axis=0)
         own_diagonal = partial(table.diagonal, bags, self.origin, gamma)
         return self.kernel.finish(Tile(values, bags.sizes, self.sizes, own_diagonal, lambda: self.diagonal)) @ self.coef

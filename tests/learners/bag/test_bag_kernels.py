@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from milpipe import Bags
 from milpipe.kernels import GraphKernel, MinimaxKernel, SetKernel
 from milpipe.kernels.compute.graph_edges import Edges
-from milpipe.kernels.compute.points import Cloud, as_dense
+from milpipe.kernels.compute.points import BaggedPoints, as_dense
 from milpipe.kernels.tables.per_instance import MeanSimilarityTable, NearestTable
 from milpipe.learners import BagPooler
 
@@ -64,7 +64,7 @@ def test_pooling_counts_the_zeros_of_sparse_bags(random_bags, seed):
 
 
 def test_migraph_examples():
-    edges = Edges.of(Cloud.with_duplicates(Bags([[0.0], [1], [10]], [0, 3]), None), 500)
+    edges = Edges.of(BaggedPoints.with_duplicates(Bags([[0.0], [1], [10]], [0, 3]), None), 500)
     assert_array_equal([edges.degrees, edges.shares], np.ones((2, 2, 1)))
     assert GraphKernel(LN2)([A], [B]) == pytest.approx(0.816872, abs=1e-6)  # two instances make no edge
 

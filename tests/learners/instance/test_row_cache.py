@@ -12,9 +12,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from milpipe import make_method
-from milpipe.kernels.compute.instance_rows import InstanceRows
 from milpipe.kernels.compute.points import Points
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.rows.instance_rows import InstanceRows
 from milpipe.solvers import kernel_rows as rows
 from milpipe.solvers.problem import svm_problem
 from milpipe.solvers.smo import solver as smo

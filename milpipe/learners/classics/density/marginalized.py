@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import softmax
 
 from milpipe.bags import Bags, offsets_from_sizes
-from milpipe.kernels.compute.points import Cloud, bag_runs
+from milpipe.kernels.compute.points import BaggedPoints, bag_runs
 from milpipe.kernels.tables.geometry import Tile
-from milpipe.kernels.tables.means import MeanTable, Weighted
+from milpipe.kernels.tables.means import MeanTable, WeightedBags
 from milpipe.learners.base import Fits, Job, SearchSpace
 from milpipe.learners.classics.base import ClassicLearner, Labelled
 from milpipe.learners.classics.density.concepts import Concepts, ConceptSearch
@@ -31,14 +31,14 @@ class Agreement(NamedTuple):
         """Return each instance's chance of being positive: the mean over the optima, weighted by their densities."""
         return np.exp(-self.concepts.distances(bags)) @ softmax(-self.concepts.losses)
 
-    def sides(self, bags: Bags) -> list[Weighted]:
+    def sides(self, bags: Bags) -> list[WeightedBags]:
         """Return the instances weighted as positives, and as negatives.
 
         The kernel is the sum of the two set kernels.
         """
-        cloud = Cloud.with_duplicates(bags, self.origin)
+        bagged = BaggedPoints.with_duplicates(bags, self.origin)
         positive, sizes = self.probabilities(bags), bags.sizes[bags.owners]
-        return [Weighted(cloud, positive / sizes), Weighted(cloud, np.maximum(1 - positive, 0) / sizes)]
+        return [WeightedBags(bagged, positive / sizes), WeightedBags(bagged, np.maximum(1 - positive, 0) / sizes)]
 
     def between(self, bags: Bags, other: Bags, gammas: Sequence[float]) -> np.ndarray:
         rows = self.sides(bags)

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from milpipe.compiled import compiled
-from milpipe.kernels.compute.mirrored_rows import MirroredFill
 from milpipe.kernels.compute.pairwise import Pairwise
 from milpipe.kernels.compute.points import Points
-from milpipe.kernels.compute.streamed_rows import StreamedRows
 from milpipe.kernels.compute.tiles import TILE, spans
 from milpipe.kernels.instance_kernel import InstanceKernel
+from milpipe.kernels.rows.mirrored_rows import MirroredFill
+from milpipe.kernels.rows.streamed_rows import StreamedRows
 from milpipe.memory import BLOCK_VALUES
 from milpipe.solvers.kernel_rows import Fill, KernelRows, RowCache, add_rows, rows_in_cache
 from milpipe.threads import map_tiles

@@ -8,7 +8,7 @@ from scipy import sparse
 from milpipe.bags import offsets_from_sizes
 from milpipe.kernels.compute.bag_sums import BagSums
 from milpipe.kernels.compute.pairwise import Pairwise
-from milpipe.kernels.compute.points import Cloud, Points, Weighted
+from milpipe.kernels.compute.points import BaggedPoints, Points, WeightedBags
 from milpipe.kernels.compute.tiles import TILE, reduce_tiles, spans
 from milpipe.kernels.instance_kernel import InstanceKernel
 from milpipe.memory import rows_per_block
@@ -95,16 +95,18 @@ class StreamedRows(RowCache):
         self._add_computed(block, self._members(points, np.arange(len(points))), self._members(everything, missing))
         rows[slots] = block
 
-    def _members(self, points: np.ndarray, places: np.ndarray, weight: float = 1.0) -> Weighted:
+    def _members(self, points: np.ndarray, places: np.ndarray, weight: float = 1.0) -> WeightedBags:
         """Return each of `points` as the bag of its members, or as an empty bag if it is not at one of `places`."""
         mixtures, sizes = self._mixtures[points[places]], np.zeros(len(points), np.int64)
         sizes[places] = self._sizes[points[places]]
-        cloud = Cloud(self._points.at(mixtures.indices), np.ones(mixtures.nnz, np.int64), offsets_from_sizes(sizes))
-        return Weighted(cloud, weight * mixtures.data)
+        bagged = BaggedPoints(
+            self._points.at(mixtures.indices), np.ones(mixtures.nnz, np.int64), offsets_from_sizes(sizes)
+        )
+        return WeightedBags(bagged, weight * mixtures.data)
 
-    def _add_computed(self, total: np.ndarray, rows: Weighted, columns: Weighted) -> None:
+    def _add_computed(self, total: np.ndarray, rows: WeightedBags, columns: WeightedBags) -> None:
         """Add the kernel between two results of `_members` to `total`."""
         if len(rows.weights) and len(columns.weights):
-            pairs = Pairwise(rows.cloud.points, columns.cloud.points)
+            pairs = Pairwise(rows.bagged.points, columns.bagged.points)
             sums = BagSums(rows, columns, [self._kernel.from_raw], total[None])
             reduce_tiles(partial(self._kernel.raw, pairs), pairs.strips(), sums)

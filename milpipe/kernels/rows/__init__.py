@@ -1,0 +1,1 @@
+"""Rows of an instance kernel, computed as an SVM solver asks for them."""
