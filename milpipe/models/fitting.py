@@ -219,7 +219,7 @@ class _Fit:
         if not tested:
             return model
         findings = self._findings(tested)
-        baselines = {"mean pooling": findings.baseline(means)}
+        baselines = {"mean pooling": findings.mean_pooling(means, [found.scaling.preprocessing for _, found in tested])}
         if bags.covariates is not None:
             baselines["covariates alone"] = findings.covariates_alone()
         return replace(model, estimate=findings.estimate(), baselines=baselines, sites=findings.sites())

@@ -10,6 +10,7 @@ from milpipe.data.source import DataSource
 from milpipe.engine.planning.preparation import prepare
 from milpipe.engine.store.prepared import Prepared
 from milpipe.engine.store.tables import View
+from milpipe.models.evidence import findings
 from milpipe.selection.protocol import Protocol
 
 NSK = {"name": "NSK", "params": {"gamma": 0.5, "C": 1}, "search": {}}
@@ -63,3 +64,17 @@ def test_each_fold_of_a_study_has_its_own_medians(table, tmp_path):
         is_training = np.repeat(prepared.arrays(f"inner.{position}")[0] >= 0, 3)
         seen = View(prepared, fold.view).open()[0].load().instances[:, 0]
         np.testing.assert_allclose(seen, table["x"].fillna(table["x"][is_training].median()))
+
+
+def test_each_fold_of_the_baseline_has_its_own_medians(table, monkeypatch):
+    def recording(vectors, target, truth, fold, protocol):
+        calls.append((vectors, np.repeat(fold.inner >= 0, 3)))
+        return linear_decisions(vectors, target, truth, fold, protocol)
+
+    calls, linear_decisions = [], findings.linear_decisions
+    monkeypatch.setattr(findings, "linear_decisions", recording)
+    milpipe.fit_model(table.drop(columns="part"), NSK, missing="median", folds=3, inner_folds=2)
+    assert len(calls) == 3
+    for vectors, is_training in calls:
+        filled = table["x"].fillna(table["x"][is_training].median())
+        np.testing.assert_allclose(vectors[:, 0], filled.groupby(table["bag"]).mean())

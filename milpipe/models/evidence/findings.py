@@ -9,9 +9,11 @@ from scipy import sparse
 
 from milpipe.bags import Matrix
 from milpipe.data.covariates import CovariateEncoder
+from milpipe.data.preprocessing import Preprocessing
 from milpipe.data.roles import SITE, named_like
 from milpipe.experiments.aggregation import over_folds
 from milpipe.experiments.preparation import Problem
+from milpipe.kernels.pooling import pooled
 from milpipe.models.evidence.baseline import linear_decisions
 from milpipe.models.scoring import Baseline, Estimate, Site, SiteColumn
 from milpipe.selection.folds import Fold
@@ -44,6 +46,13 @@ class Findings:
     def baseline(self, vectors: Matrix) -> Baseline:
         """Return how a linear model on one vector per bag does on the same folds."""
         return self._baseline([vectors] * len(self.folds))
+
+    def mean_pooling(self, means: Matrix, preprocessings: Sequence[Preprocessing | None]) -> Baseline:
+        """Return the baseline on the bags' `means`. A fold that fills gaps or weighs words has means of its own."""
+        dataset = self.problem.dataset
+        return self._baseline(
+            [means if own is None else pooled(own.applied_to(dataset).bags, "mean") for own in preprocessings]
+        )
 
     def covariates_alone(self) -> Baseline:
         """Return how a linear model on the covariates does. Each fold's training bags fill their gaps."""
