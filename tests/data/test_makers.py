@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import milpipe
 from milpipe import ImageBags, InputError, MoleculeBags, TextBags, read_bags
 from milpipe.data.source import DataSource
-from milpipe.learners.auto.fingerprints import Fingerprints, fingerprint_columns
+from milpipe.learners.auto.views.fingerprints import Fingerprints, fingerprint_columns
 from milpipe.models.writing import write_table
 
 NSK = {"name": "NSK", "trials": 3}

@@ -6,8 +6,8 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from milpipe import Bags, make_method
-from milpipe.learners.auto.categories import CategoryMeans, SelectionView, category_columns
 from milpipe.learners.auto.loss import SquaredLoss
+from milpipe.learners.auto.views.categories import CategoryMeans, SelectionView, category_columns
 from milpipe.models.explanation.features import feature_importances
 from milpipe.models.explanation.probe import Probe
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from milpipe.bags import Bags
 from milpipe.data.covariates import CovariateEncoder
-from milpipe.learners.auto.kernel_ridge import KernelView
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.stacking import combine, stacked_predictions, stacking_weights
-from milpipe.learners.auto.view import Member
+from milpipe.learners.auto.views.base import Member
+from milpipe.learners.auto.views.kernel_ridge import KernelView
 
 _VIEWS = (KernelView("linear", "covariates", "linear"), KernelView("RBF", "covariates", "squared", 0.5))
 _LEAST_SHARE = 0.01  # of their own prediction that the bags keep, which orders those with equal covariates

@@ -11,7 +11,7 @@ from milpipe.learners.auto.covariates import CovariateViews
 from milpipe.learners.auto.representations import Representation
 from milpipe.learners.auto.scalings import Scaling
 from milpipe.learners.auto.stacking import combine
-from milpipe.learners.auto.view import Member
+from milpipe.learners.auto.views.base import Member
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,6 @@
 from dataclasses import dataclass
 
 from milpipe.learners.attention.projection import N_COMPONENTS
-from milpipe.learners.auto.attention import AttentionView, Components
-from milpipe.learners.auto.categories import CategoryMeans, SelectionView
-from milpipe.learners.auto.fingerprints import Fingerprints
-from milpipe.learners.auto.forest import ForestView
-from milpipe.learners.auto.kernel_ridge import KernelView
 from milpipe.learners.auto.representations import (
     Dimensions,
     Fourier,
@@ -20,8 +15,13 @@ from milpipe.learners.auto.representations import (
     Transport,
 )
 from milpipe.learners.auto.scalings import RANGE, RANK, RAW, ROOT, STANDARDISED
-from milpipe.learners.auto.view import View
-from milpipe.learners.auto.witnesses import WitnessView
+from milpipe.learners.auto.views.attention import AttentionView, Components
+from milpipe.learners.auto.views.base import View
+from milpipe.learners.auto.views.categories import CategoryMeans, SelectionView
+from milpipe.learners.auto.views.fingerprints import Fingerprints
+from milpipe.learners.auto.views.forest import ForestView
+from milpipe.learners.auto.views.kernel_ridge import KernelView
+from milpipe.learners.auto.views.witnesses import WitnessView
 
 
 @dataclass(frozen=True)

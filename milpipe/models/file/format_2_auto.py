@@ -5,11 +5,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from milpipe.learners.auto.classifier import AutoMILClassifier
-from milpipe.learners.auto.forest import ForestMember
-from milpipe.learners.auto.kernel_ridge import KernelMember
 from milpipe.learners.auto.model import AutoModel, FittedStep
 from milpipe.learners.auto.regressor import AutoMILRegressor
-from milpipe.learners.auto.witnesses import WitnessMember
+from milpipe.learners.auto.views.forest import ForestMember
+from milpipe.learners.auto.views.kernel_ridge import KernelMember
+from milpipe.learners.auto.views.witnesses import WitnessMember
 
 State = dict[str, Any]
 

@@ -16,12 +16,12 @@ from milpipe.kernels.big_bags import spread_rows
 from milpipe.kernels.compute.points import as_dense
 from milpipe.kernels.tables.vectors import compare_vectors
 from milpipe.learners.auto import scalings
-from milpipe.learners.auto.forest import ForestMember, ForestView, Trees
-from milpipe.learners.auto.kernel_ridge import PENALTIES, tuned_ridge
 from milpipe.learners.auto.loss import SquaredLoss
 from milpipe.learners.auto.representations import GAMMAS, InstanceDistances
 from milpipe.learners.auto.stacking import stacking_weights
-from milpipe.learners.auto.witnesses import WitnessView
+from milpipe.learners.auto.views.forest import ForestMember, ForestView, Trees
+from milpipe.learners.auto.views.kernel_ridge import PENALTIES, tuned_ridge
+from milpipe.learners.auto.views.witnesses import WitnessView
 
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 SCALINGS = {scalings.RAW, scalings.STANDARDISED, scalings.RANGE, scalings.ROOT, scalings.RANK}

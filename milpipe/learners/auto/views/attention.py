@@ -20,7 +20,7 @@ from milpipe.learners.attention.training import (
 from milpipe.learners.auto.loss import N_FOLDS, SquaredLoss
 from milpipe.learners.auto.representations import Dimensions, Representation, Tables
 from milpipe.learners.auto.scalings import Scaling
-from milpipe.learners.auto.view import Member, View
+from milpipe.learners.auto.views.base import Member, View
 from milpipe.memory import BLOCK_VALUES
 
 _LARGEST_TABLE = 256 * BLOCK_VALUES  # 4 GB of float32, or 16 million instances.

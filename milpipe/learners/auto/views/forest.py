@@ -12,7 +12,7 @@ from milpipe.compiled import compiled
 from milpipe.kernels.compute.points import as_dense
 from milpipe.learners.auto.loss import N_FOLDS, SquaredLoss
 from milpipe.learners.auto.representations import Dimensions
-from milpipe.learners.auto.view import View
+from milpipe.learners.auto.views.base import View
 
 _N_TREES = 100
 _MOST_COLUMNS = 1024

@@ -17,7 +17,7 @@ from milpipe.kernels.compute.points import as_dense
 from milpipe.learners.auto.loss import N_FOLDS, SquaredLoss
 from milpipe.learners.auto.representations import Dimensions, Representation, Tables
 from milpipe.learners.auto.scalings import Scaling, sample_of
-from milpipe.learners.auto.view import View
+from milpipe.learners.auto.views.base import View
 from milpipe.memory import BLOCK_VALUES
 from milpipe.solvers.ridge import linear_ridge
 

@@ -10,7 +10,7 @@ from milpipe.kernels.big_bags import row_blocks
 from milpipe.kernels.tables.base import SECONDS_PER_MULTIPLY_ADD
 from milpipe.learners.auto.loss import N_FOLDS, SquaredLoss
 from milpipe.learners.auto.representations import Dimensions
-from milpipe.learners.auto.view import View
+from milpipe.learners.auto.views.base import View
 from milpipe.solvers.ridge import Solution, linear_ridge
 
 _SHARPNESS = (1.0, 2.0, 4.0, 4.0)  # Of each round's soft maximum, for scores in quarters of the targets' range.
