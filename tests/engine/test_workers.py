@@ -26,7 +26,7 @@ from helpers.patience import SECONDS
 
 class Mine(KernelSVC):
     def train(self, context, split):
-        time.sleep(SECONDS * (0 in split.test))
+        time.sleep(SECONDS * (0 not in context.geometry.train))
         return super().train(context, split)
 """
 

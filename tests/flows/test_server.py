@@ -67,6 +67,14 @@ def test_neither_a_profile_nor_a_proxy_gets_the_results(tmp_path, arguments):
     assert requests == []
 
 
+def test_a_temporary_folder_may_have_a_long_name(tmp_path):
+    (tmp_path / "study.yaml").write_text(STUDY)
+    (long := tmp_path / ("t" * 100)).mkdir()
+    command = [sys.executable, "-m", "milpipe", "run", "study.yaml", "--workers", "1", "--direct"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(long)}, capture_output=True, text=True)
+    assert done.returncode == 0 and "Minimax" in done.stdout, done.stderr
+
+
 def test_the_server_that_the_environment_names_is_the_one_asked(tmp_path):
     with mock_server() as (url, requests):
         run_with_profile(tmp_path, url, ["script.py"], PREFECT_API_URL=f"{url}/named")

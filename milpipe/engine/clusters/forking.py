@@ -34,6 +34,8 @@ def start_fork_server() -> None:
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # Ctrl-C is for the driver alone
     try:
         forkserver.ensure_running()
+    except OSError:  # the temporary folder's name is too long for a socket, so each worker starts by itself
+        return
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.environ.clear()
