@@ -21,7 +21,7 @@ from milpipe.learners.auto.model import AutoModel, FittedStep, weighted_steps
 from milpipe.learners.auto.representations import Dimensions
 from milpipe.learners.auto.scalings import Scaling, fit_scalings, sample_of
 from milpipe.learners.auto.stacking import stacked_predictions, stacking_weights
-from milpipe.learners.auto.steps import EXACT, MEANS, MEANS_PRIOR, Step
+from milpipe.learners.auto.steps import ATTENTION, EXACT, MEANS, MEANS_PRIOR, Step
 from milpipe.learners.auto.views.categories import category_columns
 from milpipe.learners.auto.views.fingerprints import fingerprint_columns
 from milpipe.learners.base import BaseLearner
@@ -90,7 +90,7 @@ class AutoLearner(BaseLearner):
         )
         data = data._replace(is_survival=context.target == "survival")
         steps, omitted = choose_steps(data, self.budget, self.attention)
-        if EXACT in omitted:
+        if EXACT in omitted and any(step.name != ATTENTION.name for step in steps):
             logger.warning("%s", approximation_notice(steps, omitted))
         scalings = fit_scalings(sample, {step.scaling for step in steps})
         in_turn = progress.steps(steps, [step.seconds(data) for step in steps])
