@@ -28,9 +28,10 @@ _RESAMPLES_BY_SITE = 200
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """Works out what a model's `decisions` on the test bags of each of the `folds` show.
+    """Computes a fit's metrics with their intervals, its baselines and its results by site.
 
-    The first of `metrics` is the one that the model was tuned for.
+    `decisions` holds the model's predictions for the test bags of each of the `folds`. The first of `metrics` is the
+    one that the model was tuned for.
     """
 
     problem: Problem
@@ -48,7 +49,11 @@ class Findings:
         return self._baseline([vectors] * len(self.folds))
 
     def mean_pooling(self, means: Matrix, preprocessings: Sequence[Preprocessing | None]) -> Baseline:
-        """Return the baseline on the bags' `means`. A fold that fills gaps or weighs words has means of its own."""
+        """Return how a linear model on each bag's mean instance does on the same folds.
+
+        `preprocessings` has an entry for each fold. Where it is None, the given `means` are used. Otherwise they are
+        computed again, after that fold's filling of gaps or weighting of words.
+        """
         dataset = self.problem.dataset
         return self._baseline(
             [means if own is None else pooled(own.applied_to(dataset).bags, "mean") for own in preprocessings]
