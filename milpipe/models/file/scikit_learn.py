@@ -23,8 +23,8 @@ def newer_attributes(kind: type) -> dict[str, Any]:
 def check_estimator(model: Any) -> None:
     """Raise `ValueError` if the estimator's compiled code would read or write outside its arrays."""
     state = vars(model)
-    if "tree_" in state and not (is_tree(model.tree_) and model.tree_.n_features <= model.n_features_in_):
-        raise ValueError("a tree reads more features than its model has")
+    if "tree_" in state:
+        _check_tree_width(model.tree_, model.n_features_in_)
     if "estimators_" in state and type(model).__name__.startswith("GradientBoosting"):
         _check_boosting(model)
     for predictor in (predictor for stage in state.get("_predictors", ()) for predictor in stage):
@@ -36,11 +36,15 @@ def check_estimator(model: Any) -> None:
         raise ValueError("its cluster centres do not fit its features")
 
 
-def _check_boosting(model: Any) -> None:
-    """Each stage's trees add to the columns of the initial prediction, and read the input without checking it."""
-    trees = [member.tree_ for member in model.estimators_.ravel()]
-    if not all(is_tree(tree) and tree.n_features <= model.n_features_in_ for tree in trees):
+def _check_tree_width(tree: Any, n_features: int) -> None:
+    if not (is_tree(tree) and tree.n_features <= n_features):
         raise ValueError("a tree reads more features than its model has")
+
+
+def _check_boosting(model: Any) -> None:
+    """Raise `ValueError` unless the trees fit the features, and each stage has one for each column of scores."""
+    for member in model.estimators_.ravel():
+        _check_tree_width(member.tree_, model.n_features_in_)
     initial = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
     if model.estimators_.ndim != 2 or initial.shape != (1, model.estimators_.shape[1]):
         raise ValueError("its stages do not fit its classes")
