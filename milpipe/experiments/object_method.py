@@ -38,9 +38,19 @@ def parse_method(values: Any, root: Path, trials: int | None = None) -> StudyMet
     if isinstance(given, str) and given.startswith("__main__."):
         given = getattr(sys.modules["__main__"], given.partition(".")[2], given)
     if given is None or isinstance(given, str):
-        return StudyMethod.parse(values if given is None else values | {"name": given}, root, trials)
+        named = StudyMethod.parse(values if given is None else values | {"name": given}, root, trials)
+        return named if _is_plain(named.params) else _as_object(named)
     entry = MethodEntry.parse(values | {"name": ""})
     return ObjectMethod.of(given, entry.label, entry.params, entry.search, entry.trials or trials, entry.repetitions)
+
+
+def _as_object(method: StudyMethod) -> ObjectMethod:
+    """Build a named method whose parameters hold objects, so that what the user set within those is kept."""
+    if method.code:
+        method.code.activate()
+    made = make_method(method.name, **method.params)
+    built = ObjectMethod.of(made, method.label, {}, method.search, method.trials, method.repetitions)
+    return replace(built, params=built.params | {name: _shown(value) for name, value in method.params.items()})
 
 
 def for_workers(method: StudyMethod, root: Path) -> StudyMethod:
@@ -50,16 +60,7 @@ def for_workers(method: StudyMethod, root: Path) -> StudyMethod:
             f"The search of {method.label} may hold only numbers, text and lists, since the catalog records its "
             "candidates. List one method for each object."
         )
-    if not isinstance(method, ObjectMethod):
-        if _is_plain(method.params):
-            return method
-        if method.code:
-            method.code.activate()
-        made = make_method(method.name, **method.params)
-        params = {name: _shown(value) for name, value in method.params.items()}
-        built = ObjectMethod.of(made, method.label, {}, method.search, method.trials, method.repetitions)
-        method = replace(built, params=built.params | params)
-    return method.packed(method.estimator(), root)
+    return method.packed(method.estimator(), root) if isinstance(method, ObjectMethod) else method
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,28 @@ class SlicedMap:
 
     The distance between two vectors is √(features × the mean over directions of the squared 2-Wasserstein distance
     between the bags, so summarised). The factor makes it about ‖t‖ for a bag that is moved by t.
+
+    Parameters
+    ----------
+    n_directions : int, default 128
+        The number of random directions.
+    n_quantiles : int, default 32
+        The number of shares along each direction. A vector has `n_directions` × `n_quantiles` entries.
+    seed : int, default 0
+        Seeds the directions.
+
+    References
+    ----------
+    .. [1] S. Kolouri, Y. Zou and G. K. Rohde. Sliced Wasserstein kernels for probability distributions. CVPR, 2016.
+
+    Examples
+    --------
+    >>> from milpipe import Bags
+    >>> from milpipe.kernels.sliced import SlicedMap
+    >>> bags = Bags.from_list([[[0.0], [1.0]], [[3.0], [4.0]]])
+    >>> first, second = SlicedMap(n_directions=2, n_quantiles=2).embed(bags)
+    >>> float(np.linalg.norm(first - second).round(6))
+    3.0
     """
 
     n_directions: int = 128

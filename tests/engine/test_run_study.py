@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from distributed import Client
 from matplotlib.figure import Figure
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -178,6 +179,18 @@ def test_what_make_method_is_given_stays_fixed_even_at_its_default(name, params)
     assert candidates == named.candidates(named.learner())
     assert params.items() <= given.params.items()
     assert not params.keys() & {*candidates[0], *given.seed_parameters(candidates[0])}
+
+
+def test_a_seed_within_a_named_methods_parameter_is_kept_by_fit_model():
+    def scores(method, seed=0):
+        return milpipe.fit_model(data, method, folds=0, seed=seed).bag_table(data.bags)["score"]
+
+    data, forest = milpipe.load_dataset("gmil", n_bags=30), RandomForestClassifier(3, random_state=7)
+    named = {"name": "Pooled", "params": {"estimator": forest}}
+    np.testing.assert_array_equal(scores(named), scores(make_method("Pooled", estimator=forest)))
+    np.testing.assert_array_equal(scores(named), scores(named, seed=1))
+    forest.set_params(random_state=None)
+    assert not np.array_equal(scores(named), scores(named, seed=1))
 
 
 def test_a_new_version_of_a_base_that_is_held_by_name_changes_the_key(monkeypatch):

@@ -25,7 +25,7 @@ def weight_lines(trial: Trial, weights: np.ndarray, combined: np.ndarray) -> lis
     shown = [view for view in np.argsort(-shares, kind="stable") if shares[view] >= _LEAST_SHOWN]
     n_used, n_groups = np.count_nonzero(shares), len(data.group_sizes)
 
-    rows: list[tuple[str, ...]] = [("Weight", "R²", "View", "Features")]
+    rows: list[tuple[str, ...]] = [("Weight", "R²", "View", "Scaling")]
     rows += [(f"{shares[view]:.0%}", f"{explained[view]:.2f}", *names[view]) for view in shown]
     if n_used > len(shown):
         rows.append((f"{1 - shares[shown].sum():.0%}", "", f"{n_used - len(shown)} more", ""))

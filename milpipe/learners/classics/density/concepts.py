@@ -1,6 +1,5 @@
 """The search for Diverse Density's optima, which DD, EM-DD, DD-SVM and the marginalized kernel share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -18,8 +17,6 @@ from milpipe.solvers.quasi_newton import Minima, minimise
 
 TOL = 1e-4  # of the loss, per step: above the noise of single precision
 SETTLED = 0.01  # EM stops once a round gains less than this share of the loss
-
-Ascent = Callable[[DensityLoss, np.ndarray], Minima]
 
 
 class Concepts(NamedTuple):
