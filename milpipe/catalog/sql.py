@@ -15,7 +15,6 @@ import pyarrow as pa
 
 from milpipe.catalog.published import published_figures
 from milpipe.catalog.storage.files import CatalogFiles
-from milpipe.catalog.storage.read_only import ReadOnlyFiles
 from milpipe.catalog.storage.schema import CELLS, FIGURES, RESULTS, planned
 from milpipe.catalog.studies import current_cells
 from milpipe.catalog.summary import SUMMARY_COLUMNS, figures
@@ -46,7 +45,6 @@ def view_columns(names: Iterable[str]) -> list[str]:
 def connect(folds: pa.Table, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
     """Return a connection with these views over `folds`, which are cells joined to their results."""
     connection = duckdb.connect()
-    connection.register_filesystem(ReadOnlyFiles())
     connection.execute(_SETTINGS)
     connection.register("_folds", folds)
     for name in names:
@@ -93,12 +91,21 @@ def _execute(connection: duckdb.DuckDBPyConnection, sql: str, parameters: list[A
         refused = re.search('Cannot access file "(.+)" - ', str(error))
         if not refused or "://" in refused[1]:
             raise InputError(_ONLY_QUERIES) from error
-        name, url = refused[1], f"{ReadOnlyFiles.protocol}://{Path(refused[1]).expanduser().absolute().as_posix()}"
+        name, url = refused[1], _read_only_url(connection, refused[1])
         redirected = _with_file_renamed(sql, name, url)
         values = [url if isinstance(value, str | Path) and str(value) == name else value for value in parameters]
         if redirected == sql and not any(value is url for value in values):
             raise InputError(f"{_ONLY_QUERIES} To read {name}, write its name out in the query.") from error
         return _execute(connection, redirected, values)
+
+
+def _read_only_url(connection: duckdb.DuckDBPyConnection, name: str) -> str:
+    """Return the address at which the connection can read a local file."""
+    from milpipe.catalog.storage.read_only import ReadOnlyFiles  # fsspec is a tenth of the time of a plain query
+
+    if not connection.filesystem_is_registered(ReadOnlyFiles.protocol):
+        connection.register_filesystem(ReadOnlyFiles())
+    return f"{ReadOnlyFiles.protocol}://{Path(name).expanduser().absolute().as_posix()}"
 
 
 def _with_file_renamed(sql: str, name: str, url: str) -> str:

@@ -20,8 +20,7 @@ def main() -> None:
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # a shell's background jobs ignore it
             signal.signal(signal.SIGINT, interrupt)
         atexit.register(gc.freeze)  # skipping the last garbage collection saves a sixth of a short command's time
-        if sys.argv[1:2] in (["run"], ["plan"]):
-            gc.set_threshold(50_000)  # at Python's own 700, collecting takes a fifth of a plan's time
+        gc.set_threshold(50_000)  # at Python's own 700, collecting takes a tenth of the imports and a fifth of a plan
         from milpipe.cli.app import run_app  # not at the top, since every worker imports this module again
 
         run_app()
