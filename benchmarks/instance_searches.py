@@ -11,17 +11,15 @@ the sample we must agree with it about as often as it does with itself, and each
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import time
-import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from timing import ONE_THREAD, header, row, seconds
+from checkouts import ask, serve, started
+from timing import header, row, seconds
 
 # A dataset, a method, and how many of the search's 25 candidates to take, at even steps of γ. That keeps the whole
 # sample within five minutes. The solver was profiled on newsgroups01, birdsong02 and ohsumed1.
@@ -96,27 +94,8 @@ def search(dataset, name, n_candidates, seed, tol=1e-3):
     return time.process_time() - began, scores[:, train].tolist(), y[train].tolist()
 
 
-def serve():
-    """Answer each line of input with a search. One during which code was compiled or loaded is run again."""
-    from numba.core.event import install_recorder
-
-    warnings.simplefilter("ignore")
-    search("elephant", "I-KI-SVM", 3, 0)
-    for line in sys.stdin:
-        with install_recorder("numba:compile") as compiling:
-            answer = search(*json.loads(line))
-        print(json.dumps(search(*json.loads(line)) if compiling.buffer else answer), flush=True)
-
-
-def started(python):
-    command = [python, Path(__file__).resolve(), "--serve"]
-    return subprocess.Popen(command, env=os.environ | ONE_THREAD, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-
-def ask(server, *question):
-    server.stdin.write(json.dumps(question).encode() + b"\n")
-    server.stdin.flush()
-    return list(map(np.array, json.loads(server.stdout.readline())))
+def searched(server, *question):
+    return list(map(np.array, ask(server, *question)))
 
 
 def n_close(name, scores, expected):
@@ -141,15 +120,15 @@ def main():
     header("Dataset", "Method", "Candidates", "Time", *columns)
     results, problems = [], []
     with ExitStack() as stack:
-        here, *baselines = [stack.enter_context(started(python)) for python in pythons]
+        here, *baselines = [stack.enter_context(started(python, __file__)) for python in pythons]
         for seed, (dataset, name, n_candidates) in enumerate(SAMPLE):
             if arguments.only and not {dataset, name} & set(arguments.only):
                 continue
             question, cells = (dataset, name, n_candidates, seed), []
-            ours, scores, y = ask(here, *question)
+            ours, scores, y = searched(here, *question)
             for baseline in baselines:
-                theirs, expected, _ = ask(baseline, *question)
-                control = expected if name in CONVEX else ask(baseline, *question, CONTROL_TOLERANCE)[1]
+                theirs, expected, _ = searched(baseline, *question)
+                control = expected if name in CONVEX else searched(baseline, *question, CONTROL_TOLERANCE)[1]
                 agree, kept, *accuracies = compare(name, scores, expected, control, y)
                 results.append((ours, theirs, n_candidates, agree, kept))
                 cells = [seconds(theirs), f"{theirs / ours:.1f}x", str(agree), str(kept)]
@@ -169,4 +148,8 @@ def main():
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["--serve"] else main()
+    if sys.argv[1:] == ["--serve"]:
+        search("elephant", "I-KI-SVM", 3, 0)  # loads most of the compiled code
+        serve(search)
+    else:
+        main()
