@@ -7,57 +7,22 @@ that the catalog lacks stay as they are, so a study can be renewed a part at a t
 """
 
 import argparse
-import csv
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from pages import DOCS, fill
 from scipy import stats
+from shipped_results import CATALOGS, export, place, read
 
-from milpipe.catalog.output.formats import as_csv
 from milpipe.catalog.output.sheets import counted
 from milpipe.catalog.storage.files import CatalogFiles
-from milpipe.catalog.storage.schema import planned
-from milpipe.catalog.summary import summarise
 from milpipe.data.named import registry
 from milpipe.experiments.study import Study
 
-CATALOGS = Path(__file__).parents[1] / "catalogs"
 STUDIES = ("thesis-ch5", "thesis-ch6", "thesis-ch7", "thesis-ch8", "thesis-active")
-COLUMNS = ("dataset", "method", "level", "metric", "value", "std", "folds")
 SHORTFALL = 0.03
 BAGS, INSTANCES = ("bag", "accuracy"), ("instance", "balanced_accuracy")
-
-
-def read(file):
-    return list(csv.DictReader(file.read_text().splitlines())) if file.exists() else []
-
-
-def place(row):
-    return row["dataset"], row["method"], row["level"], row["metric"]
-
-
-def export(catalog):
-    """Merge the catalog's finished figures into catalogs/results, and print those that change."""
-    shipped = {file.stem for file in (CATALOGS / "studies").rglob("*.yaml")} - {"quickstart"}
-    for run in catalog.studies().values():
-        if run.name not in shipped:
-            continue
-        file, cells = CATALOGS / "results" / f"{run.name}.csv", planned(catalog.cells(run)).to_pylist()
-        rows, curves = {place(row): row for row in read(file)}, mean_curves(catalog, cells)
-        columns = next(iter(rows.values()), COLUMNS)
-        for row in summarise(catalog, cells):
-            if row["status"] != "ok":
-                continue
-            row["curve"] = " ".join(f"{n}:{value:.4f}" for n, value in curves.get(place(row), {}).items())
-            if old := rows.get(place(row)):
-                if np.isclose(float(old["value"]), row["value"], rtol=5e-4, atol=0):
-                    continue
-                print(run.name, *place(row), old["value"], "→", f"{row['value']:.4g}")
-            rows[place(row)] = {key: f"{row[key]:.4g}" if isinstance(row[key], float) else row[key] for key in columns}
-        if rows:
-            file.write_text(as_csv(list(rows.values())))
 
 
 class Reproduced:
@@ -80,29 +45,19 @@ class Reproduced:
         study, finished = Study.load(self.name), {(row["method"], row["dataset"]) for row in self.rows}
         sources = [source for source in study.datasets if source.title in datasets]
         pairs = [(e.method.label, source.title) for e in study.entries for source in sources if e.covers(source)]
-        return {pair: pair in finished for pair in pairs}
+        return {pair: pair in finished for pair in pairs if not needs_missing_labels(*pair)}
 
 
-def by_measure(rows):
+def needs_missing_labels(method, dataset):
+    """Say whether chapter 8 measures this method on instances, of which our one SIVAL pair has no labels."""
+    return dataset == "sival09" and method.startswith(("MI-SVM_I", "SMILeSVM"))
+
+
+def by_measure(rows, column="value"):
     figures = defaultdict(lambda: defaultdict(dict))
     for row in rows:
-        figures[row["level"], row["metric"]][row["method"]][row["dataset"]] = float(row["value"])
+        figures[row["level"], row["metric"]][row["method"]][row["dataset"]] = float(row[column])
     return figures
-
-
-def mean_curves(catalog, cells):
-    """Return each figure's mean over folds and repetitions after each number of queries."""
-    columns = {"bag": "curve_values", "instance": "curve_instance_values"}
-    results, found = catalog.results({cell["key"] for cell in cells}, ("curve_queries", *columns.values())), {}
-    for cell in cells:
-        for level, column in columns.items():
-            if (result := results.get(cell["key"], {})).get(column):
-                found.setdefault(place(cell | {"level": level}), (result["curve_queries"], []))[1].append(
-                    result[column]
-                )
-    return {
-        key: dict(zip(queries, np.nanmean(curves, axis=0), strict=True)) for key, (queries, curves) in found.items()
-    }
 
 
 def table(header, rows):
@@ -137,19 +92,24 @@ def means_and_ranks(study):
     return table(header, list(zip(study.methods, *columns, strict=True)) if columns else [])
 
 
+def families(datasets):
+    groups = defaultdict(list)
+    for dataset in sorted(datasets, key=list(registry.entries()).index):
+        groups[registry.entry(dataset).family].append(dataset)
+    return groups
+
+
 def by_family(study):
     """Bag accuracy, by group of datasets."""
-    families = defaultdict(list)
-    for dataset in common(study.ours[BAGS], study.methods):
-        families[registry.entry(dataset).family].append(dataset)
+    groups = families(common(study.ours[BAGS], study.methods))
     columns = [
         map(
             beside,
             *(matrix(side[BAGS], study.methods, datasets).mean(axis=0) for side in (study.ours, study.published)),
         )
-        for datasets in families.values()
+        for datasets in groups.values()
     ]
-    header = ["Method", *(f"`{family}`, {len(datasets)}" for family, datasets in families.items())]
+    header = ["Method", *(f"`{family}`, {len(datasets)}" for family, datasets in groups.items())]
     return table(header, list(zip(study.methods, *columns, strict=True)) if columns else [])
 
 
@@ -158,6 +118,21 @@ def contest(gains):
     gains = gains.round(3)
     p_value = stats.wilcoxon(gains).pvalue if gains.any() else 1.0
     return f"{(gains > 0).sum()}–{(gains == 0).sum()}–{(gains < 0).sum()}, p = {p_value:.2g}"
+
+
+def ranking_by_sil(study):
+    """Set SIL's AUC beside that of each SVM made for bags, pooled over the folds and within them."""
+    within, rows = by_measure((row for row in study.rows if row["metric"] == "auc"), "mean_of_folds"), []
+    sides = {"The thesis, pooled": study.published, "Ours, pooled": study.ours, "Ours, within folds": within}
+    groups = [("bag", "Bags", common(study.ours["bag", "auc"], study.methods))]
+    for family, datasets in families(common(study.ours["instance", "auc"], study.methods)).items():
+        groups.append(("instance", f"Instances of `{family}`", datasets))
+    for level, group, datasets in groups:
+        for title, figures in sides.items():
+            sil, *others = matrix(figures[level, "auc"], study.methods, datasets).T
+            cells = [f"{other.mean():.3f}; {contest(sil - other)}" for other in others]
+            rows.append([f"{group}, {counted(len(datasets), 'set')}", title, f"{sil.mean():.3f}", *cells])
+    return table(["AUC on", "Figures", *study.methods], rows)
 
 
 def against_baselines(study):
@@ -267,6 +242,7 @@ def main():
         "coverage": coverage(studies, at_hand),
         "not run": not_run(studies, at_hand),
         "chapter 5": means_and_ranks(ch5),
+        "ranking by SIL": ranking_by_sil(ch5),
         "chapter 6": means_and_ranks(ch6),
         "chapter 6 by group": by_family(ch6),
         "chapter 7": means_and_ranks(ch7),
