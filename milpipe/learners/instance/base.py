@@ -133,18 +133,21 @@ class InstanceSVM(Learner):
 
         A single fit pools its training bags alone.
         """
-        context = search.context
         if search.is_single_fit:
             ((train, test),) = search.splits
             places = np.arange(len(train))
-            pool = self._pool(context, train, reused=False)
+            pool = self._pool(search.context, train, reused=False)
             return [PooledSplit(pool, places, places if np.array_equal(train, test) else None)]
+        return search.reuse(self._pool_kind(), partial(self._pooled_splits, search))
+
+    def _pooled_splits(self, search: Search) -> list[PooledSplit]:
+        context = search.context
         bags = np.unique(np.concatenate([part for split in search.splits for part in split]))
         sizes, reused = context.geometry.bags.sizes, len(search.learners) > 1
         is_most = bool(sizes[bags].sum() >= max(MOST_EXACT, _WORTH_SHARING * sizes.sum()))
         if reused and is_most and fits_in_cache(int(sizes.sum()) + len(sizes), np.float32):
             bags = np.arange(len(sizes))
-        pool = search.reuse(self._pool_kind(), lambda: self._pool(context, bags, reused))
+        pool = self._pool(context, bags, reused)
         return [PooledSplit(pool, bags.searchsorted(train), bags.searchsorted(test)) for train, test in search.splits]
 
     def _fit_path(self, job: Job) -> Fits:
