@@ -38,7 +38,6 @@ class Task:
 
     `call` gets the results of `needs`. A task without a call stays in the driver, and gives a `share` of their sum.
     `cells` are the cells that it computes, and `urgency` is the length in seconds of the longest chain that it starts.
-    An `unbatched` task is never sent to a worker together with others.
     """
 
     stage: str
@@ -55,6 +54,11 @@ class Task:
     inputs: dict["Task", Any] = field(default_factory=dict)
     followers: list["Task"] = field(default_factory=list)
     urgency: float = 0.0
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether it is never sent to a worker together with others. A time limit is enforced by ending the worker."""
+        return self.unbatched or bool(self.time_limit)
 
     def with_inputs(self) -> Callable[[], Any]:
         """Return the call, given the results of the tasks that it needs."""

@@ -98,22 +98,28 @@ def test_one_worker_outlives_time_limits_however_slowly_it_restarts(tmp_path, mo
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1] if keeps_its_port else 0
     monkeypatch.setattr("milpipe.engine.clusters.connect.worker_specs", partial(worker_specs, worker_port=port))
-    stuck = [Task("evaluate", partial(time.sleep, 1000), 1.0, time_limit=0.1, unbatched=True) for _ in range(2)]
+    stuck = [Task("evaluate", partial(time.sleep, 1000), 1.0, time_limit=0.1) for _ in range(2)]
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}), local_cluster(1) as started:
         results, _, _ = dispatched(started(), stuck + squares(3), tmp_path)
     assert results == [Failure("TimeLimit: not done within 0.1 s")] * 2 + [0, 1, 4]
 
 
+ALONE_OR_NOT = [{}, {}, {"unbatched": True}, {"time_limit": 5.0}]
+
+
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.floats(0.01, 3), st.booleans(), st.booleans()), max_size=40), st.floats(0, 10))
+@given(
+    st.lists(st.tuples(st.floats(0.01, 3), st.booleans(), st.sampled_from(ALONE_OR_NOT)), max_size=40), st.floats(0, 10)
+)
 def test_batches_keep_the_order_and_their_limits(drawn, seconds):
-    tasks = [Task("kernels", print, cost, gpu=gpu, unbatched=unbatched) for cost, gpu, unbatched in drawn]
+    tasks = [Task("kernels", print, cost, gpu=gpu, **options) for cost, gpu, options in drawn]
     graph, taken = Graph(tasks), []
     while graph.peek():
         batch = batches.take_batch(graph, seconds)
         taken += batch.tasks
         if len(batch.tasks) > 1:
-            assert batch.seconds <= seconds + 1e-9 and not any(task.unbatched for task in batch.tasks)
+            assert batch.seconds <= seconds + 1e-9
+            assert not any(task.unbatched or task.time_limit for task in batch.tasks)
             assert len({task.gpu for task in batch.tasks}) == 1
     assert taken == sorted(tasks, key=lambda task: -task.seconds)
     assert graph.ready_seconds == pytest.approx(0, abs=1e-9)

@@ -47,8 +47,8 @@ def take_batch(graph: Graph, seconds: float) -> Batch:
     """Take the most urgent task, and those after it that fit into `seconds` and need the same kind of worker."""
     tasks = [first := graph.take()]
     seconds -= first.seconds
-    while not first.unbatched and (task := graph.peek()):
-        if task.seconds > seconds or task.unbatched or task.gpu != first.gpu:
+    while not first.runs_alone and (task := graph.peek()):
+        if task.seconds > seconds or task.runs_alone or task.gpu != first.gpu:
             break
         seconds -= task.seconds
         tasks.append(graph.take())

@@ -204,7 +204,6 @@ class _DatasetWork:
             n_bytes=needs.memory.total,
             gpu=any(table.device == "cuda" and not table.stored for table in layers),
             time_limit=pair.entry.time_limit,
-            unbatched=bool(pair.entry.time_limit),  # it is stopped by ending its worker
         )
         repetitions = defaultdict(list)
         for cell in cells:
