@@ -125,12 +125,15 @@ def ranking_by_sil(study):
     within, rows = by_measure((row for row in study.rows if row["metric"] == "auc"), "mean_of_folds"), []
     sides = {"The thesis, pooled": study.published, "Ours, pooled": study.ours, "Ours, within folds": within}
     groups = [("bag", "Bags", common(study.ours["bag", "auc"], study.methods))]
-    for family, datasets in families(common(study.ours["instance", "auc"], study.methods)).items():
+    for family, datasets in families(study.ours["instance", "auc"]["SIL"]).items():
         groups.append(("instance", f"Instances of `{family}`", datasets))
     for level, group, datasets in groups:
+        complete = [method for method in study.methods if study.ours[level, "auc"][method].keys() >= set(datasets)]
         for title, figures in sides.items():
-            sil, *others = matrix(figures[level, "auc"], study.methods, datasets).T
-            cells = [f"{other.mean():.3f}; {contest(sil - other)}" for other in others]
+            columns = dict(zip(complete, matrix(figures[level, "auc"], complete, datasets).T, strict=True))
+            sil = columns.pop("SIL")
+            compared = {method: f"{other.mean():.3f}; {contest(sil - other)}" for method, other in columns.items()}
+            cells = [compared.get(method, "Not run on all") for method in study.methods[1:]]
             rows.append([f"{group}, {counted(len(datasets), 'set')}", title, f"{sil.mean():.3f}", *cells])
     return table(["AUC on", "Figures", *study.methods], rows)
 
