@@ -119,7 +119,8 @@ def test_the_driver_job_resumes_after_its_walltime(slurm, tmp_path, write_study,
     minutes = int(slurm.run("squeue", "--noheader", f"--job={job}", "--format=%M").stdout.split(":")[0])
     slurm.run("scontrol", "update", f"JobId={job}", f"TimeLimit={minutes + 4}").check_returncode()
     wait_until(lambda: state() == "PENDING", "the driver to be queued again", pause=1)
-    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now").check_returncode()
+    # Slurm holds the job for a few seconds. Started sooner, it could fail on the first start's revoked credential.
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=60").check_returncode()
     (tmp_path / "open").touch()
     wait_until(lambda: state() in ("COMPLETED", "FAILED"), "the second start", 900, pause=2)
 
