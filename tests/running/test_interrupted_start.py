@@ -19,7 +19,6 @@ class Interrupter:
                     raise
             raise ImportError("the compiled part could not be loaded")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.meta_path.insert(0, Interrupter())
 from milpipe.cli import main
 main()
